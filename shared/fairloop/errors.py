@@ -1,6 +1,7 @@
 """Errors whose message is written for the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -41,3 +42,13 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> str:
     close = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 40)}."
+
+
+@contextmanager
+def blaming(setting: str) -> Iterator[None]:
+    """Mark input errors as caused by one setting, so that a form can show them beside it."""
+    try:
+        yield
+    except InputError as error:
+        error.errors = error.errors or [{"field": setting, "detail": str(error)}]
+        raise

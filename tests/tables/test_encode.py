@@ -15,9 +15,10 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 
 from fairloop.arrays import dense
 from fairloop.errors import InputError
-from fairloop.tables.cells import categories, key, numbers
+from fairloop.tables.cells import categories, numbers
 from fairloop.tables.encode import Encoder, fit_encoder
 from fairloop.tables.read import ADULT, read_table
+from fairloop.tables.text import key
 
 NAN = float("nan")
 

@@ -19,8 +19,8 @@ from scipy import sparse
 
 from fairloop import limits
 from fairloop.errors import InputError, TooLargeError
-from fairloop.tables.cells import texts
 from fairloop.tables.read import read_table
+from fairloop.tables.text import texts
 from fairloop.tables.write import csv_bytes, xlsx_bytes
 
 HEADER = ["id", "city", "pay"]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairloop.errors import InputError
-from fairloop.tables.cells import key
+from fairloop.tables.text import key
 from fairloop.vendors.label_studio.project import Task, label_config, read_task, spellings
 from tests.vendors.label_studio_stories import STORIES, start_campaign, telling
 from tests.vendors.tape import FOLDER, Player

@@ -11,8 +11,8 @@ from redis import RedisError
 from werkzeug.exceptions import ServiceUnavailable
 
 from fairloop.campaign import requests
-from fairloop.campaign.plan import POOL, blaming
-from fairloop.errors import InputError, NotFoundError
+from fairloop.campaign.plan import POOL
+from fairloop.errors import InputError, NotFoundError, blaming
 from fairloop.store.connection import campaign_key
 from fairloop.store.replica import Replica
 from fairloop_gateway.context import context, current, offload

@@ -5,7 +5,7 @@ import time
 import orjson
 
 from fairloop.campaign.selection import Selection, select
-from fairloop.store.campaigns import encode
+from fairloop.formats import json_bytes
 from fairloop.store.jobs import over_trainers
 from fairloop.store.replica import Replica
 from fairloop.store.turns import Turn
@@ -25,7 +25,7 @@ def step(turn: Turn, replica: Replica) -> float | None:
         if event or error or fresh != selection:
             kind = event["kind"] if event else None
             turn.commit(
-                {"selection": encode(fresh.to_json())},
+                {"selection": json_bytes(fresh.to_json())},
                 event,
                 drop=["error:selector"],
                 wake_other=kind in ("moves", "expire", "stop"),

@@ -7,7 +7,7 @@ import orjson
 from fairloop.campaign.evidence import measure
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.training import Trained, train
-from fairloop.store.campaigns import encode
+from fairloop.formats import json_bytes
 from fairloop.store.replica import Replica
 from fairloop.store.turns import Turn
 
@@ -32,7 +32,7 @@ def step(turn: Turn, replica: Replica) -> float | None:
     fields = {}
     if measured_revision != ledger.revision:
         evidence = measure(replica.data, ledger, trained.latest.model, trained.first.model)
-        fields = {"evidence": encode(evidence), "measured": orjson.dumps([ledger.revision, time.time()])}
+        fields = {"evidence": json_bytes(evidence), "measured": orjson.dumps([ledger.revision, time.time()])}
     turn.commit(fields, drop=["error:trainer"], wake_other=True)
     return None
 
@@ -45,8 +45,10 @@ def _is_awaited(ledger: Ledger) -> bool:
 def _retrain(turn: Turn, replica: Replica, trained: Trained) -> Trained:
     fresh, event = train(replica.data, replica.ledger, trained, time.time())
     before, after = trained.models(), fresh.models()
-    fields = {f"model:{version}": encode(model.to_json()) for version, model in after.items() if version not in before}
-    fields["trained"] = encode(fresh.to_json())
+    fields = {
+        f"model:{version}": json_bytes(model.to_json()) for version, model in after.items() if version not in before
+    }
+    fields["trained"] = json_bytes(fresh.to_json())
     outdated = [f"model:{version}" for version in before if version not in after]
     turn.commit(fields, event, drop=[*outdated, "error:trainer"], wake_other=True)
     replica.remember(fresh, fields["trained"])

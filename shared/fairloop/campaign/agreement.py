@@ -10,9 +10,9 @@ from fairloop.arrays import Array, Json
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
-from fairloop.campaign.status import timestamp
 from fairloop.fairness.counts import METRICS, RATES, count, widest_spread
 from fairloop.fairness.intervals import ALPHA, gap_interval, wilson
+from fairloop.phrases import timestamp
 
 _POSITIVE = 1
 _BIAS = "equalized_odds"  # of a labeler's answers against the reference, so that base rates do not pass for bias

@@ -21,9 +21,9 @@ import orjson
 import pyarrow as pa
 
 from fairloop.arrays import Json
-from fairloop.campaign.plan import FORMAT, check_format
 from fairloop.errors import InputError
 from fairloop.files import replacing
+from fairloop.formats import FORMAT, check_format
 
 _ID = "[0-9a-f]{32}"
 SERVICE = "service.jsonl"

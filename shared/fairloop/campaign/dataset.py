@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.arrays import Array, Matrix, dense, stack_rows
-from fairloop.campaign.plan import NO_LABEL, POOL, blaming, make_plan
+from fairloop.campaign.plan import NO_LABEL, POOL, make_plan
 from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.samples import PoolSample, Sample
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError
+from fairloop.errors import InputError, blaming
 from fairloop.learners.base import Predictor, fit_learner
 from fairloop.learners.factored import Factored, factored
 from fairloop.limits import MOST_GROUPS
-from fairloop.tables.cells import find_column, fold, plain, texts
+from fairloop.tables.cells import find_column
+from fairloop.tables.text import fold, plain, texts
 
 LEAST_STEERING_ROWS = 10  # a smaller group is reported, but its noise does not steer
 _COMPARED_ROWS = 200

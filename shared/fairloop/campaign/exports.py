@@ -6,9 +6,9 @@ import pyarrow as pa
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
-from fairloop.campaign.status import timestamp
+from fairloop.phrases import timestamp
 from fairloop.strategies.base import POSTPONED, TRAINING, USES
-from fairloop.tables.read import as_column
+from fairloop.tables.columns import as_column
 
 
 def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:

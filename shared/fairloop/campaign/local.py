@@ -21,9 +21,10 @@ from fairloop.campaign.plan import POOL, STREAM, SYNTHETIC, Plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.selection import Selection, select
 from fairloop.campaign.settings import load_settings
-from fairloop.campaign.status import history, status, timestamp
+from fairloop.campaign.status import history, status
 from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, listing
+from fairloop.phrases import timestamp
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
@@ -93,7 +94,8 @@ class Campaign:
 
     def import_labels(self, path: str | os.PathLike[str], **options: Any) -> Json:
         """Take the labels in a vendor's file. `docs/files.md` lists the options."""
-        from fairloop.vendors.files.importing import import_labels, load_options
+        from fairloop.vendors.files.importing import import_labels
+        from fairloop.vendors.files.options import load_options
         from fairloop.vendors.files.presets import read_answers
 
         checked, rows = load_options(options), self._data.rows
@@ -183,7 +185,8 @@ class Campaign:
 
     def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
         """The results as one HTML page, which a notebook shows. It is also written to `path`, if given."""
-        from fairloop.report.campaign import campaign_facts, campaign_report
+        from fairloop.report.campaign import campaign_report
+        from fairloop.report.facts import campaign_facts
 
         page = campaign_report(campaign_facts(self.status(), self.history(), self._data.rows, self._ledger))
         if path is not None:

@@ -11,18 +11,18 @@ import pyarrow as pa
 from fairloop.arrays import Array, Json, Matrix, one_thread, pack, unpack
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import NO_LABEL, blaming
+from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.samples import Sample
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError, NotReadyError
+from fairloop.errors import InputError, NotReadyError, blaming
 from fairloop.fairness.mitigation import mitigate, refusal
 from fairloop.fairness.mitigation.problem import Population, Problem, joined, label_chances
 from fairloop.fairness.mitigation.rules import Reweighed, Rule, Thresholded, chances_of, load_rule
 from fairloop.fairness.mitigation.thresholds import fit_group_weights, read_group_weights
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.strategies.base import TRAINING
-from fairloop.tables.read import as_column
+from fairloop.tables.columns import as_column
 
 GROWTH = 1.1  # the costlier methods are fitted anew when the labels have grown by so much
 

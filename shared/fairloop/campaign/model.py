@@ -11,12 +11,13 @@ import orjson
 from fairloop.arrays import Array, Json, Matrix
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import FORMAT, Plan, check_format
-from fairloop.campaign.status import timestamp
+from fairloop.campaign.plan import Plan
 from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, NotFoundError, NotReadyError
 from fairloop.files import write_private
+from fairloop.formats import FORMAT, check_format
 from fairloop.learners.base import Predictor, load_predictor
+from fairloop.phrases import timestamp
 from fairloop.tables.encode import Encoder
 from fairloop.tables.read import read_table
 

@@ -1,8 +1,6 @@
 """What is fixed when a campaign starts: its columns, classes and encoding."""
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,13 +10,14 @@ import pyarrow as pa
 
 from fairloop.arrays import Array, Json
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError, listing
+from fairloop.errors import InputError, blaming, listing
 from fairloop.fairness.decisions import NO_OUTCOME
+from fairloop.formats import FORMAT, check_format
 from fairloop.limits import MOST_CLASSES
-from fairloop.tables.cells import categories, find_column, fold, key
+from fairloop.tables.cells import categories, find_column
 from fairloop.tables.encode import Encoder, fit_encoder
+from fairloop.tables.text import fold, key
 
-FORMAT = 1
 NO_LABEL = -1
 POOL, STREAM, SYNTHETIC = "pool", "stream", "synthetic"  # where added rows came from
 
@@ -67,23 +66,6 @@ class Plan:
         check_format(stored)
         settings, encoder = Settings.from_json(stored["settings"]), Encoder.from_json(stored["encoder"])
         return cls(settings, stored["classes"], stored["shown"], encoder)
-
-
-def check_format(stored: Json) -> None:
-    if stored.get("format") != FORMAT:
-        raise InputError(
-            f"This was stored in format {stored.get('format')!r}, not {FORMAT}. Upgrade Fairloop to open it."
-        )
-
-
-@contextmanager
-def blaming(setting: str) -> Iterator[None]:
-    """Mark input errors as caused by one setting, so that a form can show them beside it."""
-    try:
-        yield
-    except InputError as error:
-        error.errors = error.errors or [{"field": setting, "detail": str(error)}]
-        raise
 
 
 def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> tuple[Plan, dict[str, Any]]:

@@ -8,11 +8,11 @@ import numpy as np
 from fairloop.arrays import Array, Json
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
-from fairloop.campaign.rows import Rows, id_text
+from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.errors import InputError, listing
 from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS, MOST_NAME_LENGTH
-from fairloop.tables.cells import key
+from fairloop.tables.text import id_text, key
 
 
 def check_labeler(labeler: Any) -> str:

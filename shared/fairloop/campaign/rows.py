@@ -10,19 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.arrays import Array, Json
-from fairloop.campaign.plan import POOL, Plan, blaming
-from fairloop.errors import InputError
-from fairloop.tables.cells import find_column, fold, is_text, plain, texts
+from fairloop.campaign.plan import POOL, Plan
+from fairloop.errors import InputError, blaming
+from fairloop.tables.cells import find_column
 from fairloop.tables.columns import stacked
-from fairloop.tables.encode import NumberFeature
+from fairloop.tables.features import NumberFeature
 from fairloop.tables.groups import Groups, find_groups
 from fairloop.tables.style import Style
+from fairloop.tables.text import fold, is_text, plain, texts
 
 _SMALL_TABLE = 100_000  # rows; such a table's ids are all kept in a dict
-
-
-def id_text(row_id: Any) -> str:
-    return str(int(row_id) if isinstance(row_id, float) and row_id.is_integer() else row_id).strip()
 
 
 class Rows:

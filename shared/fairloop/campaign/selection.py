@@ -8,9 +8,10 @@ import numpy as np
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import FORMAT, NO_LABEL, check_format
+from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.training import Trained
 from fairloop.campaign.verdict import stopped_helping
+from fairloop.formats import FORMAT, check_format
 from fairloop.strategies import strategy_named
 from fairloop.strategies.bandits import Bandit
 from fairloop.strategies.base import POSTPONED, TRAINING, VALIDATION, Move, Pick, Round

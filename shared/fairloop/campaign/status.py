@@ -1,6 +1,5 @@
 """The status: the ledger's live counts, and the latest evidence."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from fairloop.arrays import Json
@@ -21,10 +20,6 @@ _UNMEASURED: Json = {
     "highest": None,
 }
 _ACCURACY = ("accuracy", "accuracy_interval", "accuracy_measured_on")
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Json | None, error: str | None = None) -> Json:

@@ -18,8 +18,8 @@ from fairloop.campaign.streaming import room_for_rows
 from fairloop.errors import InputError, NotReadyError
 from fairloop.learners.base import Predictor
 from fairloop.strategies.uncertainty import margin_scores
-from fairloop.tables.cells import plain
 from fairloop.tables.features import NumberFeature
+from fairloop.tables.text import plain
 
 MOST_SYNTHETIC_ROWS = 10_000  # at a time
 _PATHS_PER_ROW, _LEAST_PATHS = 4, 64

@@ -7,7 +7,7 @@ from fairloop.arrays import Json, one_thread
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.evidence import checkpoint
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import FORMAT, check_format
+from fairloop.formats import FORMAT, check_format
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies import strategy_named

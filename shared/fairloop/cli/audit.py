@@ -3,11 +3,12 @@ from typing import Any
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.options import given_settings, json_option, setting_options
-from fairloop.cli.output import figure, print_json, print_table, printable
+from fairloop.cli.options import given_settings, setting_options
+from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.fairness.audit import FAIL, PASS, UNDECIDED
 from fairloop.fairness.audit import audit as run_audit
 from fairloop.fairness.settings import AUDIT_FIELDS
+from fairloop.phrases import figure
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}  # 2 is bad input
 _SHOWN_RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "precision")

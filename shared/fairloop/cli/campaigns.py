@@ -12,10 +12,11 @@ from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
 from fairloop.cli.exchange import download
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import figure, json_option, print_json, print_table, progress, say, working
+from fairloop.cli.output import json_option, print_json, print_table, progress, say, working
 from fairloop.cli.remote import FILE, GOAL_NOT_MET, NOT_READY, campaign_argument, output_option, service
 from fairloop.client import Client
 from fairloop.errors import InputError
+from fairloop.phrases import figure
 
 _POLL_SECONDS = 0.25
 _SETTLE_SECONDS = 5  # how long `status` gives the trainer to take in the latest labels

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.options import Command, given_settings, json_option, setting_options
-from fairloop.cli.output import print_json, print_table, printable, progress, working
+from fairloop.cli.options import Command, given_settings, setting_options
+from fairloop.cli.output import json_option, print_json, print_table, printable, progress, working
 from fairloop.errors import InputError
 from fairloop.methods.cfa.settings import SETTING_FIELDS, load_settings
 

@@ -7,14 +7,15 @@ import click
 
 from fairloop.arrays import Json
 from fairloop.cli.methods import destination, estimate, stages
-from fairloop.cli.options import given_settings, json_option, setting_options
-from fairloop.cli.output import figure, print_json, print_table, printable
+from fairloop.cli.options import given_settings, setting_options
+from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.errors import InputError
 from fairloop.methods import clover as method
 from fairloop.methods.clover.questions import STRATEGIES
 from fairloop.methods.clover.scores import TITLES
 from fairloop.methods.clover.study import QUESTIONS
 from fairloop.methods.settings import fields_of
+from fairloop.phrases import figure
 
 
 @click.group()

@@ -4,13 +4,14 @@ from typing import Any
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.options import given_settings, json_option, setting_options
-from fairloop.cli.output import figure, print_json, print_table, printable, progress
+from fairloop.cli.options import given_settings, setting_options
+from fairloop.cli.output import json_option, print_json, print_table, printable, progress
 from fairloop.errors import InputError
 from fairloop.fairness.compare import TITLES, row_weights
 from fairloop.fairness.compare import compare as run_comparison
 from fairloop.fairness.settings import COMPARE_FIELDS
 from fairloop.files import write_private
+from fairloop.phrases import figure
 from fairloop.tables.read import read_table
 from fairloop.tables.write import csv_bytes
 

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.options import Command, json_option
-from fairloop.cli.output import print_json, print_table, printable
+from fairloop.cli.options import Command
+from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.client import Client
 from fairloop.errors import InputError, NotFoundError, unknown
 

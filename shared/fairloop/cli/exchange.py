@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fairloop.cli.output import counted, json_option, print_json, printable, say, working
+from fairloop.cli.output import json_option, print_json, printable, say, working
 from fairloop.cli.remote import (
     FILE,
     FINISHED,
@@ -21,6 +21,7 @@ from fairloop.cli.views import print_budget
 from fairloop.client import Client
 from fairloop.errors import InputError, listing
 from fairloop.limits import MOST_BATCH_ROWS
+from fairloop.phrases import counted
 from fairloop.vendors.files import PRESETS
 
 _MOST_PROBLEMS = 30  # shown without --json

@@ -7,8 +7,8 @@ import click
 
 from fairloop.arrays import Json
 from fairloop.cli.methods import destination, estimate, stages
-from fairloop.cli.options import given_settings, json_option, setting_options
-from fairloop.cli.output import print_json, print_table, printable
+from fairloop.cli.options import given_settings, setting_options
+from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.errors import InputError
 from fairloop.methods import federated as method
 from fairloop.methods.federated.federation import check_name

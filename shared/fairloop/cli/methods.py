@@ -7,9 +7,10 @@ from pathlib import Path
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.output import figure, progress
+from fairloop.cli.output import progress
 from fairloop.errors import InputError
 from fairloop.methods.settings import Progress
+from fairloop.phrases import figure
 
 
 def destination(context: click.Context, option: click.Parameter, path: str | None) -> str | None:

@@ -8,7 +8,6 @@ from marshmallow import fields, validate
 
 from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.cli.output import json_option as json_option
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

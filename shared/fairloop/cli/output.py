@@ -8,7 +8,7 @@ from typing import Any
 import click
 import orjson
 
-from fairloop.report.blocks import figure as figure
+from fairloop.phrases import figure
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 
@@ -65,10 +65,6 @@ def working(title: str) -> Iterator[None]:
 def say(message: str) -> None:
     """A line for people, on standard error, so that standard output holds only the result."""
     click.echo(printable(message), err=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def print_before_and_after(status: dict[str, Any]) -> None:

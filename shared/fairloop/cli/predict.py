@@ -6,11 +6,14 @@ from pathlib import Path
 import click
 
 from fairloop.campaign.model import Model
-from fairloop.cli.output import counted, say, working
+from fairloop.cli.output import say, working
 from fairloop.cli.remote import FILE, NEW_FILE, deliver, service
 from fairloop.errors import InputError
-from fairloop.tables.cells import find_column, fold
-from fairloop.tables.read import as_column, read_table
+from fairloop.phrases import counted
+from fairloop.tables.cells import find_column
+from fairloop.tables.columns import as_column
+from fairloop.tables.read import read_table
+from fairloop.tables.text import fold
 from fairloop.tables.write import format_of, table_bytes
 
 

@@ -7,10 +7,11 @@ from marshmallow import fields
 
 from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
-from fairloop.cli.options import given_settings, json_option, setting_options
-from fairloop.cli.output import figure, print_before_and_after, print_json, print_table, printable, progress
+from fairloop.cli.options import given_settings, setting_options
+from fairloop.cli.output import json_option, print_before_and_after, print_json, print_table, printable, progress
 from fairloop.client import Client
 from fairloop.errors import InputError
+from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, dry_run, play
 from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, staged
 from fairloop.tables.read import ADULT, read_table

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from fairloop.cli.output import counted, figure, print_table, printable
+from fairloop.cli.output import print_table, printable
+from fairloop.phrases import counted, figure
 
 Json = dict[str, Any]
 _MOST_GROUPS = 50

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from fairloop.arrays import Array, Json
-from fairloop.campaign.plan import FORMAT, blaming
-from fairloop.errors import InputError, listing
+from fairloop.errors import InputError, blaming, listing
 from fairloop.fairness.counts import METRICS, RATES, count, widest_spread
 from fairloop.fairness.decisions import Outcomes, read_outcomes
 from fairloop.fairness.figures import accuracy_figures, counts_for, gap_figures, group_figures, impact_figures
 from fairloop.fairness.intervals import gap_interval
 from fairloop.fairness.proxies import find_proxies
 from fairloop.fairness.settings import AUDIT_FIELDS, AuditSettings, load
+from fairloop.formats import FORMAT
 from fairloop.limits import MOST_GROUPS
 from fairloop.tables.cells import find_column
 from fairloop.tables.groups import Groups, find_groups

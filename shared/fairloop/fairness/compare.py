@@ -11,12 +11,12 @@ import pyarrow as pa
 
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign.dataset import LEAST_STEERING_ROWS
-from fairloop.campaign.plan import FORMAT, NO_LABEL, Plan, blaming, make_plan
+from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.samples import Sample
 from fairloop.campaign.settings import load_settings
 from fairloop.campaign.verdict import gives_one_answer
-from fairloop.errors import InputError, listing
+from fairloop.errors import InputError, blaming, listing
 from fairloop.fairness.counts import count
 from fairloop.fairness.figures import accuracy_figures, gap_figures
 from fairloop.fairness.mitigation import METHODS, mitigate, preload, refusal
@@ -25,6 +25,7 @@ from fairloop.fairness.mitigation.rules import Reweighed, Rule
 from fairloop.fairness.mitigation.thresholds import read_group_weights
 from fairloop.fairness.proxies import find_proxies
 from fairloop.fairness.settings import BASELINES, COMPARE_FIELDS, load
+from fairloop.formats import FORMAT
 from fairloop.limits import MOST_GROUPS
 from fairloop.tables.encode import Encoder
 from fairloop.tables.groups import Groups

@@ -9,9 +9,11 @@ import pyarrow as pa
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing, unknown
 from fairloop.fairness.counts import METRICS, count, metric_gap
-from fairloop.tables.cells import Categories, categories, key
+from fairloop.tables.cells import Categories, categories
+from fairloop.tables.columns import as_column
 from fairloop.tables.groups import Groups, find_groups
-from fairloop.tables.read import as_column, read_table
+from fairloop.tables.read import read_table
+from fairloop.tables.text import key
 
 NO_OUTCOME = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 _OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes", "y": "n", "n": "y"}

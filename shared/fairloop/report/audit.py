@@ -1,8 +1,9 @@
 """An audit's results, for its page and for its report."""
 
 from fairloop.arrays import Json
+from fairloop.phrases import counted, figure, words
 from fairloop.report import wording
-from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Tile, Tiles, Verdict, counted, figure, words
+from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import bars, heat_map
 from fairloop.report.page import Report, report
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
-Interval = Sequence[float] | None
 Tone = Literal["good", "bad", "unsure"]
 
 
@@ -91,18 +90,3 @@ Block = str | Table | Chart | Tiles | Verdict | Bullets | Pairs | Empty
 class Section:
     title: str
     blocks: Sequence[Block]
-
-
-def figure(value: float | None, interval: Interval = None) -> str:
-    if value is None:
-        return "undefined"
-    return f"{value:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
-
-
-def words(name: str) -> str:
-    """`true_positive_rate` as "True positive rate"."""
-    return name.replace("_", " ").capitalize()
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

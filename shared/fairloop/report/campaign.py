@@ -6,24 +6,10 @@ from dataclasses import replace
 from fairloop.arrays import Json
 from fairloop.campaign.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
+from fairloop.phrases import counted, figure, minute, words
 from fairloop.report import wording
-from fairloop.report.blocks import (
-    Badge,
-    Block,
-    Bullets,
-    Empty,
-    Pairs,
-    Section,
-    Table,
-    Tile,
-    Tiles,
-    Verdict,
-    counted,
-    figure,
-    words,
-)
+from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
-from fairloop.report.facts import campaign_facts as campaign_facts
 from fairloop.report.page import Report, report
 from fairloop.report.wording import estimate, range_of
 
@@ -235,7 +221,7 @@ def _labelers(found: Json) -> list[Block]:
             each["labeler"],
             *(f"{each[name]:,}" for name in ("answered", "skipped", "open")),
             *(wording.rate_figure(each[name]) for name in rates.values()),
-            wording.minute(each["last_answer_at"]),
+            minute(each["last_answer_at"]),
         ]
         for each in people[:_MOST_LABELERS]
     ]

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairloop.arrays import Array
-from fairloop.report.blocks import Chart, Interval, Key, Table, counted, figure
+from fairloop.phrases import Interval, counted, figure
+from fairloop.report.blocks import Chart, Key, Table
 from fairloop.report.canvas import INK, LETTER, MUTED, draw, label
 
 if TYPE_CHECKING:

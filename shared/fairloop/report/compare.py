@@ -1,8 +1,9 @@
 """The ways to mitigate bias, side by side."""
 
 from fairloop.arrays import Json
+from fairloop.phrases import figure, words
 from fairloop.report import wording
-from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Verdict, figure, words
+from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Verdict
 from fairloop.report.campaign import goal_of, title_of
 from fairloop.report.charts import Point, trade_off
 from fairloop.report.page import Report, report

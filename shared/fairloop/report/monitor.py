@@ -1,9 +1,10 @@
 """A monitor's windows, for its page."""
 
 from fairloop.arrays import Json
+from fairloop.phrases import counted, figure, minute, words
 from fairloop.report import wording
 from fairloop.report.audit import group_charts
-from fairloop.report.blocks import Badge, Block, Bullets, Empty, Section, Tile, Tiles, Verdict, counted, figure, words
+from fairloop.report.blocks import Badge, Block, Bullets, Empty, Section, Tile, Tiles, Verdict
 from fairloop.report.charts import Series, curves
 
 STATES = {
@@ -66,7 +67,7 @@ def _over_time(status: Json) -> list[Block]:
     settings = status["settings"]
     windows = [window for window in status["windows"] if window["closed_at"]] or status["windows"]
     numbers = [window["number"] for window in windows]
-    first, last = wording.minute(windows[0]["opened_at"]), wording.minute(windows[-1]["closed_at"]) or "now"
+    first, last = minute(windows[0]["opened_at"]), minute(windows[-1]["closed_at"]) or "now"
     span = f"A window is {counted(settings['window'], 'decision')}; these run from {first} to {last}."
     gap = wording.series("gap", numbers, [window["fairness"] for window in windows])
     accuracy = wording.series("accuracy", numbers, windows)

@@ -1,8 +1,9 @@
 """A dry run's strategies, side by side."""
 
 from fairloop.arrays import Json
+from fairloop.phrases import counted, words
 from fairloop.report import wording
-from fairloop.report.blocks import Block, Bullets, Section, Table, counted, words
+from fairloop.report.blocks import Block, Bullets, Section, Table
 from fairloop.report.charts import COLOURS, Point, Series, curves, trade_off
 from fairloop.report.page import Report, report
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairloop.arrays import Json
-from fairloop.report.blocks import Pairs, Table, figure, words
+from fairloop.phrases import figure, words
+from fairloop.report.blocks import Pairs, Table
 from fairloop.report.charts import Estimate, Series
 
 METRIC_MEANINGS = {
@@ -55,10 +56,6 @@ def gap_and_accuracy(scores: Json) -> list[str]:
 
 def range_of(interval: list[float] | None) -> str:
     return f"95% interval: {interval[0]:.3f} to {interval[1]:.3f}." if interval else ""
-
-
-def minute(timestamp: str | None) -> str:
-    return f"{timestamp[:10]} {timestamp[11:16]} UTC" if timestamp else ""
 
 
 def rates_table(groups: list[Json], title: str, rows: str = "Rows") -> Table:

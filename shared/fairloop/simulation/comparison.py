@@ -11,11 +11,11 @@ from scipy.special import stdtrit
 
 from fairloop.arrays import Json
 from fairloop.campaign.local import Campaign
-from fairloop.campaign.plan import FORMAT
 from fairloop.campaign.settings import load_settings
 from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
 from fairloop.fairness.intervals import ALPHA
+from fairloop.formats import FORMAT
 from fairloop.simulation.scenario import Scenario, hide_labels, play
 
 COMPARED = ("strategy", "budget", "batch_size", "fairness_share")

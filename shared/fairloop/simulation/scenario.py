@@ -13,8 +13,9 @@ from fairloop.campaign.plan import NO_LABEL, make_plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import InputError
-from fairloop.tables.cells import find_column, plain
+from fairloop.tables.cells import find_column
 from fairloop.tables.read import read_table
+from fairloop.tables.text import plain
 
 ADULT_SETTINGS: Json = {"label": "income", "positive": ">50K", "sensitive": ["sex"]}
 _TEST_SHARE, _VALIDATION_SHARE, _SEED_SHARE = 0.3, 0.02, 0.01

@@ -14,7 +14,8 @@ from fairloop.arrays import Json
 from fairloop.campaign.archive import SERVICE, Archive, Saved, new_archive, open_archive
 from fairloop.campaign.plan import Plan
 from fairloop.errors import InputError, NotFoundError, listing
-from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store, encode
+from fairloop.formats import json_bytes
+from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store
 from fairloop.store.connection import PREFIX, SELECTOR, TRAINER, campaign_key, due_key
 
 _OWNER = re.compile(campaign_key("([0-9a-f]{32})", ".*"))
@@ -118,9 +119,9 @@ def _queue_campaign(writes: Any, saved: Saved) -> None:
     now = time.time()
     state, log, tables = (campaign_key(saved.id, part) for part in ("state", "log", "tables"))
     writes.delete(state, log)
-    writes.hset(state, mapping={name: encode(value) for name, value in saved.state.items()} | {"epoch": now})
+    writes.hset(state, mapping={name: json_bytes(value) for name, value in saved.state.items()} | {"epoch": now})
     for start in range(0, len(saved.events), 1000):
-        writes.rpush(log, *map(encode, saved.events[start : start + 1000]))
+        writes.rpush(log, *map(json_bytes, saved.events[start : start + 1000]))
     writes.sadd(tables, *saved.table_ids)
     writes.zadd(CAMPAIGNS, {saved.id: float(saved.state["definition"]["created_at"])})
     for stage in (TRAINER, SELECTOR):

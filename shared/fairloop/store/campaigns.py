@@ -4,11 +4,11 @@ import time
 import uuid
 from typing import Any
 
-import orjson
 from redis import RedisError
 
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
+from fairloop.formats import json_bytes
 from fairloop.store.connection import PREFIX, SELECTOR, TRAINER, campaign_key, connect, due_key
 from fairloop.store.matrices import MatrixStore
 from fairloop.store.queue import celery_app, wake
@@ -64,10 +64,6 @@ class ReplacedError(RedisError):
     """The campaign was restored from a backup since this copy of it was made. Trying again is right."""
 
 
-def encode(value: Json) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
 def no_campaign(campaign_id: str) -> NotFoundError:
     return NotFoundError(f"No campaign has the id {campaign_id[:64]!r}.")
 
@@ -101,7 +97,7 @@ class Store:
         deleted = self.run(
             _CREATE,
             [*own, DELETED_TABLES, CAMPAIGNS, due_key(TRAINER)],
-            [campaign_id, now, encode(definition | {"created_at": now}), *definition["tables"].values()],
+            [campaign_id, now, json_bytes(definition | {"created_at": now}), *definition["tables"].values()],
         )
         if deleted:
             raise no_table(deleted.decode())
@@ -135,7 +131,7 @@ class Store:
         answer = self.run(
             _APPEND,
             [state, log, *stage_keys(stage, campaign_id), tables, DELETED_TABLES],
-            [encode(event), position, campaign_id, time.time(), epoch, event.get("table", "")],
+            [json_bytes(event), position, campaign_id, time.time(), epoch, event.get("table", "")],
         )
         if answer == b"gone":
             raise ReplacedError if self.redis.exists(state) else no_campaign(campaign_id)

@@ -1,7 +1,8 @@
 """Deleting campaigns and tables. Each is first marked, so a deletion that a crash cut short can be finished."""
 
 from fairloop.errors import NotReadyError, listing
-from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store, encode, no_campaign
+from fairloop.formats import json_bytes
+from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store, no_campaign
 from fairloop.store.connection import CHANGES, PREFIX, SELECTOR, TRAINER, campaign_key, due_key
 from fairloop.store.replica import Offload
 
@@ -41,7 +42,7 @@ def delete_campaign(store: Store, campaign_id: str, offload: Offload) -> None:
         writes.sadd(DELETING, campaign_id)
         for index in (CAMPAIGNS, due_key(TRAINER), due_key(SELECTOR)):
             writes.zrem(index, campaign_id)
-        writes.publish(CHANGES, encode({"campaign": campaign_id, "labeler": None}))
+        writes.publish(CHANGES, json_bytes({"campaign": campaign_id, "labeler": None}))
         writes.execute()
     finish_deleting(store, offload)
 

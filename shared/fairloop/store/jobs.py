@@ -13,7 +13,7 @@ from typing import Any
 import orjson
 
 from fairloop.arrays import Array, Json, pack, unpack
-from fairloop.store.campaigns import encode
+from fairloop.formats import json_bytes
 from fairloop.store.connection import PREFIX, campaign_key
 from fairloop.store.replica import Replica
 from fairloop.strategies.refits import Refits, Work, spreader
@@ -73,7 +73,7 @@ class Jobs:
     def submit(self, key: str, job: Json, ranks: dict[int, int]) -> None:
         """`job` names its `kind`. `ranks` holds the places of its parts; of all jobs' parts, the lowest goes first."""
         with self._redis.pipeline() as writes:
-            writes.hset(key, "job", encode(job)).expire(key, KEPT_SECONDS)
+            writes.hset(key, "job", json_bytes(job)).expire(key, KEPT_SECONDS)
             writes.zadd(PARTS, {_part_name(key, place): rank for place, rank in ranks.items()}).execute()
 
     def any_open(self) -> bool:
@@ -93,7 +93,7 @@ class Jobs:
         self._redis.zadd(PARTS, {part.name: time.time() + LEASE_SECONDS}, xx=True)
 
     def finish(self, part: Part, result: Json) -> None:
-        self._close(part, f"result:{part.place}", encode(result))
+        self._close(part, f"result:{part.place}", json_bytes(result))
 
     def fail(self, part: Part, reason: str) -> None:
         self._close(part, "error", reason.encode())

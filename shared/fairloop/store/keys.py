@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import orjson
 
 from fairloop.arrays import Json
-from fairloop.campaign.status import timestamp
 from fairloop.errors import NotFoundError
+from fairloop.phrases import timestamp
 from fairloop.store.campaigns import Store
 from fairloop.store.connection import campaign_key
 

@@ -11,12 +11,12 @@ import orjson
 import pyarrow as pa
 
 from fairloop.arrays import Json
-from fairloop.campaign.status import timestamp
 from fairloop.errors import NotFoundError
 from fairloop.fairness.monitor import views
 from fairloop.fairness.monitor.tracker import Changes, Mark, Tracker, new_state
 from fairloop.fairness.monitor.watch import Traffic, Watch
-from fairloop.store.campaigns import encode
+from fairloop.formats import json_bytes
+from fairloop.phrases import timestamp
 from fairloop.store.connection import PREFIX
 from fairloop.store.outbox import Outbox
 from fairloop.store.replica import Offload, in_place
@@ -36,7 +36,7 @@ def create_monitor(redis: Any, watch: Watch, origin: Json, webhook: tuple[str, s
     with redis.pipeline() as writes:
         if webhook:
             monitor.outbox(writes).open(*webhook)
-        writes.mset({monitor.key("definition"): encode(definition), monitor.key("state"): encode(new_state())})
+        writes.mset({monitor.key("definition"): json_bytes(definition), monitor.key("state"): json_bytes(new_state())})
         writes.zadd(MONITORS, {monitor.id: now})
         writes.execute()
     return monitor.id
@@ -104,7 +104,7 @@ class StoredMonitor:
                 pipe.rpush(self.key(f"rows:{window}"), chunk)
             for event, alert in changes.events:
                 self.outbox(pipe).send(event, {"monitor": self.id, "name": self.watch.settings.name, "alert": alert})
-            pipe.set(self.key("state"), encode(state))
+            pipe.set(self.key("state"), json_bytes(state))
             return changes.receipt | {"alerts": [alert for _, alert in changes.events]}
 
         return dict(self._transaction(work))
@@ -135,7 +135,7 @@ class StoredMonitor:
                 if alert["id"] == alert_id:
                     alert["campaign"] = campaign_id
             pipe.multi()
-            pipe.set(self.key("state"), encode(state))
+            pipe.set(self.key("state"), json_bytes(state))
 
         self._transaction(work)
 

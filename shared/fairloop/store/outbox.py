@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from fairloop.arrays import Json
-from fairloop.campaign.status import timestamp
-from fairloop.store.campaigns import encode
+from fairloop.formats import json_bytes
+from fairloop.phrases import timestamp
 from fairloop.store.duties import DUTIES, duty_name, schedule
 from fairloop.vendors import wire
 
@@ -54,9 +54,9 @@ class Outbox:
         message = {
             "id": message_id or f"msg_{uuid.uuid4().hex}",
             "until": until or now + KEPT_SECONDS,
-            "body": encode({"type": event_type, "timestamp": timestamp(now), "data": data}).decode(),
+            "body": json_bytes({"type": event_type, "timestamp": timestamp(now), "data": data}).decode(),
         }
-        self._run(_SEND, encode(message), now, duty_name(OUTBOX, self._key))
+        self._run(_SEND, json_bytes(message), now, duty_name(OUTBOX, self._key))
 
     def retry(self) -> None:
         """End the back-off, and use a URL again that answered 410."""

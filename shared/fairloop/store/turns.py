@@ -6,7 +6,8 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 from fairloop.arrays import Json
-from fairloop.store.campaigns import MARK_DUE, Store, encode, stage_keys
+from fairloop.formats import json_bytes
+from fairloop.store.campaigns import MARK_DUE, Store, stage_keys
 from fairloop.store.connection import CHANGES, SELECTOR, TRAINER, campaign_key, timings_key
 
 LEASE_MILLISECONDS = 2000
@@ -117,10 +118,10 @@ class Turn:
     ) -> None:
         """Write state and an event at once. `notice` tells the gateways which long polls to end."""
         pairs = [part for pair in (fields | dict.fromkeys(drop, b"")).items() for part in pair]
-        message = b"" if notice is None else encode(notice | {"campaign": self.campaign_id})
+        message = b"" if notice is None else json_bytes(notice | {"campaign": self.campaign_id})
         seconds = time.monotonic() - self._last_commit
         should_wake = self._run(
-            _COMMIT, self._commits, time.time(), int(wake_other), encode(event) if event else b"",
+            _COMMIT, self._commits, time.time(), int(wake_other), json_bytes(event) if event else b"",
             seconds, bisect_left(TIMING_BOUNDS, seconds), CHANGES, message, *pairs,
         )  # fmt: skip
         if should_wake is None:

@@ -14,12 +14,7 @@ from fairloop.errors import InputError, unknown
 from fairloop.tables.amounts import floats, parse_amounts
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
 from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import as_text, distinct, is_moment, sample
-from fairloop.tables.text import fold as fold
-from fairloop.tables.text import is_text as is_text
-from fairloop.tables.text import key as key
-from fairloop.tables.text import plain as plain
-from fairloop.tables.text import texts as texts
+from fairloop.tables.text import as_text, distinct, fold, is_moment, is_text, key, plain, sample
 
 _MOST_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
 _WORD = re.compile(r"[^\W\deE]")

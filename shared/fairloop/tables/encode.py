@@ -16,10 +16,7 @@ from fairloop.arrays import Json, Matrix
 from fairloop.errors import InputError, listing
 from fairloop.tables.cells import categories, parse
 from fairloop.tables.columns import SPARSE_ROW
-from fairloop.tables.features import MOST_CATEGORIES as MOST_CATEGORIES
-from fairloop.tables.features import CategoryFeature as CategoryFeature
-from fairloop.tables.features import MatrixFeature
-from fairloop.tables.features import NumberFeature as NumberFeature
+from fairloop.tables.features import CategoryFeature, MatrixFeature, NumberFeature
 from fairloop.tables.style import Style
 from fairloop.tables.text import UNNAMED, fold, plain, texts
 

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError, listing
-from fairloop.tables.columns import as_column as as_column
 from fairloop.tables.columns import from_memory, usual
 from fairloop.tables.delimited import read_delimited
 from fairloop.tables.records import read_json, record_parts

@@ -90,3 +90,7 @@ def distinct(column: Any) -> tuple[Any, Any]:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def id_text(row_id: Any) -> str:
+    return str(int(row_id) if isinstance(row_id, float) and row_id.is_integer() else row_id).strip()

@@ -6,10 +6,10 @@ from typing import Any
 import orjson
 
 from fairloop.arrays import Json
-from fairloop.campaign.plan import FORMAT, check_format
-from fairloop.campaign.status import timestamp
 from fairloop.errors import NotFoundError
-from fairloop.store.campaigns import encode, no_campaign
+from fairloop.formats import FORMAT, check_format, json_bytes
+from fairloop.phrases import timestamp
+from fairloop.store.campaigns import no_campaign
 from fairloop.store.connection import CHANGES, campaign_key
 from fairloop.store.duties import schedule
 from fairloop.store.outbox import Outbox
@@ -87,7 +87,7 @@ class Connection:
         raise NotFoundError("The campaign has no such connection.")
 
     def define(self, definition: Json) -> None:
-        stored = encode(definition | {"format": FORMAT})
+        stored = json_bytes(definition | {"format": FORMAT})
         if self.run(_DEFINE, [], [stored]) is None:
             raise no_campaign(self.campaign_id)
         if definition["kind"] == WEBHOOK:
@@ -103,7 +103,7 @@ class Connection:
     def wake(self, labeler: str) -> None:
         """Have whichever gateway tends the connection look at it now."""
         schedule(self.redis, CONNECTION, f"{self.campaign_id} {self.id}")
-        self.redis.publish(CHANGES, encode({"campaign": self.campaign_id, "labeler": labeler}))
+        self.redis.publish(CHANGES, json_bytes({"campaign": self.campaign_id, "labeler": labeler}))
 
     def status(self, definition: Json) -> Json:
         """How the connection does, with no secret in it."""

@@ -13,8 +13,9 @@ from fairloop.arrays import Json
 from fairloop.campaign import requests
 from fairloop.campaign.dataset import prepare
 from fairloop.campaign.settings import load_settings
-from fairloop.campaign.status import history, status, timestamp
+from fairloop.campaign.status import history, status
 from fairloop.errors import NotFoundError
+from fairloop.phrases import timestamp
 from fairloop.store import deleting
 from fairloop_gateway import schemas
 from fairloop_gateway.adding import add_rows, adding_rows, named_table

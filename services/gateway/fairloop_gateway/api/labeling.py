@@ -7,8 +7,8 @@ from werkzeug.exceptions import Gone
 
 from fairloop.arrays import Json
 from fairloop.campaign import requests
-from fairloop.campaign.status import timestamp
 from fairloop.errors import InputError
+from fairloop.phrases import timestamp
 from fairloop_gateway import schemas
 from fairloop_gateway.access import for_labelers, labeler_named
 from fairloop_gateway.context import context, current

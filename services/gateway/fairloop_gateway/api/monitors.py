@@ -12,8 +12,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from fairloop.arrays import Json
-from fairloop.campaign.plan import blaming
-from fairloop.errors import InputError, NotFoundError
+from fairloop.errors import InputError, NotFoundError, blaming
 from fairloop.fairness.monitor import views
 from fairloop.fairness.monitor.watch import make_watch
 from fairloop.fairness.settings import MONITOR_FIELDS

@@ -4,8 +4,8 @@ from flask import abort, request
 
 from fairloop.arrays import Json
 from fairloop.campaign.requests import check_labeler
+from fairloop.phrases import minute
 from fairloop.report.campaign import VERDICTS, campaign_sections, goal_of, title_of
-from fairloop.report.wording import minute
 from fairloop.store.keys import LabelerKey, issue_key, list_keys, revoke_key
 from fairloop_gateway.api import reports, results
 from fairloop_gateway.api.campaigns import all_statuses, change_settings, set_paused

@@ -1,9 +1,9 @@
 """Monitors: gaps over time, and alerts that start a campaign."""
 
 from fairloop.fairness.settings import MONITOR_FIELDS
+from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
 from fairloop.report.monitor import STATES, monitor_sections, monitor_summary, monitor_title
-from fairloop.report.wording import minute
 from fairloop_gateway.api import monitors as api
 from fairloop_gateway.api.campaigns import all_statuses
 from fairloop_gateway.web.drawing import drawn

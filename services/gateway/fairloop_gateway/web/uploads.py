@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 from flask import request
 
 from fairloop import config
-from fairloop.campaign.plan import blaming
-from fairloop.errors import InputError
+from fairloop.errors import InputError, blaming
 from fairloop.report.charts import thinned
-from fairloop.tables.cells import plain, texts
+from fairloop.tables.text import plain, texts
 from fairloop_gateway.api.tables import store_table
 from fairloop_gateway.context import context, offload
 from fairloop_gateway.web.forms import Field

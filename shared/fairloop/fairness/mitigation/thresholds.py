@@ -15,7 +15,8 @@ from fairloop.fairness.mitigation.problem import Population, Problem
 from fairloop.fairness.mitigation.rules import CERTAIN, Thresholded, chances_of, memberships, priced_margins
 from fairloop.learners.logistic import Anchor, Logistic, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
-from fairloop.tables.encode import CategoryFeature, Encoder
+from fairloop.tables.encode import Encoder
+from fairloop.tables.features import CategoryFeature
 from fairloop.tables.groups import UNKNOWN
 
 _TOLERANCE = 0.001

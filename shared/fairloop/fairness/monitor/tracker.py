@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairloop.arrays import Array, Json
-from fairloop.campaign.plan import FORMAT, check_format
-from fairloop.campaign.status import timestamp
 from fairloop.errors import InputError
 from fairloop.fairness.monitor.signals import SPANS, Signal, first_breach, has_cleared, signals
 from fairloop.fairness.monitor.watch import UNKNOWN, Traffic, Watch
 from fairloop.fairness.monitor.windows import add_decisions, add_outcomes, new_window, summed_bins
+from fairloop.formats import FORMAT, check_format
+from fairloop.phrases import timestamp
 from fairloop.tables.groups import Groups
 
 MOST_GROUPS = MOST_WINDOWS = MOST_ALERTS = 100

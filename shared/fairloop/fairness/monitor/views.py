@@ -13,8 +13,8 @@ from fairloop.fairness.figures import accuracy_figures, counts_for, gap_figures,
 from fairloop.fairness.monitor.tracker import DECISION, OUTCOME, Mark, drift_of, public_alert
 from fairloop.fairness.monitor.watch import UNKNOWN, Watch
 from fairloop.fairness.monitor.windows import totals
-from fairloop.tables.cells import fold
-from fairloop.tables.read import as_column
+from fairloop.tables.columns import as_column
+from fairloop.tables.text import fold
 
 CAUGHT_RISE = 0.1
 _ERRORS_TO_CATCH = 2.75 + 2.33  # the two-window test's level, and a chance of 99 in 100

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.arrays import Array, Json
-from fairloop.campaign.plan import FORMAT, blaming, check_format
-from fairloop.campaign.rows import id_text
-from fairloop.errors import InputError, TooLargeError, listing
+from fairloop.errors import InputError, TooLargeError, blaming, listing
 from fairloop.fairness.decisions import NO_OUTCOME, opposite, outcome_key
 from fairloop.fairness.monitor.drift import Histogram, histograms
 from fairloop.fairness.settings import MONITOR_FIELDS, MonitorSettings, load
+from fairloop.formats import FORMAT, check_format
 from fairloop.limits import MOST_CLASSES, MOST_NAME_LENGTH
-from fairloop.tables.cells import categories, find_column, fold, plain, texts
+from fairloop.tables.cells import categories, find_column
 from fairloop.tables.groups import Groups, find_groups
+from fairloop.tables.text import fold, id_text, plain, texts
 
 MOST_POSTED_ROWS = 100_000
 MOST_ROW_BYTES = 10_000

@@ -19,7 +19,8 @@ from fairloop.methods.cfa.settings import IMAGE_EPSILON, TABLE_EPSILON, Settings
 from fairloop.methods.cfa.training import Trainer
 from fairloop.methods.pytorch import Tensor, choose_device, nn, seeded, torch
 from fairloop.tables.cells import Categories, find_column
-from fairloop.tables.encode import NumberFeature, fit_encoder
+from fairloop.tables.encode import fit_encoder
+from fairloop.tables.features import NumberFeature
 from fairloop.tables.read import read_table
 
 OnEpoch = Callable[[Json], None]

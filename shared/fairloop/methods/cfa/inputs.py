@@ -11,9 +11,11 @@ from fairloop.arrays import Array, Matrix, dense
 from fairloop.errors import InputError, TooLargeError, listing
 from fairloop.methods.cfa.scores import Examples
 from fairloop.methods.pytorch import Tensor, torch
-from fairloop.tables.cells import Categories, categories, key
-from fairloop.tables.encode import Encoder, NumberFeature
-from fairloop.tables.read import as_column
+from fairloop.tables.cells import Categories, categories
+from fairloop.tables.columns import as_column
+from fairloop.tables.encode import Encoder
+from fairloop.tables.features import NumberFeature
+from fairloop.tables.text import key
 
 MOST_VALUES = 1_000_000_000  # 4 GB as float32
 MOST_CLASSES = 1000

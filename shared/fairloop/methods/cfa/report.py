@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from fairloop.arrays import Json
-from fairloop.report.blocks import Block, Bullets, Section, Table, counted, figure
+from fairloop.phrases import counted, figure
+from fairloop.report.blocks import Block, Bullets, Section, Table
 
 if TYPE_CHECKING:
     from fairloop.report.page import Report

@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from fairloop.arrays import Array
 from fairloop.methods.clover.settings import Settings
-from fairloop.tables.cells import categories, fold, key, numbers, plain
-from fairloop.tables.encode import MOST_CATEGORIES, NumberFeature, fit_encoder
+from fairloop.tables.cells import categories, numbers
+from fairloop.tables.encode import fit_encoder
+from fairloop.tables.features import MOST_CATEGORIES, NumberFeature
+from fairloop.tables.text import fold, key, plain
 
 PADDING = 0
 _BANDS = 8

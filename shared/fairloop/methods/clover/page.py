@@ -2,7 +2,8 @@
 
 from fairloop.arrays import Json
 from fairloop.methods.clover.scores import TITLES
-from fairloop.report.blocks import Block, Bullets, Chart, Section, Table, figure
+from fairloop.phrases import figure
+from fairloop.report.blocks import Block, Bullets, Chart, Section, Table
 from fairloop.report.charts import Series, curves
 from fairloop.report.page import Report, report
 

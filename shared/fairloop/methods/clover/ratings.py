@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing, unknown
 from fairloop.methods.clover.settings import Settings
-from fairloop.tables.cells import find_column, fold, is_text, numbers, plain, texts
+from fairloop.tables.cells import find_column, numbers
 from fairloop.tables.groups import Groups, find_groups
 from fairloop.tables.read import read_table
+from fairloop.tables.text import fold, is_text, plain, texts
 
 MOST_LEVELS = 21
 MOST_GROUPS = 20

@@ -18,8 +18,8 @@ from fairloop.methods.clover.ratings import column_of, rating_values, times_of
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.clover.tasks import Rated
 from fairloop.methods.pytorch import Tensor, load_weights, save_weights, torch
-from fairloop.tables.cells import fold, key, texts
 from fairloop.tables.read import read_table
+from fairloop.tables.text import fold, key, texts
 
 _KIND = "clover"
 _WELL_KNOWN = 200  # a question about an item that the user has never met brings no answer

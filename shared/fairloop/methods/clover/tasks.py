@@ -12,7 +12,7 @@ from fairloop.methods.clover.fields import Field, encode, fit_fields
 from fairloop.methods.clover.ratings import Ratings
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.pytorch import Tensor, choose_device, torch
-from fairloop.tables.cells import fold
+from fairloop.tables.text import fold
 
 LEAST_USERS = 20
 _PRIOR_RATINGS = 5.0  # a mean of few ratings is pulled towards the mean of all

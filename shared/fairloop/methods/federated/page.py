@@ -2,7 +2,8 @@
 
 from fairloop.arrays import Json
 from fairloop.methods.federated.wording import HEADER, caveats, headline, role_of, stage_lines
-from fairloop.report.blocks import Block, Section, Table, Verdict, words
+from fairloop.phrases import words
+from fairloop.report.blocks import Block, Section, Table, Verdict
 from fairloop.report.charts import Estimate, Series, bars, curves
 from fairloop.report.page import Report, report
 

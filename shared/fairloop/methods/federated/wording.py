@@ -2,7 +2,7 @@
 
 from fairloop.arrays import Json
 from fairloop.errors import listing
-from fairloop.report.blocks import figure
+from fairloop.phrases import figure
 
 HEADER = ("Model", "Fairness", "Accuracy", "Worst client's accuracy", "Bytes uploaded")
 

@@ -13,8 +13,8 @@ from fairloop.arrays import Json
 from fairloop.batch import Batch
 from fairloop.errors import InputError, unknown
 from fairloop.files import write_private
-from fairloop.tables.cells import fold
 from fairloop.tables.columns import as_column
+from fairloop.tables.text import fold
 from fairloop.tables.write import csv_bytes, format_of, jsonl_bytes, xlsx_bytes
 from fairloop.vendors.files import PRESETS
 from fairloop.vendors.label_studio.project import new_task

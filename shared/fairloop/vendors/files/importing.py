@@ -13,10 +13,9 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
 from fairloop.errors import InputError, listing
-from fairloop.tables.cells import key
+from fairloop.tables.text import key
 from fairloop.vendors.files.ids import AbsentIds, hint
 from fairloop.vendors.files.options import Options
-from fairloop.vendors.files.options import load_options as load_options
 from fairloop.vendors.files.presets import EMPTY, SKIP, Answers
 
 _MOST_PROBLEMS = 1000  # listed in an error

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from fairloop.arrays import Json
 from fairloop.campaign.plan import Plan
-from fairloop.campaign.rows import id_text
 from fairloop.errors import InputError, listing
 from fairloop.limits import MOST_BATCH_ROWS
-from fairloop.tables.cells import find_column, fold, key, texts
+from fairloop.tables.cells import find_column
 from fairloop.tables.read import read_records, read_table
 from fairloop.tables.size import check_size
+from fairloop.tables.text import fold, id_text, key, texts
 from fairloop.vendors.files.options import Options
 
 MOST_LINES = 10 * MOST_BATCH_ROWS

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
 from fairloop.arrays import Json
-from fairloop.tables.cells import key
+from fairloop.tables.text import key
 from fairloop.vendors.label_studio.api import Api
 from fairloop.vendors.wire import VendorError
 
