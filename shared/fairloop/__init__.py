@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fairloop.fairness.estimators import Reweighing as Reweighing
     from fairloop.fairness.estimators import Thresholds as Thresholds
     from fairloop.fairness.monitor import Monitor as Monitor
-    from fairloop.simulation import dry_run as dry_run
+    from fairloop.simulation import simulate as simulate
 
 __version__ = "0.1.0"
 
@@ -37,7 +37,7 @@ _HOMES = {
     "Reductions": "fairloop.fairness.estimators",
     "Adversarial": "fairloop.fairness.estimators",
     "Thresholds": "fairloop.fairness.estimators",
-    "dry_run": "fairloop.simulation",
+    "simulate": "fairloop.simulation",
     "gap": "fairloop.fairness.decisions",
 }
 __all__ = list(_HOMES)

@@ -1,13 +1,16 @@
 """Settings as dataclass fields that carry their own check and description."""
 
 import dataclasses
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from marshmallow import Schema, ValidationError, fields, validate
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError, unknown
+
+Loaded = TypeVar("Loaded")
 
 
 class LabelValue(fields.Raw):
@@ -44,6 +47,10 @@ def share(**options: Any) -> fields.Float:
     return fields.Float(validate=validate.Range(0, 1), **options)
 
 
+def number(least: float, most: float, *, above: bool = False) -> fields.Float:
+    return fields.Float(validate=validate.Range(least, most, min_inclusive=not above))
+
+
 def choice(choices: Any) -> fields.String:
     return fields.String(validate=validate.OneOf(list(choices), error="{input!r} is not one of: {choices}."))
 
@@ -55,7 +62,21 @@ def setting(check: fields.Field[Any], meaning: str, default: Any = dataclasses.M
     return dataclasses.field(default=default, metadata={"check": check})
 
 
-def checked(given: Json, schema: Schema) -> Json:
+def fields_of(settings: Any) -> dict[str, fields.Field[Any]]:
+    return {field.name: field.metadata["check"] for field in dataclasses.fields(settings)}
+
+
+def load(settings: type[Loaded], given: Json) -> Loaded:
+    return settings(**checked(given, fields_of(settings)))
+
+
+def with_lists(values: Mapping[str, Any]) -> Json:
+    """Settings as JSON has them: a default is a tuple only so that it cannot be changed."""
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+
+def checked(given: Json, known: Schema | Mapping[str, fields.Field[Any]]) -> Json:
+    schema = known if isinstance(known, Schema) else Schema.from_dict(dict(known))()
     try:
         loaded: Json = schema.load(given)
     except ValidationError as error:

@@ -18,15 +18,19 @@ from fairloop import config
 from fairloop.batch import Batch
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.limits import MOST_UPLOAD_BYTES
+from fairloop.results import Results
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from fairloop.campaign.model import Model
     from fairloop.report.page import Report
 
 _POLL_SECONDS = 20
 _ERRORS: dict[int, type[FairloopError]] = {404: NotFoundError, 409: NotReadyError, 413: TooLargeError}
 
 
-class Client:
+class Client(Results):
     """`url` and `token` default to FAIRLOOP_URL and FAIRLOOP_TOKEN. `campaign` is the id to work on.
 
     While the service is away, calls that are safe to repeat are retried for `patience` seconds.
@@ -39,7 +43,7 @@ class Client:
         self.id = campaign
         self._patience = patience
         self._token = token or config.token()
-        self._http = urllib3.PoolManager(retries=False, maxsize=8)
+        self._http = urllib3.PoolManager(retries=False, maxsize=8, blocksize=2**20)
 
     def campaign(self, campaign_id: str) -> "Client":
         """A client for that campaign."""
@@ -140,7 +144,21 @@ class Client:
         """Delete the campaign with its labels, models and keys, and the tables that no other campaign uses."""
         self.call("DELETE", self.path(), repeatable=False)
 
-    def versions(self) -> list[dict[str, Any]]:
+    @property
+    def model(self) -> "Model":
+        """The current model, fetched anew. It predicts on this machine."""
+        return self._model("/model")
+
+    def model_version(self, version: int) -> "Model":
+        """One of `models()`."""
+        return self._model(f"/models/{version}")
+
+    def _model(self, path: str) -> "Model":
+        from fairloop.campaign.model import Model
+
+        return Model.from_json(self.call("GET", self.path(path)))
+
+    def models(self) -> list[dict[str, Any]]:
         """Every model that the campaign has had, oldest first."""
         return list(self.call("GET", self.path("/models"))["models"])
 
@@ -148,14 +166,15 @@ class Client:
         """Each labeler's progress and agreement, and disagreement by group."""
         return self.call("GET", self.path("/labelers"))
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
-        """The results as one HTML page, which a notebook shows. It is also written to `path`, if given."""
+    def _report(self) -> "Report":
         from fairloop.report.page import Report
 
-        page = Report(self.download("report").decode())
-        if path is not None:
-            page.save(path)
-        return page
+        return Report(self.download("report").decode())
+
+    def _export(self, name: str) -> "pa.Table":
+        import pyarrow.parquet
+
+        return pyarrow.parquet.ParquetFile(io.BytesIO(self.download(name, "parquet"))).read()
 
     def status(self) -> dict[str, Any]:
         return self.call("GET", self.path())
@@ -178,9 +197,9 @@ class Client:
     def revoke_key(self, key_id: str) -> None:
         self.call("DELETE", self.path(f"/keys/{quote(key_id, safe='')}"), repeatable=False)
 
-    def download(self, what: str) -> bytes:
-        """`labels`, `answers` or `training-set` as CSV, or `model` or `models/N` as a file for `Model.load`."""
-        return self.request("GET", self.path(f"/{what}")).data
+    def download(self, what: str, kind: str | None = None) -> bytes:
+        """An export, as CSV or another `kind` of file; or `model` or `models/N`, as a file for `Model.load`."""
+        return self.request("GET", self.path(f"/{what}"), query={"format": kind}).data
 
     @contextmanager
     def _discarding_if_refused(self, table_ids: Iterable[str]) -> Iterator[None]:

@@ -1,7 +1,8 @@
 """Numbers, names and times as every interface writes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 Interval = Sequence[float] | None
 
@@ -10,6 +11,10 @@ def figure(value: float | None, interval: Interval = None) -> str:
     if value is None:
         return "undefined"
     return f"{value:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+
+def rate_text(rate: Mapping[str, Any]) -> str:
+    return figure(rate["value"], rate["interval"])
 
 
 def words(name: str) -> str:

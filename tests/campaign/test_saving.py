@@ -76,7 +76,7 @@ def test_an_earlier_version_predicts_as_it_did(settings):
         if done == 2:
             campaign.add_rows(TABLE[220:])
     assert len(seen) > 2
-    assert [entry["version"] for entry in campaign.versions()] == list(range(1, campaign.model.version + 1))
+    assert [entry["version"] for entry in campaign.models()] == list(range(1, campaign.model.version + 1))
     for version, scores in seen.items():
         model = campaign.model_version(version)
         assert model.version == version

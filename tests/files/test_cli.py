@@ -45,7 +45,7 @@ def test_from_a_file_to_predictions(service, run, campaign, answers):
     assert "default" in run("campaign", "labelers", campaign).stdout
     assert "training rows" in run("campaign", "models", campaign).stdout
 
-    labels = pd.read_csv(io.StringIO(run("labels", "export", campaign).stdout))
+    labels = pd.read_csv(io.StringIO(run("export", campaign, "labels").stdout))
     assert len(labels) == 70
     assert labels["label"].tolist() == labels["id"].map(answers).tolist()
     run("export", campaign, "training-set", "-o", "training.csv")
@@ -75,7 +75,7 @@ def test_a_campaign_is_paused_changed_extended_and_deleted(service, run, campaig
     assert "paused" in run("batch", "export", campaign, "-o", "b.csv", "--wait", 0.1, code=4).stderr
     assert not Path("b.csv").exists()
     assert run("campaign", "resume", campaign, "--json")["state"] == "running"
-    assert run("campaign", "change", campaign, "--budget", 25, "--json")["budget"]["total"] == 25
+    assert run("campaign", "update", campaign, "--budget", 25, "--json")["budget"]["total"] == 25
     people(20, seed=3).drop(columns="hired").to_parquet("more.parquet")
     assert run("campaign", "add-rows", campaign, "more.parquet", "--json")["rows"]["unlabeled"] == 560
 
@@ -99,7 +99,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(run, campaign):
     for arguments, cause in [
         (["campaign", "create", "people.xlsx", *FLAGS], "`budget`"),
         (["campaign", "create", "people.xlsx", *FLAGS, "--budget", 5, "--ignore", "jbo"], "Did you mean 'job'"),
-        (["campaign", "change", campaign], "Name a setting"),
+        (["campaign", "update", campaign], "Name a setting"),
         (["batch", "export", campaign, "-o", "batch.pdf"], ".xlsx"),
         (["batch", "export", campaign, "-o", "nowhere/batch.csv"], "folder"),
         (["labels", "import", campaign, "bad.csv"], "Id 'x4': No row has this id"),

@@ -72,7 +72,7 @@ def test_a_bad_campaign(service, table_id, change, words):
         ("POST", "/labels", {"labels": [{"id": ROW}]}, 422, "labels.0.label"),
         ("POST", "/labels", {"labels": [{"id": ROW, "label": "no", "sure": 1}]}, 422, "labels.0.sure"),
         ("POST", "/labels", {"labels": {ROW: "yes"}}, 422, "list"),
-        ("POST", "/labels", {"labels": [0] * 100_001}, 422, "100,000"),
+        ("POST", "/labels", {"labels": [0] * 100_001}, 413, "100,000"),
         ("POST", "/labels", {"labels": [], "labeler": "a\nb"}, 422, "printable"),
         ("POST", "/labels", [], 422, "`body`"),
         ("POST", "/withdrawals", {"ids": ["x"]}, 422, "No row"),

@@ -28,7 +28,7 @@ def test_changes_give_the_batches_and_the_models_of_the_library(service, tmp_pat
     assert [len(ids) for ids in batches] == [10, 10, 8, 8, 8, 8, 8]
     assert remote.status()["fairness"]["max_gap"] == 0.02
     assert batches == live(local)
-    assert [entry["version"] for entry in remote.versions()] == list(range(1, remote.status()["model"]["version"] + 1))
+    assert [entry["version"] for entry in remote.models()] == list(range(1, remote.status()["model"]["version"] + 1))
     (tmp_path / "first.json").write_bytes(remote.download("models/1"))
     scores = fairloop.Model.load(tmp_path / "first.json").predict_with_scores(TABLE)[1]
     assert scores == pytest.approx(
@@ -71,7 +71,7 @@ def test_a_burst_of_labels_brings_far_fewer_retrains(service):
         list(pool.map(lambda name: campaign.tell({name: answers[name]}), table["id"][100:]))
     eventually(lambda: campaign.status()["model"]["up_to_date"])
     assert campaign.status()["rows"]["training"] == 560
-    assert len(campaign.versions()) < 200
+    assert len(campaign.models()) < 200
 
 
 def test_of_requests_that_add_the_same_ids_at_once_one_succeeds(service):
@@ -145,7 +145,7 @@ def test_metrics_agree_with_the_status(service):
     found = {sample.name: sample.value for sample in samples if sample.labels.get("campaign") in (campaign.id, None)}
     assert found["fairloop_labels_total"] == 30
     assert found["fairloop_gap"] == pytest.approx(campaign.status()["fairness"]["gap"])
-    assert found["fairloop_retrain_seconds_count"] >= len(campaign.versions())
+    assert found["fairloop_retrain_seconds_count"] >= len(campaign.models())
     assert found["fairloop_retrain_seconds_sum"] > 0
     assert "fairloop_queue_lag_seconds" in found
     logged = [json.loads(line) for line in service.log.splitlines() if campaign.id in line]

@@ -1,4 +1,4 @@
-"""Dry runs and refits on the trainers of a real service, which has one."""
+"""Simulations and refits on the trainers of a real service, which has one."""
 
 import json
 import re
@@ -12,7 +12,7 @@ import redis
 
 import fairloop
 from fairloop.arrays import unpack
-from fairloop.simulation import dry_run
+from fairloop.simulation import simulate
 from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
 from fairloop.store.jobs import Jobs, over_trainers
@@ -46,10 +46,10 @@ def parts_done(service, kind):
 def test_trainers_and_local_processes_give_the_same_result(service, tmp_path):
     people().to_csv(path := tmp_path / "people.csv", index=False)
     settings = SETTINGS | {"strategy": ["falcon", "committee"], "budget": 30, "seeds": 2}
-    before = parts_done(service, "dry_run")
-    on_service = dry_run(path, client=service.client, **settings)
-    assert parts_done(service, "dry_run") >= before + 6
-    assert on_service == dry_run(path, processes=1, **settings)
+    before = parts_done(service, "simulation")
+    on_service = simulate(path, client=service.client, **settings)
+    assert parts_done(service, "simulation") >= before + 6
+    assert on_service == simulate(path, processes=1, **settings)
 
     options = ["--label=hired", "--positive=yes", "--sensitive=sex", "--id-column=id", "--budget=30", "--seeds=2"]
     local = service.cli(

@@ -6,13 +6,14 @@ import orjson
 from flask import Flask
 from flask.json.provider import JSONProvider
 from flask_smorest import Api
+from werkzeug.exceptions import HTTPException
 
 import fairloop
 from fairloop.limits import MOST_JSON_BYTES
 from fairloop_gateway import api
 from fairloop_gateway.access import check_access
 from fairloop_gateway.context import Context
-from fairloop_gateway.problems import report_problems
+from fairloop_gateway.problems import as_json
 
 
 class _FastJson(JSONProvider):
@@ -38,7 +39,8 @@ def create_app() -> Flask:
     app.before_request(check_access)
     described = Api(app)
     described.spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
-    report_problems(app)
+    for kind in (HTTPException, Exception):  # flask-smorest has its own for the first
+        app.register_error_handler(kind, as_json)
     with app.app_context():
         for module in api.modules():
             described.register_blueprint(module.routes)

@@ -3,10 +3,18 @@
 from typing import TYPE_CHECKING, Any
 
 import orjson
-from flask import Request
+from flask import Request, Response, jsonify
 from marshmallow import missing
 from webargs.flaskparser import FlaskParser
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
+
+
+def answer(body: Any, status: int, location: str | None = None) -> Response:
+    response = jsonify(body)
+    response.status_code = status
+    if location:
+        response.location = location
+    return response
 
 
 class _Parser(FlaskParser):

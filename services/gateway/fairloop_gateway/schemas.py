@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from marshmallow import INCLUDE, Schema, ValidationError, fields, validate
+from marshmallow import INCLUDE, Schema, fields, validate
 
 from fairloop.campaign.settings import CHANGEABLE, SETTING_FIELDS, SettingsSchema
+from fairloop.errors import TooLargeError
 from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS, MOST_WAIT_SECONDS
+from fairloop.tables.write import FORMATS
 
 
 class Table(Schema):
@@ -112,20 +114,24 @@ class Answer(Schema):
     label = fields.Raw(required=True, allow_none=True, metadata={"description": "One of the choices; null is a skip."})
 
 
-class _Many(fields.List[Any]):
+class Many(fields.List[Any]):
     """marshmallow is slow on a long list, so it looks only at one that `is_sound` doubts, to name the faults."""
 
-    def __init__(self, inner: Any, is_sound: Callable[[Any], bool], least: int = 0) -> None:
-        super().__init__(inner, required=True, validate=validate.Length(least, MOST_BATCH_ROWS))
+    def __init__(self, inner: Any, is_sound: Callable[[Any], bool], least: int = 0, **options: Any) -> None:
+        super().__init__(inner, required=True, validate=validate.Length(least, MOST_BATCH_ROWS), **options)
         self._is_sound = is_sound
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(value, list):
             if len(value) > MOST_BATCH_ROWS:
-                raise ValidationError(f"A request may have at most {MOST_BATCH_ROWS:,} items. Send them in parts.")
+                raise TooLargeError(f"A request may have at most {MOST_BATCH_ROWS:,} items. Send them in parts.")
             if all(map(self._is_sound, value)):
                 return value
         return super()._deserialize(value, *args, **kwargs)
+
+
+def records(meaning: str, least: int = 0) -> Many:
+    return Many(fields.Dict(), lambda item: isinstance(item, dict), least, metadata={"description": meaning})
 
 
 def _is_answer(item: Any) -> bool:
@@ -134,12 +140,12 @@ def _is_answer(item: Any) -> bool:
 
 class Labels(Schema):
     labeler = fields.String()
-    labels = _Many(fields.Nested(Answer), _is_answer)
+    labels = Many(fields.Nested(Answer), _is_answer)
 
 
 class Withdrawal(Schema):
     labeler = fields.String()
-    ids = _Many(fields.Raw(), lambda item: item is not None)
+    ids = Many(fields.Raw(), lambda item: item is not None)
 
 
 class Receipt(Schema):
@@ -147,8 +153,8 @@ class Receipt(Schema):
     duplicates = fields.Integer()
 
 
-class PredictionRows(Schema):
-    rows = _Many(fields.Dict(), lambda item: isinstance(item, dict), least=1)
+class Rows(Schema):
+    rows = records("Each maps column names to values.", least=1)
 
 
 class Predictions(Schema):
@@ -175,3 +181,7 @@ class IssuedKey(Schema):
 
 class Keys(Schema):
     keys = fields.List(fields.Nested(Key))
+
+
+class Download(Schema):
+    format = fields.String(load_default="csv", validate=validate.OneOf(FORMATS))

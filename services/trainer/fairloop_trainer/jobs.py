@@ -1,4 +1,4 @@
-"""The trainer's share of dry runs and refits.
+"""The trainer's share of simulations and refits.
 
 They run in a child process of low priority, which lives only while there are any. So no campaign waits
 behind one, and one that runs out of memory takes no campaign with it.

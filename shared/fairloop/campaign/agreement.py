@@ -11,6 +11,7 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
 from fairloop.fairness.counts import METRICS, RATES, count, widest_spread
+from fairloop.fairness.figures import rate_figure
 from fairloop.fairness.intervals import ALPHA, gap_interval, wilson
 from fairloop.phrases import timestamp
 
@@ -179,10 +180,7 @@ def _tied(tally: Array) -> Array:
 
 
 def _rate(hits: float, total: float) -> Json:
-    if not total:
-        return {"value": None, "interval": None, "rows": 0}
-    low, high = wilson(np.array(min(hits, total)), np.array(total))
-    return {"value": float(hits / total), "interval": [float(low), float(high)], "rows": int(total)}
+    return rate_figure(float(min(hits, total)), int(total))
 
 
 def _bias(counts: Array, names: list[str], level: float) -> Json | None:

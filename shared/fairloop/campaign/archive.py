@@ -23,7 +23,7 @@ import pyarrow as pa
 from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.files import replacing
-from fairloop.formats import FORMAT, check_format
+from fairloop.formats import FORMAT, check_format, json_bytes
 
 _ID = "[0-9a-f]{32}"
 SERVICE = "service.jsonl"
@@ -46,10 +46,6 @@ class Saved:
 def write_table(table: pa.Table, file: Any) -> None:
     with pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table.unify_dictionaries())
-
-
-def _encode(value: Any) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
 
 
 class Archive:
@@ -78,8 +74,10 @@ class Archive:
         return table
 
     def add(self, saved: Saved) -> None:
-        self._file.writestr(f"campaigns/{saved.id}/state.json", _encode(saved.state))
-        self._file.writestr(f"campaigns/{saved.id}/log.jsonl", b"".join(map(_encode, saved.events)))
+        self._file.writestr(f"campaigns/{saved.id}/state.json", json_bytes(saved.state))
+        self._file.writestr(
+            f"campaigns/{saved.id}/log.jsonl", b"".join(json_bytes(event) + b"\n" for event in saved.events)
+        )
         self.campaign_ids.append(saved.id)
 
     def campaign(self, campaign_id: str) -> Saved:
@@ -98,7 +96,7 @@ def new_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
     with replacing(Path(path)) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
         archive = Archive(file)
         yield archive
-        file.writestr("fairloop.json", _encode({"format": FORMAT, "campaigns": archive.campaign_ids}))
+        file.writestr("fairloop.json", json_bytes({"format": FORMAT, "campaigns": archive.campaign_ids}))
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, blaming
 from fairloop.learners.base import Predictor, fit_learner
 from fairloop.learners.factored import Factored, factored
-from fairloop.limits import MOST_GROUPS
-from fairloop.tables.cells import find_column
+from fairloop.tables.groups import check_comparable
+from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, plain, texts
 
 LEAST_STEERING_ROWS = 10  # a smaller group is reported, but its noise does not steer
@@ -240,11 +240,5 @@ def _checked(data: Dataset) -> Dataset:
         from fairloop.campaign.mitigated import check_mitigation
 
         check_mitigation(data)
-    groups = len(data.rows.groups.names)
-    if not 2 <= groups <= MOST_GROUPS:
-        with blaming("sensitive"):
-            raise InputError(
-                f"The sensitive columns give {groups:,} group{'s' * (groups > 1)}, but fairness compares from 2 to "
-                f"{MOST_GROUPS:,}. Choose other columns, or put numbers such as age into bands."
-            )
+    check_comparable(data.rows.groups)
     return data

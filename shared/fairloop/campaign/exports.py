@@ -6,9 +6,27 @@ import pyarrow as pa
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
+from fairloop.learners.base import Predictor
 from fairloop.phrases import timestamp
 from fairloop.strategies.base import POSTPONED, TRAINING, USES
 from fairloop.tables.columns import as_column
+from fairloop.tables.names import unused_name
+
+EXPORTS = {
+    "labels": "A line for each labeled row, postponed ones included.",
+    "answers": "Every answer as it came, with those that were later corrected or withdrawn.",
+    "training-set": "The rows that the model is trained on.",
+    "weights": "With `mitigation` set to `reweighing`, each training row's weight.",
+}
+
+
+def export(name: str, rows: Rows, ledger: Ledger, model: Predictor | None) -> pa.Table:
+    """One of EXPORTS. Only the weights need the model."""
+    if name == "weights":
+        from fairloop.campaign.mitigated import weights_table
+
+        return weights_table(rows, ledger, model)
+    return {"labels": labels_table, "answers": answers_table, "training-set": training_table}[name](rows, ledger)
 
 
 def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:
@@ -80,8 +98,6 @@ def training_table(rows: Rows, ledger: Ledger) -> pa.Table:
     chosen, label = ledger.rows_in(TRAINING), rows.plan.settings.label
     table = rows.take(chosen, [name for name in rows.table.column_names if name != label])
     if ledger.queued:
-        name = "origin"
-        while name in (*table.column_names, label):
-            name = f"row_{name}"
+        name = unused_name("origin", [*table.column_names, label], "row")
         table = table.append_column(name, _origins(ledger, chosen.tolist()))
     return table.append_column(label, as_column(rows.plan.classes).take(ledger.labels[chosen]))

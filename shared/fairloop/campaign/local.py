@@ -16,24 +16,24 @@ from fairloop.campaign.archive import Saved, new_archive, open_archive, write_ta
 from fairloop.campaign.dataset import Dataset, prepare
 from fairloop.campaign.evidence import measure
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.model import Model, model_of, position_of, refitted, versions
+from fairloop.campaign.model import Model, model_of, models, position_of, refitted
 from fairloop.campaign.plan import POOL, STREAM, SYNTHETIC, Plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.selection import Selection, select
 from fairloop.campaign.settings import load_settings
 from fairloop.campaign.status import history, status
 from fairloop.campaign.training import Trained, train
+from fairloop.checks import load
 from fairloop.errors import InputError, listing
 from fairloop.phrases import timestamp
+from fairloop.results import Results
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from fairloop.report.page import Report
 
 
-class Campaign:
+class Campaign(Results):
     """Choose rows to label, take their labels, and train a fair model on them.
 
     `table`, `validation` and `test` are paths or DataFrames. `docs/settings.md` lists the settings.
@@ -95,10 +95,10 @@ class Campaign:
     def import_labels(self, path: str | os.PathLike[str], **options: Any) -> Json:
         """Take the labels in a vendor's file. `docs/files.md` lists the options."""
         from fairloop.vendors.files.importing import import_labels
-        from fairloop.vendors.files.options import load_options
+        from fairloop.vendors.files.options import ImportOptions
         from fairloop.vendors.files.presets import read_answers
 
-        checked, rows = load_options(options), self._data.rows
+        checked, rows = load(ImportOptions, options), self._data.rows
         answers = read_answers(path, rows.plan, checked)
         if not checked.dry_run:
             return import_labels(answers, rows, self._ledger, self._record, checked, self._clock())
@@ -154,13 +154,13 @@ class Campaign:
         self._catch_up(self._clock())
         return model_of(self._data.plan, self._trained)
 
-    def versions(self) -> list[Json]:
+    def models(self) -> list[Json]:
         """Every model that the campaign has had, oldest first."""
         self._catch_up(self._clock())
-        return versions(self._ledger)
+        return models(self._ledger)
 
     def model_version(self, version: int) -> Model:
-        """One of `versions()`. An earlier model is fitted again, on the labels that it had."""
+        """One of `models()`. An earlier model is fitted again, on the labels that it had."""
         self._catch_up(self._clock())
         position = position_of(self._ledger, version)
         if version == self._trained.latest.version:
@@ -183,33 +183,11 @@ class Campaign:
 
         return agreement(self._data.rows, self._ledger)
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
-        """The results as one HTML page, which a notebook shows. It is also written to `path`, if given."""
+    def _report(self) -> "Report":
         from fairloop.report.campaign import campaign_report
         from fairloop.report.facts import campaign_facts
 
-        page = campaign_report(campaign_facts(self.status(), self.history(), self._data.rows, self._ledger))
-        if path is not None:
-            page.save(path)
-        return page
-
-    def training_set(self) -> "pd.DataFrame":
-        """The rows that the model is trained on."""
-        return self._export(exports.training_table)
-
-    def labels(self) -> "pd.DataFrame":
-        """Every labeled row, postponed ones included, with its use and the reasons."""
-        return self._export(exports.labels_table)
-
-    def answers(self) -> "pd.DataFrame":
-        """Every answer as it came, with those that were later corrected or withdrawn."""
-        return self._export(exports.answers_table)
-
-    def weights(self) -> "pd.DataFrame":
-        """With `mitigation="reweighing"`, each training row's weight."""
-        from fairloop.campaign.mitigated import weights_table
-
-        return self._export(lambda rows, ledger: weights_table(rows, ledger, self._trained.latest.model))
+        return campaign_report(campaign_facts(self.status(), self.history(), self._data.rows, self._ledger))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the campaign with its tables, for `Campaign.load` or `fairloop restore`."""
@@ -262,9 +240,9 @@ class Campaign:
             campaign._data = Dataset(rows, roles)
         return campaign
 
-    def _export(self, table_of: Callable[..., pa.Table]) -> "pd.DataFrame":
+    def _export(self, name: str) -> pa.Table:
         self._catch_up(self._clock())
-        return table_of(self._data.rows, self._ledger).to_pandas()
+        return exports.export(name, self._data.rows, self._ledger, self._trained.latest.model)
 
     def _measured(self) -> Json:
         self._catch_up(self._clock())

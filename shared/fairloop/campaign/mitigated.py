@@ -18,9 +18,10 @@ from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, NotReadyError, blaming
 from fairloop.fairness.mitigation import mitigate, refusal
 from fairloop.fairness.mitigation.problem import Population, Problem, joined, label_chances
-from fairloop.fairness.mitigation.rules import Reweighed, Rule, Thresholded, chances_of, load_rule
+from fairloop.fairness.mitigation.rules import Reweighed, Rule, Thresholded, load_rule
 from fairloop.fairness.mitigation.thresholds import fit_group_weights, read_group_weights
 from fairloop.learners.base import Predictor, load_predictor
+from fairloop.learners.logistic import exact_chances
 from fairloop.strategies.base import TRAINING
 from fairloop.tables.columns import as_column
 
@@ -102,7 +103,7 @@ def _tune(data: Dataset, settings: Settings, plain: Predictor, rows: Array, labe
     pool, measured = data.memo["pool"], len(data.population.rows)
     with one_thread():
         if settings.metric == "demographic_parity" and settings.mitigation != "reweighing":
-            chances = chances_of(plain.margins(pool.matrix))  # they only tell which fair rule is the more accurate
+            chances = exact_chances(plain.margins(pool.matrix))  # they only tell which fair rule is the more accurate
         else:
             samples = [Sample(data.matrix[rows], data.groups[rows], labels)]
             samples += [data.held_out["validation"]] if "validation" in data.held_out else []

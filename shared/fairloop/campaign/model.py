@@ -55,20 +55,19 @@ class Model:
             "version": self.version,
         }
 
+    @classmethod
+    def from_json(cls, stored: Json) -> "Model":
+        check_format(stored)
+        encoder, predictor = Encoder.from_json(stored["encoder"]), load_predictor(stored["predictor"])
+        return cls(encoder, stored["classes"], predictor, stored["version"])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         write_private(Path(path), orjson.dumps(self.to_json()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
         try:
-            stored = orjson.loads(Path(path).read_bytes())
-            check_format(stored)
-            return cls(
-                Encoder.from_json(stored["encoder"]),
-                stored["classes"],
-                load_predictor(stored["predictor"]),
-                stored["version"],
-            )
+            return cls.from_json(orjson.loads(Path(path).read_bytes()))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
@@ -81,7 +80,7 @@ def model_of(plan: Plan, trained: Trained) -> Model:
     return Model(plan.encoder, plan.classes, trained.latest.model, trained.latest.version)
 
 
-def versions(ledger: Ledger) -> list[Json]:
+def models(ledger: Ledger) -> list[Json]:
     """Every model that the campaign has had, oldest first."""
     return [
         {name: entry[name] for name in ("version", "spent", "training_rows")} | {"at": timestamp(entry["at"])}

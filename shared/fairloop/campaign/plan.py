@@ -1,6 +1,5 @@
 """What is fixed when a campaign starts: its columns, classes and encoding."""
 
-import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,9 @@ from fairloop.errors import InputError, blaming, listing
 from fairloop.fairness.decisions import NO_OUTCOME
 from fairloop.formats import FORMAT, check_format
 from fairloop.limits import MOST_CLASSES
-from fairloop.tables.cells import categories, find_column
+from fairloop.tables.cells import categories
 from fairloop.tables.encode import Encoder, fit_encoder
+from fairloop.tables.names import spell_columns
 from fairloop.tables.text import fold, key
 
 NO_LABEL = -1
@@ -70,7 +70,7 @@ class Plan:
 
 def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> tuple[Plan, dict[str, Any]]:
     """Fit the plan to a table. Also returns the columns as read, to encode without reading twice."""
-    settings = _spell_columns(settings, table.column_names)
+    settings = _spelled(settings, table.column_names)
     withheld = {settings.label, settings.id_column, *settings.ignore}
     columns = [name for name in table.column_names if name not in withheld]
     blind = [name for name in columns if name not in settings.sensitive]
@@ -82,19 +82,9 @@ def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> t
     return Plan(settings, classes, shown, encoder), parsed
 
 
-def _spell_columns(settings: Settings, names: list[str]) -> Settings:
-    spelled: Json = {}
-    for setting in ("label", "id_column", "sensitive", "categorical", "ignore", "show"):
-        value = getattr(settings, setting)
-        if value is None or (setting == "label" and settings.classes and fold(value) not in map(fold, names)):
-            continue
-        with blaming(setting):
-            found = [
-                find_column(names, name, f"`{setting}` column")
-                for name in ([value] if isinstance(value, str) else value)
-            ]
-        spelled[setting] = found[0] if isinstance(value, str) else list(dict.fromkeys(found))
-    settings = dataclasses.replace(settings, **spelled)
+def _spelled(settings: Settings, names: list[str]) -> Settings:
+    label = [] if settings.classes and fold(settings.label) not in map(fold, names) else ["label"]
+    settings = spell_columns(settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "show")
     for setting, used in (
         ("sensitive", settings.sensitive),
         ("show", settings.show or []),

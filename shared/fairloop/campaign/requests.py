@@ -124,7 +124,11 @@ def _locate(rows: Rows, ids: list[str], allowed: set[int] | None) -> tuple[list[
 
 def _refuse(problems: list[tuple[int, str]], ids: list[str]) -> None:
     if problems:
-        errors = [{"index": place, "id": ids[place], "detail": why} for place, why in sorted(problems)]
-        first = " ".join(f"Id {error['id']!r}: {error['detail']}" for error in errors[:3])
-        more = f" And {len(errors) - 3:,} more." if len(errors) > 3 else ""
-        raise InputError(f"Nothing was stored. {first}{more}", errors)
+        raise refusal([{"index": place, "id": ids[place], "detail": why} for place, why in sorted(problems)])
+
+
+def refusal(errors: list[Json], most: int | None = None) -> InputError:
+    """For answers of which some are bad: each error has an `id` and a `detail`. At `most` so many are listed."""
+    first = " ".join(f"Id {error['id']!r}: {error['detail']}" for error in errors[:3])
+    more = f" And {len(errors) - 3:,} more." if len(errors) > 3 else ""
+    return InputError(f"Nothing was stored. {first}{more}", errors[:most])

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from fairloop.arrays import Array, Json
 from fairloop.campaign.plan import POOL, Plan
 from fairloop.errors import InputError, blaming
-from fairloop.tables.cells import find_column
 from fairloop.tables.columns import stacked
 from fairloop.tables.features import NumberFeature
 from fairloop.tables.groups import Groups, find_groups
+from fairloop.tables.names import find_column
 from fairloop.tables.style import Style
 from fairloop.tables.text import fold, is_text, plain, texts
 

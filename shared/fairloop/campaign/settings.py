@@ -8,15 +8,16 @@ from typing import Any
 from marshmallow import Schema, fields, validate
 
 from fairloop.arrays import Json
-from fairloop.checks import LabelValue, Names, Whole, checked, choice, setting, share
+from fairloop.checks import LabelValue, Names, Whole, checked, choice, fields_of, number, setting, share, with_lists
 from fairloop.errors import InputError
 from fairloop.fairness.counts import METRICS
+from fairloop.fairness.mitigation import METHODS
 from fairloop.learners.base import LEARNERS
 from fairloop.limits import MOST_BATCH_ROWS, MOST_BUDGET, MOST_LEASE_SECONDS
 from fairloop.strategies import PICKERS, STRATEGIES
 from fairloop.strategies.bandits import BANDITS
 
-MITIGATIONS = ("none", "reweighing", "penalty", "reductions", "adversarial", "thresholds")
+MITIGATIONS = ("none", *METHODS)
 CHANGEABLE = ("budget", "max_gap", "min_accuracy", "stop_early", "batch_size", "lease_seconds", "stream_rate")
 
 
@@ -51,12 +52,12 @@ class Settings:
     batch_size: int = setting(Whole(1, MOST_BATCH_ROWS), "Rows in a batch.", 10)
     seed: int = setting(Whole(0, 2**32 - 1), "Seed of every random choice.", 0)
     validation_share: float = setting(
-        fields.Float(validate=validate.Range(0, 0.9)),
+        number(0, 0.9),
         "Share of the budget that buys a random validation sample, when no validation table is given.",
         0.2,
     )
     lease_seconds: float = setting(
-        fields.Float(validate=validate.Range(0, MOST_LEASE_SECONDS, min_inclusive=False)),
+        number(0, MOST_LEASE_SECONDS, above=True),
         "How long a labeler holds a batch.",
         86_400,
     )
@@ -80,12 +81,12 @@ class Settings:
     )
     disagreement: float = setting(share(), "How far two groups' models must differ on a row, for `decoupled`.", 0.3)
     stream_rate: float | None = setting(
-        fields.Float(validate=validate.Range(0, 1, min_inclusive=False)),
+        number(0, 1, above=True),
         "Most of a stream's rows that are sent for labeling, as a share. The pool then serves only to measure.",
         None,
     )
     epsilon: float = setting(
-        fields.Float(validate=validate.Range(0, 10, min_inclusive=False)),
+        number(0, 10, above=True),
         "With the cfa learner: how far an attacker may move each number, in standard deviations.",
         0.1,
     )
@@ -107,13 +108,12 @@ class Settings:
         return cls(**stored)
 
     def public(self) -> Json:
-        shown = {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
-        return shown | {"learner": self.learner if isinstance(self.learner, str) else repr(self.learner)}
+        return with_lists(vars(self)) | {
+            "learner": self.learner if isinstance(self.learner, str) else repr(self.learner)
+        }
 
 
-SETTING_FIELDS: dict[str, fields.Field[Any]] = {
-    field.name: field.metadata["check"] for field in dataclasses.fields(Settings)
-}
+SETTING_FIELDS = fields_of(Settings)
 SettingsSchema = Schema.from_dict(dict(SETTING_FIELDS), name="Settings")
 
 

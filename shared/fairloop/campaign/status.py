@@ -30,7 +30,6 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Json | None, 
     current = models.get("current")
     state, reason = _state(ledger, error, has_model=current is not None)
     outcome, why = verdict(current, settings)
-    left_out = [f"Column {name!r} is left out: {why}." for name, why in plan.encoder.left_out.items()]
     return {
         "id": campaign_id,
         "state": state,
@@ -60,7 +59,7 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Json | None, 
         "model": {"version": len(ledger.versions) or None, "up_to_date": evidence["revision"] == ledger.revision},
         "batches": ledger.batches,
         "left_out": plan.encoder.left_out,
-        "notes": left_out + evidence["notes"],
+        "notes": plan.encoder.notes() + evidence["notes"],
         "choices": plan.choices,
         "settings": settings.public(),
     }

@@ -23,7 +23,7 @@ from fairloop.limits import MOST_BATCH_ROWS
 from fairloop.strategies.base import VALIDATION, Round
 from fairloop.strategies.falcon import Cell, kept_answer, target_cells
 from fairloop.strategies.uncertainty import margin_scores
-from fairloop.tables.cells import find_column
+from fairloop.tables.names import find_column
 
 _STEP = 0.2  # in the threshold's logarithm, for each label
 _LEAST_THRESHOLD, _MOST_THRESHOLD = 1e-4, 2.5

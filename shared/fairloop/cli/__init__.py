@@ -12,9 +12,9 @@ from fairloop.errors import FairloopError, InputError
 COMMANDS = {
     "demo": ("demo:demo", "Run a campaign on the Adult sample through the real services."),
     "simulate": ("simulate:simulate", "Replay a campaign on a labeled table, in one process."),
-    "campaign": ("campaigns:campaign", "Create, list, watch, change and delete campaigns on the service."),
+    "campaign": ("campaigns:campaign", "Create, list, watch, update and delete campaigns on the service."),
     "batch": ("exchange:batch", "Write a batch to a file for labelers."),
-    "labels": ("exchange:labels", "Import labels from a file, or export them."),
+    "labels": ("exchange:labels", "Import labels from a file, or take them back."),
     "export": ("campaigns:export", "Download a campaign's labels, training set or model."),
     "predict": ("predict:predict", "Predict on a file."),
     "report": ("report:report", "Write a campaign's report as one HTML file."),

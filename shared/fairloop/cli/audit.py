@@ -8,7 +8,7 @@ from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.fairness.audit import FAIL, PASS, UNDECIDED
 from fairloop.fairness.audit import audit as run_audit
 from fairloop.fairness.settings import AUDIT_FIELDS
-from fairloop.phrases import figure
+from fairloop.phrases import figure, rate_text
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}  # 2 is bad input
 _SHOWN_RATES = ("selection_rate", "true_positive_rate", "false_positive_rate", "precision")
@@ -62,18 +62,14 @@ def _print_breakdown(breakdown: Json, rates: tuple[str, ...]) -> None:
     print_table(
         [" & ".join(breakdown["columns"]), "rows", *map(_words, rates)],
         [
-            (group["name"], f"{group['rows']:,}", *(_rate(group["rates"][rate]) for rate in rates))
+            (group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][rate]) for rate in rates))
             for group in breakdown["groups"]
         ],
     )
     for metric, found in breakdown["gaps"].items():
         shown = "".join(found["undefined"][:1]) or figure(found["gap"], found["interval"])
         click.echo(printable(f"  {_words(metric)} gap: {shown}"))
-    click.echo(f"  impact ratio: {_rate(breakdown['impact_ratio'])}")
-
-
-def _rate(found: Json) -> str:
-    return figure(found["value"], found["interval"])
+    click.echo(f"  impact ratio: {rate_text(breakdown['impact_ratio'])}")
 
 
 def _print_proxies(entry: Json) -> None:
@@ -94,4 +90,4 @@ def _print_proxies(entry: Json) -> None:
 def _check_line(check: Json) -> tuple[str, ...]:
     doubt = "" if check["certain"] or check["result"] == UNDECIDED else " (not certain)"
     limit = f"{check['direction']} {check['limit']:g}"
-    return _words(check["measure"]), " & ".join(check["columns"]), _rate(check), limit, check["result"] + doubt
+    return _words(check["measure"]), " & ".join(check["columns"]), rate_text(check), limit, check["result"] + doubt

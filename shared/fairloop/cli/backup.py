@@ -11,6 +11,7 @@ from fairloop import config
 from fairloop.arrays import Json
 from fairloop.cli.supervisor import running_redis
 from fairloop.errors import FairloopError, InputError
+from fairloop.phrases import counted
 from fairloop.store import backup as copying
 from fairloop.store.campaigns import Store
 from fairloop.store.connection import check_durable
@@ -24,8 +25,7 @@ def _copy(direction: Callable[[Store, Path], Json], file: Path) -> str:
             contents = direction(store, file)
         except RedisError as error:
             raise FairloopError(f"Redis failed ({type(error).__name__}). Check it, and try again.") from None
-    campaigns, tables = len(contents["campaigns"]), contents["tables"]
-    return f"{campaigns:,} campaign{'s' * (campaigns != 1)} and {tables:,} table{'s' * (tables != 1)}"
+    return f"{counted(len(contents['campaigns']), 'campaign')} and {counted(contents['tables'], 'table')}"
 
 
 @click.command()

@@ -10,10 +10,18 @@ import click
 from fairloop.arrays import Json
 from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
-from fairloop.cli.exchange import download
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, progress, say, working
-from fairloop.cli.remote import FILE, GOAL_NOT_MET, NOT_READY, campaign_argument, output_option, service
+from fairloop.cli.remote import (
+    FILE,
+    GOAL_NOT_MET,
+    NOT_READY,
+    campaign_argument,
+    deliver,
+    kind_of,
+    output_option,
+    service,
+)
 from fairloop.client import Client
 from fairloop.errors import InputError
 from fairloop.phrases import figure
@@ -37,7 +45,7 @@ def _settled(client: Client, seconds: float) -> Json:
 
 @click.group()
 def campaign() -> None:
-    """Create, list, watch, change and delete campaigns on the service at FAIRLOOP_URL."""
+    """Create, list, watch, update and delete campaigns on the service at FAIRLOOP_URL."""
 
 
 @campaign.command()
@@ -138,7 +146,7 @@ def _columns(*names: str) -> Callable[[list[Json]], None]:
 @json_option
 def models(client: Client, as_json: bool) -> None:
     """Show every version of the model."""
-    _show(client.versions(), as_json, _columns("version", "at", "spent", "training_rows"))
+    _show(client.models(), as_json, _columns("version", "at", "spent", "training_rows"))
 
 
 @campaign.command()
@@ -161,7 +169,7 @@ def resume(client: Client, as_json: bool) -> None:
 @campaign_argument
 @setting_options(*CHANGEABLE)
 @json_option
-def change(client: Client, as_json: bool, **options: Any) -> None:
+def update(client: Client, as_json: bool, **options: Any) -> None:
     """Change the budget, the goal or the batch size."""
     _show(client.update(**given_settings(options)), as_json, views.print_state)
 
@@ -223,9 +231,15 @@ def revoke_key(client: Client, key_id: str) -> None:
 @click.option("--version", type=click.IntRange(1), help="An earlier model, from `fairloop campaign models`.")
 @output_option
 def export(client: Client, what: str, version: int | None, output: Path | None) -> None:
-    """Download the labels, every answer as it came, the training set or its weights as CSV, or the model as JSON."""
+    """Download the labels, every answer as it came, the training set, its weights or the model.
+
+    The model is JSON. The others are CSV, or XLSX, JSON Lines or Parquet if the file's name ends so.
+    """
     if version is not None and what != "model":
         raise InputError("--version goes only with `model`.")
     if what == "model" and version is None and not _settled(client, _SETTLE_SECONDS)["model"]["up_to_date"]:
         say("This model has not seen the latest labels yet.")
-    download(client, what if version is None else f"models/{version}", output)
+    with working("Downloading"):
+        kind = None if what == "model" else kind_of(output)
+        content = client.download(what if version is None else f"models/{version}", kind)
+    deliver(content, output)

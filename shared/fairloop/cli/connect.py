@@ -8,6 +8,7 @@ import click
 from fairloop.arrays import Json
 from fairloop.cli.options import Command
 from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.remote import campaign_argument
 from fairloop.client import Client
 from fairloop.errors import InputError, NotFoundError, unknown
 
@@ -21,7 +22,7 @@ def connect() -> None:
 
 def _connection_options(gateway_help: str) -> Callable[[Command], Command]:
     options = [
-        click.argument("campaign_id"),
+        campaign_argument,
         click.argument("url"),
         click.option("--size", type=int, help="Rows in a batch. [default: the campaign's]"),
         click.option("--lease-seconds", type=float, help="How long a batch is held. [default: the campaign's]"),
@@ -62,7 +63,7 @@ def _warn_of_few_labelers(client: Client) -> None:
 )  # fmt: skip
 @click.option("--instructions", default="", help="What annotators are told before they start.")
 @click.option("--poll-seconds", default=3.0, show_default=True, help="Time between polls.")
-def label_studio(campaign_id: str, labelers: tuple[str, ...], as_json: bool, **body: Any) -> None:
+def label_studio(client: Client, labelers: tuple[str, ...], as_json: bool, **body: Any) -> None:
     """Make a project in the Label Studio at URL, send it batches, and take its annotations.
 
     The token, personal or legacy, is read from LABEL_STUDIO_API_KEY or asked for.
@@ -71,7 +72,7 @@ def label_studio(campaign_id: str, labelers: tuple[str, ...], as_json: bool, **b
     if not token and not sys.stdin.isatty():
         raise InputError(f"Set {_TOKEN} to a token from Label Studio's Account & Settings page.")
     token = token or click.prompt("Label Studio token", hide_input=True, err=True).strip()
-    client, connections = Client(campaign=campaign_id), []
+    connections = []
     for labeler in labelers:
         connections.append(made := _post(client, "label-studio", body | {"labeler": labeler, "token": token}))
         if not as_json:
@@ -87,12 +88,11 @@ def label_studio(campaign_id: str, labelers: tuple[str, ...], as_json: bool, **b
 @_connection_options("Fairloop's address as the vendor reaches it. [default: FAIRLOOP_URL]")
 @click.option("--labeler", default="vendor", show_default=True, help="The name that labels are recorded under.")
 @click.option("--events-only", is_flag=True, help="Send campaign events, and no batches.")
-def webhook(campaign_id: str, events_only: bool, as_json: bool, **body: Any) -> None:
+def webhook(client: Client, events_only: bool, as_json: bool, **body: Any) -> None:
     """Push signed batches and campaign events to URL, and take signed labels back.
 
     The signing secret is read from FAIRLOOP_WEBHOOK_SECRET, or made and shown once.
     """
-    client = Client(campaign=campaign_id)
     secret = os.environ.get(_SECRET, "").strip() or None
     made = _post(client, "webhook", body | {"batches": not events_only, "secret": secret})
     if as_json:
@@ -109,11 +109,11 @@ def webhook(campaign_id: str, events_only: bool, as_json: bool, **body: Any) -> 
 
 
 @connect.command()
-@click.argument("campaign_id")
+@campaign_argument
 @json_option
-def status(campaign_id: str, as_json: bool) -> None:
+def status(client: Client, as_json: bool) -> None:
     """Show how each connection does. Exits with 1 if one is failing or disabled."""
-    connections = _statuses(Client(campaign=campaign_id))
+    connections = _statuses(client)
     if as_json:
         print_json({"connections": connections})
     elif connections:
@@ -144,20 +144,18 @@ def _path_of(client: Client, labeler: str) -> str:
 
 
 @connect.command()
-@click.argument("campaign_id")
+@campaign_argument
 @click.argument("labeler")
-def retry(campaign_id: str, labeler: str) -> None:
+def retry(client: Client, labeler: str) -> None:
     """End a connection's back-off: deliver or poll now."""
-    client = Client(campaign=campaign_id)
     client.request("POST", f"{_path_of(client, labeler)}/retry")
     click.echo("Trying now. `fairloop connect status` shows how it went.")
 
 
 @connect.command()
-@click.argument("campaign_id")
+@campaign_argument
 @click.argument("labeler")
-def remove(campaign_id: str, labeler: str) -> None:
+def remove(client: Client, labeler: str) -> None:
     """Disconnect a labeler, and give its open batch back. Its labels stay."""
-    client = Client(campaign=campaign_id)
     client.request("DELETE", _path_of(client, labeler), repeatable=False)
     click.echo(printable(f"Disconnected {labeler}."))

@@ -15,7 +15,6 @@ from fairloop.cli.remote import (
     campaign_argument,
     check_writable,
     deliver,
-    output_option,
 )
 from fairloop.cli.views import print_budget
 from fairloop.client import Client
@@ -89,7 +88,7 @@ def export_batch(
 
 @click.group()
 def labels() -> None:
-    """Import labels from a file, export them, or take them back."""
+    """Import labels from a file, or take them back."""
 
 
 @labels.command("import")
@@ -141,14 +140,6 @@ def _print_receipt(receipt: dict[str, Any]) -> None:
     print_budget(receipt["budget"])
 
 
-@labels.command("export")
-@campaign_argument
-@output_option
-def export_labels(client: Client, output: Path | None) -> None:
-    """Write a CSV line for each labeled row, postponed ones included."""
-    download(client, "labels", output)
-
-
 @labels.command()
 @campaign_argument
 @click.argument("ids", nargs=-1, required=True)
@@ -161,11 +152,3 @@ def withdraw(client: Client, ids: tuple[str, ...], labeler: str | None, as_json:
         print_json(receipt)
     else:
         click.echo(f"Withdrew the labels of {counted(receipt['accepted'], 'row')}.")
-
-
-def download(client: Client, what: str, output: Path | None) -> None:
-    if output and not what.startswith("model") and output.suffix.lower() in (".xlsx", ".parquet", ".jsonl", ".json"):
-        raise InputError(f"This export is CSV, so {output.name} would mislead. End its name in .csv.")
-    with working("Downloading"):
-        content = client.download(what)
-    deliver(content, output)

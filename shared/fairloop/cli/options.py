@@ -8,6 +8,7 @@ from marshmallow import fields, validate
 
 from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
+from fairloop.checks import with_lists
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -38,8 +39,4 @@ def setting_options(
 
 def given_settings(options: Json) -> Json:
     """The settings that the user typed."""
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in options.items()
-        if value not in (None, ())
-    }
+    return with_lists({name: value for name, value in options.items() if value not in (None, ())})

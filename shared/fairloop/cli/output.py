@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-import orjson
 
+from fairloop.formats import json_bytes
 from fairloop.phrases import figure
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
@@ -18,7 +18,7 @@ def printable(value: Any) -> str:
 
 
 def print_json(value: Any) -> None:
-    click.echo(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
+    click.echo(json_bytes(value))
 
 
 def print_table(header: Sequence[str], lines: Iterable[Sequence[Any]]) -> None:

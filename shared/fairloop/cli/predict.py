@@ -1,20 +1,18 @@
 """Predictions on a file, by a saved model or by a campaign's current one."""
 
-import tempfile
 from pathlib import Path
 
 import click
 
 from fairloop.campaign.model import Model
 from fairloop.cli.output import say, working
-from fairloop.cli.remote import FILE, NEW_FILE, deliver, service
+from fairloop.cli.remote import FILE, NEW_FILE, deliver, kind_of, service
 from fairloop.errors import InputError
 from fairloop.phrases import counted
-from fairloop.tables.cells import find_column
 from fairloop.tables.columns import as_column
+from fairloop.tables.names import find_column, unused_name
 from fairloop.tables.read import read_table
-from fairloop.tables.text import fold
-from fairloop.tables.write import format_of, table_bytes
+from fairloop.tables.write import table_bytes
 
 
 @click.command()
@@ -39,27 +37,16 @@ def predict(
         raise InputError("Give either --model FILE or --campaign ID.")
     if output and output.exists() and output.samefile(table):
         raise InputError(f"The predictions would replace {table}. Choose another name.")
-    kind = "jsonl" if as_json else "csv"
-    if output and str(output) != "-" and (output.is_file() or not output.exists()):
-        kind = format_of(output)
-    model = Model.load(model_file) if model_file else _current_model(str(campaign))
+    kind = kind_of(output) or ("jsonl" if as_json else "csv")
+    model = Model.load(model_file) if model_file else service().campaign(str(campaign)).model
     with working(f"Predicting on {table.name}"):
         rows = read_table(table)
         kept = [find_column(rows.column_names, name) for name in keep]
         labels, scores = model.predict_with_scores(rows)
         result = rows.select(list(dict.fromkeys(kept))) if kept else rows
         for name, values in (("prediction", labels), ("score", scores)):
-            while name in map(fold, result.column_names):
-                name = f"model_{name}"
-            result = result.append_column(name, as_column(values))
+            result = result.append_column(unused_name(name, result.column_names, "model"), as_column(values))
         content = table_bytes(result.replace_schema_metadata(), kind)
     deliver(content, output)
     if output:
         say(f"{output} has {counted(rows.num_rows, 'prediction')} by model version {model.version}.")
-
-
-def _current_model(campaign: str) -> Model:
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(service().campaign(campaign).download("model"))
-        file.flush()
-        return Model.load(file.name)

@@ -39,3 +39,12 @@ def deliver(content: bytes, output: Path | None) -> None:
     else:
         check_writable(output)
         write_private(output.resolve(), content)
+
+
+def kind_of(output: Path | None) -> str | None:
+    """The kind of table that the file's name asks for; None for standard output, a pipe or a device."""
+    if output is None or str(output) == "-" or (output.exists() and not output.is_file()):
+        return None
+    from fairloop.tables.write import format_of
+
+    return format_of(output)

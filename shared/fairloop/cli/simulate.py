@@ -12,7 +12,8 @@ from fairloop.cli.output import json_option, print_before_and_after, print_json,
 from fairloop.client import Client
 from fairloop.errors import InputError
 from fairloop.phrases import figure
-from fairloop.simulation import ADULT_SETTINGS, dry_run, play
+from fairloop.simulation import ADULT_SETTINGS, play
+from fairloop.simulation import simulate as run_simulation
 from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, staged
 from fairloop.tables.read import ADULT, read_table
 
@@ -56,12 +57,12 @@ def simulate(
         raise InputError("--processes is for this machine. Leave it out with --service.")
     with progress("Replaying", comparison.runs) as advance:
         client = Client() if service else None
-        result = dry_run(file or ADULT, client=client, processes=processes, on_runs=advance, **settings)
+        result = run_simulation(file or ADULT, client=client, processes=processes, on_runs=advance, **settings)
     (print_json if as_json else _print_comparison)(result)
     if report:
-        from fairloop.report.simulation import dry_run_report
+        from fairloop.report.simulation import simulation_report
 
-        click.echo(f"The plots are in {printable(dry_run_report(result).save(report))}.", err=True)
+        click.echo(f"The plots are in {printable(simulation_report(result).save(report))}.", err=True)
 
 
 def _final_status(table: Any, settings: Json, title: str) -> Json:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from fairloop.cli.output import print_table, printable
-from fairloop.phrases import counted, figure
+from fairloop.phrases import counted, figure, rate_text
 
 Json = dict[str, Any]
 _MOST_GROUPS = 50
@@ -13,10 +13,6 @@ _MOST_GROUPS = 50
 
 def _line(text: str = "") -> None:
     click.echo(printable(text))
-
-
-def _rate(rate: Json) -> str:
-    return figure(rate["value"], rate["interval"])
 
 
 def _source(measured_on: Json | None) -> str:
@@ -63,7 +59,7 @@ def print_status(status: Json) -> None:
         print_table(
             ["group", "pool rows", *(name.replace("_", " ") for name in names)],
             [
-                (group["name"], f"{group['rows']:,}", *(_rate(group["rates"][name]) for name in names))
+                (group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][name]) for name in names))
                 for group in groups[:_MOST_GROUPS]
             ],
         )
@@ -102,8 +98,8 @@ def print_labelers(report: Json) -> None:
             (
                 each["labeler"],
                 *(f"{each[name]:,}" for name in counts),
-                _rate(each["agreement"]),
-                _rate(each["known_answers"]),
+                rate_text(each["agreement"]),
+                rate_text(each["known_answers"]),
             )
             for each in report["labelers"]
         ],
@@ -111,7 +107,10 @@ def print_labelers(report: Json) -> None:
     _line()
     print_table(
         ["group", "labelers disagree", "right on known answers"],
-        [(each["group"], _rate(each["disagreement"]), _rate(each["known_answers"])) for each in report["groups"]],
+        [
+            (each["group"], rate_text(each["disagreement"]), rate_text(each["known_answers"]))
+            for each in report["groups"]
+        ],
     )
     _line()
     _line(f"Krippendorff's alpha: {figure(report['alpha'])}.")

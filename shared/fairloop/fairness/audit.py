@@ -1,22 +1,21 @@
 """Check anyone's predictions for gaps between groups."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.checks import load, with_lists
 from fairloop.errors import InputError, blaming, listing
 from fairloop.fairness.counts import METRICS, RATES, count, widest_spread
 from fairloop.fairness.decisions import Outcomes, read_outcomes
 from fairloop.fairness.figures import accuracy_figures, counts_for, gap_figures, group_figures, impact_figures
 from fairloop.fairness.intervals import gap_interval
 from fairloop.fairness.proxies import find_proxies
-from fairloop.fairness.settings import AUDIT_FIELDS, AuditSettings, load
+from fairloop.fairness.settings import AUDIT_FIELDS, AuditSettings
 from fairloop.formats import FORMAT
-from fairloop.limits import MOST_GROUPS
-from fairloop.tables.cells import find_column
-from fairloop.tables.groups import Groups, find_groups
+from fairloop.tables.groups import Groups, check_comparable, find_groups
+from fairloop.tables.names import spell_columns
 from fairloop.tables.read import read_table
 
 PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
@@ -35,7 +34,7 @@ _DIGITS = 12  # 0.3 - 0.1 is not under 0.2
 
 def audit(table: Any, **given: Any) -> Json:
     """Rates, gaps, checks and proxies for a path's or a DataFrame's decisions. `docs/audit.md` lists the settings."""
-    settings = AuditSettings(**load(given, AUDIT_FIELDS))
+    settings = load(AuditSettings, given)
     table = read_table(table)
     settings = _spelled(settings, table.column_names)
     limits = _limits(settings, given)
@@ -49,7 +48,7 @@ def audit(table: Any, **given: Any) -> Json:
     splits = [[name] for name in settings.sensitive] + [settings.sensitive] * (len(settings.sensitive) > 1)
     breakdowns, checks = [], []
     for columns in splits:
-        groups = _groups(table, columns)
+        groups = check_comparable(find_groups([table[name] for name in columns]), least=1)
         decided, labeled = _counts(groups, outcomes)
         breakdowns.append({"columns": columns} | _breakdown(groups.names, decided, labeled, bool(settings.label)))
         checks += [
@@ -67,9 +66,7 @@ def audit(table: Any, **given: Any) -> Json:
         "format": FORMAT,
         "rows": table.num_rows,
         "labeled_rows": labeled_rows,
-        "settings": {
-            name: list(value) if isinstance(value, tuple) else value for name, value in vars(settings).items()
-        },
+        "settings": with_lists(vars(settings)),
         "verdict": next(result for result in (FAIL, UNDECIDED, PASS) if result in results),
         **accuracy_figures(int((outcomes.labels == outcomes.decisions).sum()), labeled_rows),
         "checks": checks,
@@ -80,16 +77,7 @@ def audit(table: Any, **given: Any) -> Json:
 
 
 def _spelled(settings: AuditSettings, names: list[str]) -> AuditSettings:
-    spelled: Json = {}
-    for setting in ("prediction", "label", "id_column", "sensitive", "categorical", "ignore"):
-        with blaming(setting):
-            if isinstance(value := getattr(settings, setting), str):
-                spelled[setting] = find_column(names, value, f"`{setting}` column")
-            elif value:
-                spelled[setting] = list(
-                    dict.fromkeys(find_column(names, name, f"`{setting}` column") for name in value)
-                )
-    settings = dataclasses.replace(settings, **spelled)
+    settings = spell_columns(settings, names, "prediction", "label", "id_column", "sensitive", "categorical", "ignore")
     for setting, others in (("prediction", [settings.label, *settings.sensitive]), ("label", settings.sensitive)):
         if (name := getattr(settings, setting)) in others:
             with blaming(setting):
@@ -110,17 +98,6 @@ def _limits(settings: AuditSettings, given: Json) -> dict[str, float]:
     if not limits:
         raise InputError("Every check is turned off. Give at least one threshold.")
     return limits
-
-
-def _groups(table: Any, columns: list[str]) -> Groups:
-    groups = find_groups([table[name] for name in columns])
-    if len(groups.names) > MOST_GROUPS:
-        with blaming("sensitive"):
-            raise InputError(
-                f"{listing(columns)} make {len(groups.names):,} groups, and the most is {MOST_GROUPS:,}. "
-                "Choose other columns, or put numbers such as age into bands."
-            )
-    return groups
 
 
 def _counts(groups: Groups, outcomes: Outcomes) -> tuple[Array, Array]:

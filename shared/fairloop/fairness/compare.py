@@ -16,6 +16,7 @@ from fairloop.campaign.rows import groups_of
 from fairloop.campaign.samples import Sample
 from fairloop.campaign.settings import load_settings
 from fairloop.campaign.verdict import gives_one_answer
+from fairloop.checks import checked
 from fairloop.errors import InputError, blaming, listing
 from fairloop.fairness.counts import count
 from fairloop.fairness.figures import accuracy_figures, gap_figures
@@ -24,11 +25,11 @@ from fairloop.fairness.mitigation.problem import Problem, fit_plain, labeled_pro
 from fairloop.fairness.mitigation.rules import Reweighed, Rule
 from fairloop.fairness.mitigation.thresholds import read_group_weights
 from fairloop.fairness.proxies import find_proxies
-from fairloop.fairness.settings import BASELINES, COMPARE_FIELDS, load
+from fairloop.fairness.settings import BASELINES, COMPARE_FIELDS
 from fairloop.formats import FORMAT
-from fairloop.limits import MOST_GROUPS
 from fairloop.tables.encode import Encoder
-from fairloop.tables.groups import Groups
+from fairloop.tables.groups import Groups, check_comparable
+from fairloop.tables.names import unused_name
 from fairloop.tables.read import read_table
 
 TEST_SHARE = 0.3
@@ -134,17 +135,15 @@ def row_weights(table: Any, /, **given: Any) -> pa.Table:
     with one_thread():
         rule = mitigate("reweighing", bench.problem(encoder, bench.sample(encoder, np.ones(len(bench.labels), bool))))
     assert isinstance(rule, Reweighed)
-    name = "weight"
-    while name in map(str.casefold, table.column_names):
-        name = f"fair_{name}"
+    name = unused_name("weight", table.column_names, "fair")
     return bench.table.append_column(name, pa.array(rule.cell_weights[bench.groups.codes, bench.labels]))
 
 
 def _prepare(table: pa.Table, given: Json, most_rows: int) -> tuple[_Bench, list[str], list[str]]:
     own_learner = {"learner": given["learner"]} if hasattr(given.get("learner"), "fit") else {}
-    checked = load({name: value for name, value in given.items() if name not in own_learner}, COMPARE_FIELDS)
-    wanted, group_aware = checked.pop("methods", None), checked.pop("group_aware", False)
-    plan, _ = make_plan(load_settings(checked | own_learner | {"budget": 1, "group_aware": True}), table, [])
+    settings = checked({name: value for name, value in given.items() if name not in own_learner}, COMPARE_FIELDS)
+    wanted, group_aware = settings.pop("methods", None), settings.pop("group_aware", False)
+    plan, _ = make_plan(load_settings(settings | own_learner | {"budget": 1, "group_aware": True}), table, [])
     labels, notes = plan.labels_of(table), []
     rows = np.flatnonzero(labels != NO_LABEL)
     if len(rows) > most_rows:
@@ -156,11 +155,7 @@ def _prepare(table: pa.Table, given: Json, most_rows: int) -> tuple[_Bench, list
         if len(rows) < LEAST_ROWS or np.bincount(labels[rows], minlength=2).min() < 5:
             raise InputError(f"A comparison needs {LEAST_ROWS} labeled rows or more, with at least 5 of each class.")
     groups = groups_of(plan, table := table.take(rows))
-    if not 2 <= len(groups.names) <= MOST_GROUPS:
-        with blaming("sensitive"):
-            raise InputError(
-                f"Fairness compares from 2 to {MOST_GROUPS:,} groups, and the labeled rows have {len(groups.names):,}."
-            )
+    check_comparable(groups)
     methods = [method for method in (*BASELINES, *METHODS) if wanted is None or method in wanted]
     return _Bench(plan, table, groups, labels[rows], group_aware), methods, notes
 
@@ -214,7 +209,7 @@ def _mark_best(results: list[Json]) -> str | None:
 
 
 def _notes(bench: _Bench, results: list[Json], recommended: str | None) -> list[str]:
-    notes = [f"Column {name!r} is left out: {why}." for name, why in bench.plan.encoder.left_out.items()]
+    notes = bench.plan.encoder.notes()
     notes += list(dict.fromkeys(why for result in results for why in result.get("undefined", ())))[:5]
     sizes = [
         np.bincount(bench.groups.codes[part], minlength=len(bench.groups.names))

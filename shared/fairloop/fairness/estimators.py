@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairloop.arrays import Array, Json, Matrix, one_thread, with_groups
 from fairloop.campaign.samples import Sample
+from fairloop.checks import checked
 from fairloop.errors import InputError, listing
 from fairloop.fairness.decisions import read_groups
 from fairloop.fairness.mitigation import mitigate, refusal
 from fairloop.fairness.mitigation.problem import Problem, labeled_problem
 from fairloop.fairness.mitigation.rules import CERTAIN, Reweighed, Rule
-from fairloop.fairness.settings import COMPARE_FIELDS, load
+from fairloop.fairness.settings import COMPARE_FIELDS
 from fairloop.tables.groups import Groups
 
 
@@ -94,11 +95,11 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         learner, count = "logistic" if self.estimator is None else self.estimator, len(self.groups_)
         given = {"metric": self.metric, "max_gap": self.max_gap, "seed": self.random_state or 0}
         given |= {} if hasattr(learner, "fit") else {"learner": learner}
-        checked: Json = {"learner": learner} | load(given, {name: COMPARE_FIELDS[name] for name in given})
+        settings: Json = {"learner": learner} | checked(given, {name: COMPARE_FIELDS[name] for name in given})
         if why := refusal(self._method, self.metric, learner, count):
             raise InputError(why)
         group_weights = CERTAIN * np.eye(labeled.matrix.shape[1], count) if self.group_aware else None
-        return labeled_problem(labeled, count, pool=pool, group_weights=group_weights, **checked)
+        return labeled_problem(labeled, count, pool=pool, group_weights=group_weights, **settings)
 
     def _mitigate(self, problem: Problem) -> Rule:
         return mitigate(self._method, problem)

@@ -10,7 +10,7 @@ from fairloop.fairness.counts import RATES, metric_gap, undefined_rates, widest_
 from fairloop.fairness.intervals import ALPHA, gap_interval, wilson
 
 
-def rate_figure(hits: int, rows: int, alpha: float = ALPHA) -> Json:
+def rate_figure(hits: float, rows: int, alpha: float = ALPHA) -> Json:
     interval = [float(end) for end in wilson(np.array(hits), np.array(rows), alpha)]
     return {"value": hits / rows if rows else None, "interval": interval if rows else None, "rows": rows}
 

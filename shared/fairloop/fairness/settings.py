@@ -5,11 +5,10 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from marshmallow import Schema, fields, validate
+from marshmallow import fields, validate
 
-from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.checks import LabelValue, Names, Whole, checked, choice, setting, share
+from fairloop.checks import LabelValue, Names, Whole, choice, fields_of, setting, share
 from fairloop.fairness.mitigation import METHODS
 from fairloop.learners.base import LEARNERS
 from fairloop.limits import MOST_NAME_LENGTH
@@ -21,10 +20,6 @@ MOST_KEPT_ROWS = 1_000_000
 def _as_in_campaigns(name: str) -> tuple[fields.Field[Any], str, Any]:
     field = copy.copy(SETTING_FIELDS[name])
     return field, field.metadata["description"], field.metadata.get("default", dataclasses.MISSING)
-
-
-def _fields_of(kind: Any) -> dict[str, fields.Field[Any]]:
-    return {field.name: field.metadata["check"] for field in dataclasses.fields(kind)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +65,8 @@ class MonitorSettings:
     ignore: list[str] = setting(*_as_in_campaigns("ignore"))
 
 
-AUDIT_FIELDS = _fields_of(AuditSettings)
-MONITOR_FIELDS = _fields_of(MonitorSettings)
+AUDIT_FIELDS = fields_of(AuditSettings)
+MONITOR_FIELDS = fields_of(MonitorSettings)
 for _switch in (AUDIT_FIELDS[name] for name in ("max_parity_gap", "max_opportunity_gap", "min_impact_ratio")):
     _switch.allow_none = True  # None turns the check off
 MONITOR_FIELDS["max_drift"].allow_none = True
@@ -96,7 +91,3 @@ COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS}
         None,
     ).metadata["check"],
 }
-
-
-def load(given: Json, known: dict[str, fields.Field[Any]]) -> Json:
-    return checked(given, Schema.from_dict(dict(known))())

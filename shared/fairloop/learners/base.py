@@ -29,13 +29,18 @@ class Predictor(Protocol):
         """The stored form, whose `kind` names its reader."""
 
 
+def is_logistic(learner: Any) -> bool:
+    """Whether it is the learner of that name, and not a user's classifier."""
+    return isinstance(learner, str) and learner == "logistic"
+
+
 def fit_learner(
     learner: Any, matrix: Matrix, rows: Array, labels: Array, *, classes: int, seed: int, start: Predictor | None = None
 ) -> Predictor:
     """Fit a named learner or a scikit-learn classifier on `matrix[rows]`; `start` only saves time."""
     from fairloop.learners.logistic import Logistic, fit_logistic
 
-    if isinstance(learner, str) and learner == "logistic" and classes == 2:
+    if is_logistic(learner) and classes == 2:
         return fit_logistic(matrix, rows, labels, start if isinstance(start, Logistic) else None)
     from fairloop.learners.estimators import fit_estimator
 

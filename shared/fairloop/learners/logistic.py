@@ -20,11 +20,15 @@ ROUGH_TOLERANCE = 1e-2  # for fits that only guide
 _DENSE_COLUMNS = 256  # columns of least curvature are nearly diagonal, and are treated so
 _STEPS_PER_ANCHOR = 12
 _MOST_ANCHORS = 100
-_SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
+SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
+
+
+def exact_chances(margins: Array) -> Array:
+    return np.asarray(expit(margins.astype(np.float64)))
 
 
 def chances_of(margins: Array) -> Array:
-    """`expit`, several times as fast, but with no relative precision near 0."""
+    """Several times as fast as `exact_chances`, but with no relative precision near 0."""
     chances: Array = margins * 0.5
     np.tanh(chances, out=chances)
     chances *= 0.5
@@ -71,7 +75,7 @@ class Logistic:
         return np.asarray(matrix @ self.weights.astype(matrix.dtype))
 
     def probabilities(self, matrix: Matrix) -> Array:
-        positive = expit(self.margins(matrix).astype(np.float64))
+        positive = exact_chances(self.margins(matrix))
         return np.column_stack([1 - positive, positive])
 
     def decide(self, matrix: Matrix) -> Array:
@@ -140,9 +144,9 @@ def _descend(
         squares = moves * moves
         length = -slope / ((chances - chances * chances) @ squares + direction[:-1] @ direction[:-1] + 1e-12)
         furthest = math.sqrt(squares.max())
-        if length * furthest > _SAFE_MOVE:
+        if length * furthest > SAFE_MOVE:
             loss = _loss(margins, labels, weights)
-            while length * furthest > _SAFE_MOVE and (
+            while length * furthest > SAFE_MOVE and (
                 _loss(margins + length * moves, labels, weights + length * direction) > loss + 0.1 * length * slope
             ):
                 length /= 2

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fairloop.arrays import Json
 from fairloop.campaign.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
-from fairloop.phrases import counted, figure, minute, words
+from fairloop.phrases import counted, figure, minute, rate_text, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
@@ -220,7 +220,7 @@ def _labelers(found: Json) -> list[Block]:
         [
             each["labeler"],
             *(f"{each[name]:,}" for name in ("answered", "skipped", "open")),
-            *(wording.rate_figure(each[name]) for name in rates.values()),
+            *(rate_text(each[name]) for name in rates.values()),
             minute(each["last_answer_at"]),
         ]
         for each in people[:_MOST_LABELERS]

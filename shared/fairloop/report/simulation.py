@@ -1,4 +1,4 @@
-"""A dry run's strategies, side by side."""
+"""A simulation's strategies, side by side."""
 
 from fairloop.arrays import Json
 from fairloop.phrases import counted, words
@@ -8,7 +8,7 @@ from fairloop.report.charts import COLOURS, Point, Series, curves, trade_off
 from fairloop.report.page import Report, report
 
 
-def dry_run_report(result: Json) -> Report:
+def simulation_report(result: Json) -> Report:
     variants, metric = result["variants"], result["metric"]
     gap, seeds = f"{words(metric)} gap", counted(result["seeds"], "seed")
     pages = [variants[start : start + len(COLOURS)] for start in range(0, len(variants), len(COLOURS))]
@@ -33,7 +33,7 @@ def dry_run_report(result: Json) -> Report:
         Section("How far to trust this", [Bullets(method, "How it was measured"), Bullets(limits, "Limits")]),
     ]
     subtitle = f"{counted(len(variants), 'variant')} over {seeds}. Goal: a gap within {result['max_gap']:g}."
-    return report("Dry run: what the labels would buy", sections, subtitle=subtitle)
+    return report("Simulation: what the labels would buy", sections, subtitle=subtitle)
 
 
 def _curves(variants: list[Json], gap: str, goal: float) -> list[Block]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairloop.arrays import Json
-from fairloop.phrases import figure, words
+from fairloop.phrases import figure, rate_text, words
 from fairloop.report.blocks import Pairs, Table
 from fairloop.report.charts import Estimate, Series
 
@@ -46,10 +46,6 @@ def series(name: str, places: list[int], scores: list[Json]) -> Series:
     return Series(f"{words(name)}, with its 95% interval", places, [each[name] for each in scores], bands)
 
 
-def rate_figure(rate: Json) -> str:
-    return figure(rate["value"], rate["interval"])
-
-
 def gap_and_accuracy(scores: Json) -> list[str]:
     return [figure(scores["gap"], scores["interval"]), figure(scores["accuracy"], scores["accuracy_interval"])]
 
@@ -64,8 +60,7 @@ def rates_table(groups: list[Json], title: str, rows: str = "Rows") -> Table:
         name for name in RATE_MEANINGS if any(group["rates"].get(name, {}).get("value") is not None for group in groups)
     ]
     lines = [
-        [group["name"], f"{group['rows']:,}", *(rate_figure(group["rates"][name]) for name in names)]
-        for group in groups
+        [group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][name]) for name in names)] for group in groups
     ]
     return Table(["Group", rows, *map(words, names)], lines, title)
 

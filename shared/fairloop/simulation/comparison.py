@@ -1,4 +1,4 @@
-"""A dry run: the campaigns that it compares, one replay of each for each seed, and their summary."""
+"""A simulation: the campaigns that it compares, one replay of each for each seed, and their summary."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from marshmallow import Schema
 from scipy.special import stdtrit
 
 from fairloop.arrays import Json
@@ -23,7 +22,6 @@ DEFAULT_BUDGET, DEFAULT_SEEDS = 1000, 5
 MOST_VARIANTS, MOST_SEEDS = 100, 100
 _CURVE_STEPS = 10
 _TITLES = {"budget": "budget", "batch_size": "batch", "fairness_share": "λ"}
-_SeedsSchema = Schema.from_dict({"seeds": Whole(1, MOST_SEEDS)})
 
 
 @dataclass(frozen=True)
@@ -36,12 +34,12 @@ class Comparison:
     def of(cls, given: Json) -> "Comparison":
         """From a campaign's settings, in which those in COMPARED may be lists, and `seeds`."""
         given = {"budget": DEFAULT_BUDGET} | given
-        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, _SeedsSchema())["seeds"]
+        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": Whole(1, MOST_SEEDS)})["seeds"]
         lists = {name: _listed(name, given.pop(name)) for name in COMPARED if name in given}
         if (count := math.prod(map(len, lists.values()))) > MOST_VARIANTS:
-            raise InputError(f"These settings make {count:,} variants; a dry run compares at most {MOST_VARIANTS}.")
+            raise InputError(f"These settings make {count:,} variants; a simulation compares at most {MOST_VARIANTS}.")
         if given.get("stream_rate") is not None:
-            raise InputError("A dry run replays a pool, not a stream. Leave `stream_rate` out.")
+            raise InputError("A simulation replays a pool, not a stream. Leave `stream_rate` out.")
         loaded = [load_settings(given | dict(zip(lists, each, strict=True))) for each in product(*lists.values())]
         if "fairness_share" in lists and not any(each.strategy == "falcon" for each in loaded):
             raise InputError("`fairness_share` is Falcon's lambda. Add the strategy `falcon`, or leave it out.")

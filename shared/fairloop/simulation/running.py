@@ -1,4 +1,4 @@
-"""Where a dry run's replays run: on this machine's cores, or on a service's trainers."""
+"""Where a simulation's replays run: on this machine's cores, or on a service's trainers."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.25
 
 
-def dry_run(
+def simulate(
     table: Any,
     *,
     client: "Client | None" = None,

@@ -13,7 +13,7 @@ from fairloop.campaign.plan import NO_LABEL, make_plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import InputError
-from fairloop.tables.cells import find_column
+from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 from fairloop.tables.text import plain
 

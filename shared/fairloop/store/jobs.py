@@ -47,7 +47,7 @@ end
 """
 
 
-def dry_run_key(job_id: str) -> str:
+def simulation_key(job_id: str) -> str:
     return f"{PREFIX}:job:{job_id}"
 
 

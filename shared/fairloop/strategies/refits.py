@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairloop.arrays import Array, Json, Matrix, one_thread, pack, unpack
-from fairloop.learners.base import Predictor, fit_learner
+from fairloop.learners.base import Predictor, fit_learner, is_logistic
 from fairloop.strategies.base import TRAINING, Round
 
 if TYPE_CHECKING:
@@ -108,8 +108,7 @@ spreader: ContextVar[Spreader] = ContextVar("spreader", default=over_cores)
 
 def has_own_solver(now: Round) -> bool:
     """Whether the learner is Fairloop's two-class logistic model, whose refits are cheap."""
-    learner = now.settings.learner
-    return isinstance(learner, str) and learner == "logistic" and len(now.data.plan.classes) == 2
+    return is_logistic(now.settings.learner) and len(now.data.plan.classes) == 2
 
 
 def refit(now: Round, changes: list[Json], judged: Array | None, answer: str = "decide") -> Array:

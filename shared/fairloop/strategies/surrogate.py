@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import expit
 
 from fairloop.arrays import Array, Matrix, dense
-from fairloop.learners.logistic import Anchor, InverseHessian, Logistic, fit_logistic
+from fairloop.learners.logistic import SAFE_MOVE, Anchor, InverseHessian, Logistic, chances_of, fit_logistic
 from fairloop.strategies.base import TRAINING, Round
 
 _TOLERANCE = 1e-9  # on the Newton decrement: the changes that are compared are far smaller than a fit's own error
-_SAFE_MOVE = 1.5  # in log-odds
 _PIECE = 2**20  # training rows times refits, at a time
 
 
@@ -62,7 +61,7 @@ class Surrogate:
         """Move each column of `weights` towards the optimum for the training rows and that column's point."""
         margins, own = training @ weights, np.einsum("ij,ij->j", columns, weights)
         for _ in range(steps):
-            chances, own_chances = 0.5 + 0.5 * np.tanh(0.5 * margins), expit(own)  # tanh is vectorised
+            chances, own_chances = chances_of(margins), expit(own)
             gradients = training.T @ (chances - self.labels[:, None]) + columns * (own_chances - label)
             gradients[:-1] += weights[:-1]
             newton = self.solved(gradients)
@@ -72,7 +71,7 @@ class Surrogate:
             moves, own_moves = training @ newton, np.einsum("ij,ij->j", columns, newton)
             curvatures = np.einsum("ij,ij->j", chances * (1 - chances) * moves, moves) + (newton[:-1] ** 2).sum(axis=0)
             curvatures += own_chances * (1 - own_chances) * own_moves**2
-            lengths = decrements / np.maximum(curvatures + 1e-300, decrements * np.abs(moves).max(axis=0) / _SAFE_MOVE)
+            lengths = decrements / np.maximum(curvatures + 1e-300, decrements * np.abs(moves).max(axis=0) / SAFE_MOVE)
             weights -= lengths * newton
             margins -= lengths * moves
             own -= lengths * own_moves

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,21 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.arrays import Array
-from fairloop.errors import InputError, unknown
+from fairloop.errors import InputError
 from fairloop.tables.amounts import floats, parse_amounts
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
 from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import as_text, distinct, fold, is_moment, is_text, key, plain, sample
+from fairloop.tables.text import as_text, distinct, is_moment, is_text, key, plain, sample
 
 _MOST_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
 _WORD = re.compile(r"[^\W\deE]")
-
-
-def find_column(names: Iterable[str], wanted: str, role: str = "column") -> str:
-    by_fold = {fold(name): name for name in names}
-    if fold(wanted) not in by_fold:
-        raise InputError(unknown(role, wanted, by_fold.values()))
-    return by_fold[fold(wanted)]
 
 
 def numbers(column: Any, name: str, *, required: bool = False) -> Array | None:

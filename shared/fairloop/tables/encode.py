@@ -43,6 +43,9 @@ class Encoder:
     def columns(self) -> list[str]:
         return [feature.name for feature in self.features] + [matrix.name for matrix in self.matrices]
 
+    def notes(self) -> list[str]:
+        return [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()]
+
     def transform(self, table: pa.Table, parsed: dict[str, Any] | None = None) -> Matrix:
         """Encode rows, in any column order. `parsed` holds columns that fitting has already read."""
         given = dict(zip(map(fold, table.column_names), table.columns, strict=True))

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from fairloop.arrays import Array
+from fairloop.errors import InputError, blaming
+from fairloop.limits import MOST_GROUPS
+from fairloop.phrases import counted
 from fairloop.tables.cells import categories
 
 UNKNOWN = "unknown"
@@ -50,3 +53,13 @@ def find_groups(columns: Sequence[Any]) -> Groups:
         keys = [(*keys[earlier], parts[part]) for earlier, part in pairs]
         names = [(*names[earlier], spelled[parts[part]]) for earlier, part in pairs]
     return Groups(codes.astype(np.int32, copy=False), keys, [" & ".join(name) for name in names])
+
+
+def check_comparable(groups: Groups, least: int = 2) -> Groups:
+    if not least <= len(groups.names) <= MOST_GROUPS:
+        with blaming("sensitive"):
+            raise InputError(
+                f"The sensitive columns give {counted(len(groups.names), 'group')}, but fairness compares from 2 to "
+                f"{MOST_GROUPS:,}. Choose other columns, or put numbers such as age into bands."
+            )
+    return groups

@@ -13,7 +13,13 @@ import pyarrow.csv
 from fairloop.errors import InputError
 from fairloop.tables.text import as_text, is_text, plain
 
-FORMATS = ("csv", "xlsx", "jsonl", "parquet")
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "jsonl": "application/jsonl",
+    "parquet": "application/vnd.apache.parquet",
+}
+FORMATS = tuple(MEDIA_TYPES)
 _FORMULA = r"^'*[\s\x00=+@-]"
 _SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1  # what Excel holds

@@ -4,12 +4,11 @@ from marshmallow import INCLUDE, Schema, fields
 from fairloop.arrays import Json
 from fairloop.fairness.audit import audit
 from fairloop.fairness.settings import AUDIT_FIELDS
-from fairloop.tables.write import csv_bytes
 from fairloop_gateway.adding import named_table
-from fairloop_gateway.context import context, offload
+from fairloop_gateway.context import offload
 from fairloop_gateway.routing import Blueprint
 
-routes = Blueprint("audits", __name__, url_prefix="/v1", description="Audit predictions, and export a mitigation")
+routes = Blueprint("audits", __name__, url_prefix="/v1", description="Audit predictions")
 
 
 class AuditedTable(Schema):
@@ -36,15 +35,3 @@ def run_audit(body: Json) -> Json:
 def create(body: Json) -> Response:
     """Audit an uploaded table's predictions. The result is not stored; `verdict` says whether they pass."""
     return jsonify(run_audit(body))
-
-
-@routes.get("/campaigns/<campaign_id>/weights")
-@routes.response(200, {"type": "string"}, content_type="text/csv")
-def weights(campaign_id: str) -> Response:
-    """With `mitigation` set to `reweighing`, each training row's weight."""
-    from fairloop.campaign.mitigated import weights_table
-
-    replica = context().replicas[campaign_id]
-    model = replica.trained(*replica.catch_up("trained")).latest.model
-    ledger = replica.replayed()
-    return Response(offload(csv_bytes, offload(weights_table, replica.rows, ledger, model)), mimetype="text/csv")

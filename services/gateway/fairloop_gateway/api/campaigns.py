@@ -20,7 +20,7 @@ from fairloop.store import deleting
 from fairloop_gateway import schemas
 from fairloop_gateway.adding import add_rows, adding_rows, named_table
 from fairloop_gateway.context import context, current, offload
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import Blueprint, answer
 
 log = logging.getLogger(__name__)
 routes = Blueprint("campaigns", __name__, url_prefix="/v1/campaigns", description="Start, watch and change campaigns")
@@ -126,9 +126,7 @@ def create(body: Json) -> Response:
     """Start a campaign on an uploaded table."""
     key = request.headers.get("Idempotency-Key")
     campaign_id = start_campaign(body, hashlib.sha256(orjson.dumps([key, body])).hexdigest()[:32] if key else None)
-    response = jsonify(status_of(campaign_id))
-    response.status_code, response.location = 201, f"/v1/campaigns/{campaign_id}"
-    return response
+    return answer(status_of(campaign_id), 201, f"/v1/campaigns/{campaign_id}")
 
 
 @routes.get("")

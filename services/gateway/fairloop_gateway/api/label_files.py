@@ -1,10 +1,12 @@
 import time
 
 from flask import Response, jsonify
+from marshmallow import Schema
 
 from fairloop.arrays import Json
+from fairloop.checks import fields_of
 from fairloop.vendors.files.importing import import_labels
-from fairloop.vendors.files.options import ImportOptions, Options
+from fairloop.vendors.files.options import ImportOptions
 from fairloop.vendors.files.presets import read_answers
 from fairloop_gateway.api.tables import FILE_BODY, uploaded_file
 from fairloop_gateway.context import current, offload
@@ -15,11 +17,11 @@ routes = Blueprint("label_files", __name__, url_prefix="/v1/campaigns/<campaign_
 
 @routes.post("/label-files")
 @routes.doc(requestBody=FILE_BODY)
-@routes.arguments(ImportOptions, location="query")
+@routes.arguments(Schema.from_dict(dict(fields_of(ImportOptions)), name="ImportOptions"), location="query")
 @routes.response(200)
 def import_file(query: Json, campaign_id: str) -> Response:
     """Take the labels in a filled-in batch, or in a labeling tool's export. The body is the file's bytes."""
-    options = Options(**query)
+    options = ImportOptions(**query)
     with uploaded_file() as path:
         answers = offload(read_answers, path, current(campaign_id).plan, options)
     replica = current(campaign_id)

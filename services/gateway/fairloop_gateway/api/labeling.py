@@ -12,7 +12,7 @@ from fairloop.phrases import timestamp
 from fairloop_gateway import schemas
 from fairloop_gateway.access import for_labelers, labeler_named
 from fairloop_gateway.context import context, current
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import Blueprint, answer
 
 routes = Blueprint("labeling", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Batches and labels")
 
@@ -103,10 +103,8 @@ def poll(query: Json, campaign_id: str) -> Response:
 @for_labelers
 def post_labels(body: Json, campaign_id: str) -> Response:
     """Store labels durably. Sending them again is harmless; a new label for a row corrects it."""
-    answers = [(answer["id"], answer["label"]) for answer in body["labels"]]
-    response = jsonify(take_labels(campaign_id, labeler_named(body.get("labeler")), answers, only_given=bool(g.key)))
-    response.status_code = 202
-    return response
+    answers = [(item["id"], item["label"]) for item in body["labels"]]
+    return answer(take_labels(campaign_id, labeler_named(body.get("labeler")), answers, only_given=bool(g.key)), 202)
 
 
 @routes.post("/withdrawals")

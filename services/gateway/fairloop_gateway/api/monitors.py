@@ -24,7 +24,7 @@ from fairloop_gateway import schemas
 from fairloop_gateway.adding import named_table
 from fairloop_gateway.api.campaigns import start_campaign, status_of
 from fairloop_gateway.context import context, current, offload
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import Blueprint, answer
 
 log = logging.getLogger(__name__)
 routes = Blueprint("monitors", __name__, url_prefix="/v1/monitors", description="Watch a model in use")
@@ -62,27 +62,12 @@ class Webhook(Schema):
     url = fields.String(required=True)
 
 
-class _Objects(fields.Raw):
-    """A list of objects, checked in one pass: a field for each would be slow on 100,000."""
-
-    default_error_messages = {"invalid": "Must be a list of objects."}  # noqa: RUF012
-
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-            raise self.make_error("invalid")
-        return value
-
-
-def _objects(meaning: str) -> _Objects:
-    return _Objects(required=True, metadata={"type": "array", "items": {"type": "object"}, "description": meaning})
-
-
 class Decisions(Schema):
-    rows = _objects("Each has an id, a decision, the sensitive columns and, for drift, the features.")
+    rows = schemas.records("Each has an id, a decision, the sensitive columns and, for drift, the features.")
 
 
 class Outcomes(Schema):
-    outcomes = _objects("Each has an `id` and an `outcome`; null takes an outcome back.")
+    outcomes = schemas.records("Each has an `id` and an `outcome`; null takes an outcome back.")
 
 
 def _monitor(monitor_id: str) -> StoredMonitor:
@@ -179,9 +164,7 @@ def _posted(monitor_id: str, take: Callable[[Any], Json], checked: Any) -> Respo
         receipt = take(checked)
     for alert in receipt["alerts"]:
         log.warning("Alert changed", extra={"monitor": monitor_id, "kind": alert["kind"], "state": alert["state"]})
-    response = jsonify(receipt)
-    response.status_code = 202
-    return response
+    return answer(receipt, 202)
 
 
 @routes.post("")
@@ -192,9 +175,9 @@ def create(body: Json) -> Response:
     """Start a monitor. With `webhook_url`, the answer holds the signing secret, this once."""
     secret = new_secret() if "webhook_url" in body else None
     monitor_id = start_monitor(body, secret)
-    response = jsonify(monitor_status(monitor_id) | ({"webhook_secret": secret} if secret else {}))
-    response.status_code, response.location = 201, f"/v1/monitors/{monitor_id}"
-    return response
+    return answer(
+        monitor_status(monitor_id) | ({"webhook_secret": secret} if secret else {}), 201, f"/v1/monitors/{monitor_id}"
+    )
 
 
 @routes.get("")
@@ -265,6 +248,4 @@ def download_rows(monitor_id: str) -> Response:
 def post_campaign(body: Json, monitor_id: str, alert_id: int) -> Response:
     """Start a campaign on the recent rows. The body holds its `budget`, and any other setting to change."""
     campaign_id = campaign_from_alert(monitor_id, alert_id, body)
-    response = jsonify(status_of(campaign_id))
-    response.status_code, response.location = 201, f"/v1/campaigns/{campaign_id}"
-    return response
+    return answer(status_of(campaign_id), 201, f"/v1/campaigns/{campaign_id}")

@@ -1,25 +1,14 @@
-from collections.abc import Callable
-
-import pyarrow as pa
 from flask import Response, jsonify
 
 from fairloop.arrays import Json
-from fairloop.campaign import exports
-from fairloop.campaign.model import Model, model_of, position_of, refitted, versions
-from fairloop.tables.write import csv_bytes
+from fairloop.campaign.exports import EXPORTS, export
+from fairloop.campaign.model import Model, model_of, models, position_of, refitted
+from fairloop.tables.write import MEDIA_TYPES, table_bytes
 from fairloop_gateway import schemas
 from fairloop_gateway.context import context, current, offload
 from fairloop_gateway.routing import Blueprint
 
 routes = Blueprint("results", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Labels and models")
-
-_CSV = {"type": "string"}
-
-
-def _download(campaign_id: str, table_of: Callable[..., pa.Table]) -> Response:
-    replica = context().replicas[campaign_id]
-    ledger = replica.replayed()
-    return Response(offload(csv_bytes, offload(table_of, replica.rows, ledger)), mimetype="text/csv")
 
 
 def current_model(campaign_id: str) -> Model:
@@ -27,25 +16,25 @@ def current_model(campaign_id: str) -> Model:
     return model_of(replica.plan, replica.trained(*replica.catch_up("trained")))
 
 
-@routes.get("/labels")
-@routes.response(200, _CSV, content_type="text/csv")
-def labels(campaign_id: str) -> Response:
-    """A line for each labeled row, postponed ones included."""
-    return _download(campaign_id, exports.labels_table)
+def download(campaign_id: str, name: str, kind: str = "csv") -> Response:
+    replica = context().replicas[campaign_id]
+    model = replica.trained(*replica.catch_up("trained")).latest.model if name == "weights" else None
+    ledger = replica.replayed()
+    table = offload(export, name, replica.rows, ledger, model)
+    return Response(offload(table_bytes, table, kind), mimetype=MEDIA_TYPES[kind])
 
 
-@routes.get("/answers")
-@routes.response(200, _CSV, content_type="text/csv")
-def answers(campaign_id: str) -> Response:
-    """Every answer as it came, with those that were later corrected or withdrawn."""
-    return _download(campaign_id, exports.answers_table)
+def _route_to(name: str, meaning: str) -> None:
+    def view(query: Json, campaign_id: str) -> Response:
+        return download(campaign_id, name, query["format"])
+
+    view.__name__, view.__doc__ = name.replace("-", "_"), meaning
+    described = routes.response(200, {"type": "string"}, content_type="text/csv")(view)
+    routes.get(f"/{name}")(routes.arguments(schemas.Download, location="query")(described))
 
 
-@routes.get("/training-set")
-@routes.response(200, _CSV, content_type="text/csv")
-def training_set(campaign_id: str) -> Response:
-    """The rows that the model is trained on."""
-    return _download(campaign_id, exports.training_table)
+for _name, _meaning in EXPORTS.items():
+    _route_to(_name, _meaning)
 
 
 @routes.get("/model")
@@ -59,7 +48,7 @@ def model(campaign_id: str) -> Response:
 @routes.response(200, schemas.Versions)
 def list_models(campaign_id: str) -> Response:
     """Every model that the campaign has had, oldest first."""
-    return jsonify(models=versions(current(campaign_id).ledger))
+    return jsonify(models=models(current(campaign_id).ledger))
 
 
 @routes.get("/models/<int:version>")
@@ -78,7 +67,7 @@ def model_version(campaign_id: str, version: int) -> Response:
 
 
 @routes.post("/predictions")
-@routes.arguments(schemas.PredictionRows)
+@routes.arguments(schemas.Rows)
 @routes.response(200, schemas.Predictions)
 def predict(body: Json, campaign_id: str) -> Response:
     """The current model's label for each row, and its probability of the positive class."""

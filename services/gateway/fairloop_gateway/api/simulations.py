@@ -10,13 +10,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
 from fairloop.simulation.comparison import Comparison, staged
-from fairloop.store.jobs import DONE, PARTS, Jobs, dry_run_key
+from fairloop.store.jobs import DONE, PARTS, Jobs, simulation_key
 from fairloop_gateway import schemas
 from fairloop_gateway.adding import named_table
 from fairloop_gateway.context import context, offload
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import Blueprint, answer
 
-routes = Blueprint("simulations", __name__, url_prefix="/v1/simulations", description="Dry runs on the trainers")
+routes = Blueprint("simulations", __name__, url_prefix="/v1/simulations", description="Simulations on the trainers")
 
 
 class NewSimulation(schemas.AnyObject):
@@ -40,9 +40,9 @@ def _jobs() -> Jobs:
 
 
 def _progress(simulation_id: str) -> tuple[Comparison, int, str | None]:
-    found = _jobs().progress(dry_run_key(simulation_id))
+    found = _jobs().progress(simulation_key(simulation_id))
     if found is None:
-        raise NotFoundError(f"No dry run has the id {simulation_id[:64]!r}. One is kept for a week.")
+        raise NotFoundError(f"No simulation has the id {simulation_id[:64]!r}. One is kept for a week.")
     job, done, error = found
     return Comparison(**job["comparison"]), done, error
 
@@ -50,7 +50,7 @@ def _progress(simulation_id: str) -> tuple[Comparison, int, str | None]:
 def _state(simulation_id: str) -> Json:
     comparison, done, error = _progress(simulation_id)
     finished = done == comparison.runs
-    results = _jobs().results(dry_run_key(simulation_id), range(done)) if finished else None
+    results = _jobs().results(simulation_key(simulation_id), range(done)) if finished else None
     return {
         "id": simulation_id,
         "state": "finished" if finished else "failed" if error else "running",
@@ -65,15 +65,13 @@ def _state(simulation_id: str) -> Json:
 @routes.arguments(NewSimulation)
 @routes.response(202, Simulation)
 def create(body: Json) -> Response:
-    """Start a dry run on an uploaded, labeled table."""
+    """Start a simulation on an uploaded, labeled table."""
     table_id, simulation_id = body.pop("table"), uuid.uuid4().hex
     comparison = Comparison.of(body)
     offload(staged, named_table(table_id, "table"), comparison.settings_of(0))
-    job = {"kind": "dry_run", "table": table_id, "comparison": asdict(comparison)}
-    _jobs().submit(dry_run_key(simulation_id), job, {run: run for run in range(comparison.runs)})
-    response = jsonify(_state(simulation_id))
-    response.status_code, response.location = 202, f"/v1/simulations/{simulation_id}"
-    return response
+    job = {"kind": "simulation", "table": table_id, "comparison": asdict(comparison)}
+    _jobs().submit(simulation_key(simulation_id), job, {run: run for run in range(comparison.runs)})
+    return answer(_state(simulation_id), 202, f"/v1/simulations/{simulation_id}")
 
 
 @routes.get("/<simulation_id>")
@@ -86,8 +84,8 @@ def show(simulation_id: str) -> Response:
 @routes.delete("/<simulation_id>")
 @routes.response(204)
 def delete(simulation_id: str) -> Response:
-    """Stop a dry run and forget it."""
-    _jobs().delete(dry_run_key(simulation_id), range(_progress(simulation_id)[0].runs))
+    """Stop a simulation and forget it."""
+    _jobs().delete(simulation_key(simulation_id), range(_progress(simulation_id)[0].runs))
     return Response(status=204)
 
 

@@ -12,6 +12,7 @@ from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
 from fairloop.store.replica import Replica
 from fairloop.tables.read import read_table
+from fairloop_gateway import schemas
 from fairloop_gateway.adding import add_rows, adding_rows
 from fairloop_gateway.api.tables import FILE_BODY, uploaded_table
 from fairloop_gateway.context import offload
@@ -20,10 +21,6 @@ from fairloop_gateway.routing import Blueprint
 routes = Blueprint(
     "streams", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Streamed and synthetic rows"
 )
-
-
-class StreamRows(Schema):
-    rows = fields.List(fields.Dict(), required=True)
 
 
 class StreamAnswer(Schema):
@@ -52,12 +49,12 @@ def _records() -> list[Json]:
     body = request.get_json()
     if not isinstance(body, dict):
         raise InputError('Send an object such as {"rows": [{"column": "value"}]}.')
-    records: list[Json] = checked(body, StreamRows())["rows"]
+    records: list[Json] = checked(body, schemas.Rows())["rows"]
     return records
 
 
 @routes.post("/stream")
-@routes.doc(requestBody=FILE_BODY | {"content": {"application/json": {"schema": StreamRows}}})
+@routes.doc(requestBody=FILE_BODY | {"content": {"application/json": {"schema": schemas.Rows}}})
 @routes.response(200, StreamAnswer)
 def offer(campaign_id: str) -> Json:
     """Show the campaign rows of a stream, as JSON or as a file's bytes. The latest model decides on each at once."""

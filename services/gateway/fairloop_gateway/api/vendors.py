@@ -21,7 +21,7 @@ from fairloop.vendors.label_studio.project import open_project
 from fairloop_gateway.access import unguarded
 from fairloop_gateway.background import Background, look_now
 from fairloop_gateway.context import context, current
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import Blueprint, answer
 from fairloop_gateway.tending import deliver, desk_of, tend
 
 routes = Blueprint(
@@ -100,9 +100,7 @@ def _begin(campaign_id: str, kind: str, body: Json) -> tuple[Connection, Json, J
 def _connected(connection: Connection, definition: Json, earlier: Json, **more: Any) -> Response:
     connection.define(definition)
     look_now.set()
-    response = jsonify(connection.status(definition) | {"created": not earlier} | more)
-    response.status_code = 200 if earlier else 201
-    return response
+    return answer(connection.status(definition) | {"created": not earlier} | more, 200 if earlier else 201)
 
 
 @routes.post("/connections/webhook")
@@ -196,9 +194,7 @@ def callback(campaign_id: str, connection_id: str) -> Response:
         _hurry(connection, definition)
     else:
         raise Unauthorized("This is not the secret that the connection gave to Label Studio.")
-    response = jsonify(receipt)
-    response.status_code = 202
-    return response
+    return answer(receipt, 202)
 
 
 def _hurry(connection: Connection, definition: Json) -> None:
@@ -231,6 +227,6 @@ def _take_callback(connection: Connection, definition: Json) -> Json:
 
 def _pairs(data: Any) -> list[tuple[Any, Any]]:
     try:
-        return [(answer["id"], answer["label"]) for answer in data["labels"]]
+        return [(item["id"], item["label"]) for item in data["labels"]]
     except (KeyError, TypeError):
         raise InputError('`data` must be {"labels": [{"id": ..., "label": ...}]}. A null label is a skip.') from None

@@ -1,5 +1,8 @@
 """The list of campaigns, and one campaign's live page."""
 
+from collections.abc import Callable
+from functools import partial
+
 from flask import abort, request
 
 from fairloop.arrays import Json
@@ -15,10 +18,10 @@ from fairloop_gateway.web.drawing import drawn
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
 
-_DOWNLOADS = {
-    "labels.csv": ("Labels", results.labels),
-    "training-set.csv": ("Training set", results.training_set),
-    "answers.csv": ("Every answer", results.answers),
+_DOWNLOADS: dict[str, tuple[str, Callable[[str], Page]]] = {
+    "labels.csv": ("Labels", partial(results.download, name="labels")),
+    "training-set.csv": ("Training set", partial(results.download, name="training-set")),
+    "answers.csv": ("Every answer", partial(results.download, name="answers")),
     "model.json": ("Model", results.model),
     "report.html": ("Report", reports.report),
 }

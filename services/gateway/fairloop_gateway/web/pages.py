@@ -1,25 +1,22 @@
 """What every page shares: the guard, the headers, the templates and the error page."""
 
-import logging
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
 from flask import Blueprint, Response, g, redirect, request, url_for
 from jinja2 import ChoiceLoader, PackageLoader
-from redis import RedisError
 from werkzeug import wrappers
-from werkzeug.exceptions import Forbidden, HTTPException
+from werkzeug.exceptions import Forbidden
 
-from fairloop.errors import InputError, NotFoundError, NotReadyError
 from fairloop.limits import MOST_COLUMNS, MOST_UPLOAD_BYTES
 from fairloop.report.page import TEMPLATES
 from fairloop_gateway.access import View, unguarded
+from fairloop_gateway.problems import explain
 from fairloop_gateway.web import sessions
 
 Page = wrappers.Response
 
-log = logging.getLogger(__name__)
 pages = Blueprint("web", __name__)
 
 _HEADERS = {
@@ -89,18 +86,8 @@ def _protect(response: Response) -> Response:
     return response
 
 
-def _failed(code: int, detail: Any) -> Page:
-    return render("error.html", code, title=_TITLES.get(code) or HTTPStatus(code).phrase, detail=detail)
-
-
-def _unexpected(error: Exception) -> Page:
-    log.error("The page failed", exc_info=error, extra={"route": request.endpoint})
-    return _failed(500, "The gateway failed; its log has the details. No label is lost.")
-
-
-pages.register_error_handler(Exception, _unexpected)
-pages.register_error_handler(HTTPException, lambda error: _failed(error.code or 500, error.description))
-pages.register_error_handler(InputError, lambda error: _failed(422, error))
-pages.register_error_handler(NotFoundError, lambda error: _failed(404, error))
-pages.register_error_handler(NotReadyError, lambda error: _failed(409, error))
-pages.register_error_handler(RedisError, lambda _: _failed(503, "Redis is not answering. Reload in a moment."))
+@pages.errorhandler(Exception)
+def _failed(error: Exception) -> Page:
+    problem = explain(error)
+    title = _TITLES.get(problem.status) or HTTPStatus(problem.status).phrase
+    return render("error.html", problem.status, title=title, detail=problem.detail)

@@ -13,9 +13,9 @@ from fairloop.campaign.dataset import LEAST_STEERING_ROWS
 from fairloop.campaign.samples import Sample
 from fairloop.campaign.verdict import gives_one_answer
 from fairloop.fairness.counts import METRICS, RATES, widest_spread
-from fairloop.fairness.mitigation.rules import Rule, chances_of
-from fairloop.learners.base import Predictor, fit_learner
-from fairloop.learners.logistic import fit_logistic
+from fairloop.fairness.mitigation.rules import Rule
+from fairloop.learners.base import Predictor, fit_learner, is_logistic
+from fairloop.learners.logistic import exact_chances, fit_logistic
 
 _Z = 1.96
 _MOST_MARGIN = 0.04  # where rates need labels; more costs accuracy and seldom proves the goal
@@ -79,7 +79,7 @@ class Problem:
 
     @property
     def is_linear(self) -> bool:
-        return _is_logistic(self.learner)
+        return is_logistic(self.learner)
 
     @cached_property
     def plain_margins(self) -> Array:
@@ -146,7 +146,7 @@ def labeled_problem(
 ) -> Problem:
     """With no pool, the labeled rows are taken for a random sample of the population."""
     training = tuning = labeled
-    if pool is None and not _is_logistic(learner):
+    if pool is None and not is_logistic(learner):
         # A flexible learner knows its own rows too well to be tuned on them.
         is_held = stratified_share(labeled.groups, labeled.labels, _TUNING_SHARE, seed)
         if is_held.any() and len(np.unique(labeled.labels[~is_held])) == 2:
@@ -166,10 +166,6 @@ def stratified_share(groups: Array, labels: Array, share: float, seed: int) -> A
     return chosen
 
 
-def _is_logistic(learner: Any) -> bool:
-    return isinstance(learner, str) and learner == "logistic"
-
-
 def _rows_of(sample: Sample, rows: Array) -> Sample:
     return Sample(sample.matrix[rows], sample.groups[rows], sample.labels[rows])
 
@@ -181,9 +177,9 @@ def fit_plain(learner: Any, sample: Sample, seed: int) -> Predictor:
 def label_chances(learner: Any, labeled: list[Sample], pool: Sample, groups: int, seed: int) -> Array:
     """Each pool row's chance of a positive label, from a model that reads the group too and never decides."""
     known = joined(labeled)
-    if not _is_logistic(learner):
+    if not is_logistic(learner):
         guide = fit_plain(learner, replace(known, matrix=with_groups(known.matrix, known.groups, groups)), seed)
-        return chances_of(guide.margins(with_groups(pool.matrix, pool.groups, groups)))
+        return exact_chances(guide.margins(with_groups(pool.matrix, pool.groups, groups)))
     # With the same slopes for all, a small group's rates would be bent towards a large one's. So each group
     # gets a copy of the columns, scaled down so that its own slopes stay near the shared ones.
     shared, width = sparse.csr_array(known.matrix), known.matrix.shape[1]
@@ -196,7 +192,7 @@ def label_chances(learner: Any, labeled: list[Sample], pool: Sample, groups: int
         sparse.hstack([own, shared], format="csr"), np.arange(len(known.labels)), known.labels
     ).weights
     by_group = weights[:-width].reshape(groups, width) * scales + weights[-width:]
-    return chances_of((pool.matrix @ by_group.T.astype(pool.matrix.dtype))[np.arange(len(pool.groups)), pool.groups])
+    return exact_chances((pool.matrix @ by_group.T.astype(pool.matrix.dtype))[np.arange(len(pool.groups)), pool.groups])
 
 
 def joined(samples: list[Sample]) -> Sample:

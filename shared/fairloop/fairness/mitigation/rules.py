@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.special import expit
 
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
 from fairloop.learners.base import Predictor, load_predictor
+from fairloop.learners.logistic import exact_chances
 
 CERTAIN = 60.0  # log-odds that leave no doubt about a group
 
@@ -76,16 +76,12 @@ class Thresholded:
 
     def margins(self, matrix: Matrix) -> Array:
         return priced_margins(
-            chances_of(self.plain.margins(matrix)), memberships(matrix, self.group_weights), self.prices
+            exact_chances(self.plain.margins(matrix)), memberships(matrix, self.group_weights), self.prices
         )
 
     def to_json(self) -> Json:
         arrays = {"group_weights": pack(self.group_weights), "prices": pack(self.prices)}
         return {"kind": "thresholded", "plain": self.plain.to_json(), **arrays}
-
-
-def chances_of(margins: Array) -> Array:
-    return np.asarray(expit(margins.astype(np.float64)))
 
 
 def memberships(matrix: Matrix, group_weights: Array) -> Array:

@@ -12,8 +12,8 @@ import numpy as np
 from fairloop.arrays import Array
 from fairloop.fairness.counts import METRICS, RATES, Rate
 from fairloop.fairness.mitigation.problem import Population, Problem
-from fairloop.fairness.mitigation.rules import CERTAIN, Thresholded, chances_of, memberships, priced_margins
-from fairloop.learners.logistic import Anchor, Logistic, fit_logistic
+from fairloop.fairness.mitigation.rules import CERTAIN, Thresholded, memberships, priced_margins
+from fairloop.learners.logistic import Anchor, Logistic, exact_chances, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.tables.encode import Encoder
 from fairloop.tables.features import CategoryFeature
@@ -30,7 +30,7 @@ def fit(problem: Problem) -> Thresholded:
         problem = replace(problem, plain=Logistic(weights, Anchor(np.zeros(0, dtype=int), weights)))
     population, rates = problem.population, [RATES[name] for name in METRICS[problem.metric]]
     group_weights = fit_group_weights(population) if problem.group_weights is None else problem.group_weights
-    chances, membership = chances_of(problem.plain_margins), memberships(population.matrix, group_weights)
+    chances, membership = exact_chances(problem.plain_margins), memberships(population.matrix, group_weights)
     unit_prices = _unit_prices(population, rates, population.counts(chances > 0.5))
     multipliers = np.zeros((len(rates), len(population.sizes)))
     slopes = np.ones_like(multipliers) * population.sizes.sum() / np.maximum(population.sizes, 1)  # a first guess

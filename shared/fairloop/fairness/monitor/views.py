@@ -7,6 +7,7 @@ import orjson
 import pyarrow as pa
 
 from fairloop.arrays import Json
+from fairloop.checks import with_lists
 from fairloop.errors import NotReadyError
 from fairloop.fairness.counts import METRICS, RATES, metric_gap
 from fairloop.fairness.figures import accuracy_figures, counts_for, gap_figures, group_figures
@@ -42,11 +43,8 @@ def summary(watch: Watch, state: Json) -> Json:
 
 
 def status(watch: Watch, state: Json) -> Json:
-    settings = {
-        name: list(value) if isinstance(value, tuple) else value for name, value in vars(watch.settings).items()
-    }
     return summary(watch, state) | {
-        "settings": settings | {"classes": watch.classes},
+        "settings": with_lists(vars(watch.settings)) | {"classes": watch.classes},
         "windows": [window_figures(watch, state, window) for window in state["windows"]],
         "alerts": list(map(public_alert, state["alerts"])),
         "notes": _notes(watch, state),

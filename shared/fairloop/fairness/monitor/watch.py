@@ -11,14 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.arrays import Array, Json
+from fairloop.checks import load
 from fairloop.errors import InputError, TooLargeError, blaming, listing
 from fairloop.fairness.decisions import NO_OUTCOME, opposite, outcome_key
 from fairloop.fairness.monitor.drift import Histogram, histograms
-from fairloop.fairness.settings import MONITOR_FIELDS, MonitorSettings, load
+from fairloop.fairness.settings import MonitorSettings
 from fairloop.formats import FORMAT, check_format
 from fairloop.limits import MOST_CLASSES, MOST_NAME_LENGTH
-from fairloop.tables.cells import categories, find_column
+from fairloop.tables.cells import categories
 from fairloop.tables.groups import Groups, find_groups
+from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, id_text, plain, texts
 
 MOST_POSTED_ROWS = 100_000
@@ -137,7 +139,7 @@ def _check_size(rows: int, most: int) -> None:
 
 def make_watch(given: Json, pool: pa.Table | None) -> Watch:
     """Check the settings. Drift is measured from `pool`, if there is one."""
-    settings = MonitorSettings(**load(given, MONITOR_FIELDS))
+    settings = load(MonitorSettings, given)
     roles = [settings.id_column, settings.prediction, settings.label, *settings.sensitive]
     if len(set(map(fold, roles))) < len(roles):
         raise InputError("`id_column`, `prediction`, `label` and `sensitive` must all name different columns.")

@@ -15,7 +15,7 @@ from fairloop.campaign.rows import Rows
 from fairloop.errors import InputError, listing
 from fairloop.tables.text import key
 from fairloop.vendors.files.ids import AbsentIds, hint
-from fairloop.vendors.files.options import Options
+from fairloop.vendors.files.options import ImportOptions
 from fairloop.vendors.files.presets import EMPTY, SKIP, Answers
 
 _MOST_PROBLEMS = 1000  # listed in an error
@@ -24,7 +24,7 @@ Pairs = list[tuple[str, Any]]  # of id and label
 
 
 def import_labels(
-    answers: Answers, rows: Rows, ledger: Ledger, record: Callable[[Json], Any], options: Options, now: float
+    answers: Answers, rows: Rows, ledger: Ledger, record: Callable[[Json], Any], options: ImportOptions, now: float
 ) -> Json:
     """`record` applies an event to `ledger`. Importing a file again changes nothing."""
     job = _Import(answers, rows, ledger, options)
@@ -53,7 +53,7 @@ def import_labels(
 
 
 class _Import:
-    def __init__(self, answers: Answers, rows: Rows, ledger: Ledger, options: Options) -> None:
+    def __init__(self, answers: Answers, rows: Rows, ledger: Ledger, options: ImportOptions) -> None:
         self.answers, self.rows, self.ledger, self.options = answers, rows, ledger, options
         self.labeler = requests.check_labeler(DEFAULT_LABELER if options.labeler is None else options.labeler)
         self.problems: list[tuple[str, str]] = []
@@ -72,10 +72,7 @@ class _Import:
                     raise
                 self.problems += [(problem["id"], problem["detail"]) for problem in error.errors]
         if self.problems:
-            errors = [{"id": row_id, "detail": why} for row_id, why in self.problems[:_MOST_PROBLEMS]]
-            first = " ".join(f"Id {row_id!r}: {why}" for row_id, why in self.problems[:3])
-            more = f" And {len(self.problems) - 3:,} more." if len(self.problems) > 3 else ""
-            raise InputError(f"Nothing was stored. {first}{more}", errors)
+            raise requests.refusal([{"id": row_id, "detail": why} for row_id, why in self.problems], _MOST_PROBLEMS)
         return events
 
     def handover(self, now: float) -> Json | None:

@@ -1,39 +1,22 @@
-"""The options of an import, with the one schema that the library and HTTP check them by."""
+"""The options of an import, which the library and HTTP check alike."""
 
 from dataclasses import dataclass
 
-from marshmallow import Schema, ValidationError, fields, validate
+from marshmallow import fields
 
-from fairloop.arrays import Json
-from fairloop.errors import InputError
+from fairloop.checks import choice, setting
 from fairloop.vendors.files import PRESETS
 
 
 @dataclass(frozen=True)
-class Options:
-    preset: str | None = None
-    labeler: str | None = None
-    id_column: str | None = None
-    label_column: str | None = None
-    labeler_column: str | None = None
-    skip_empty: bool = False
-    allow_unsent: bool = False
-    dry_run: bool = False
-
-
-class ImportOptions(Schema):
-    preset = fields.String(allow_none=True, validate=validate.OneOf(PRESETS))
-    labeler = fields.String(allow_none=True, metadata={"description": "Whom the batch was exported for."})
-    id_column = fields.String(allow_none=True)
-    label_column = fields.String(allow_none=True)
-    labeler_column = fields.String(allow_none=True)
-    skip_empty = fields.Boolean(metadata={"description": "Give up rows with no label; else they stay open."})
-    allow_unsent = fields.Boolean(metadata={"description": "Take labels for rows that were in no batch."})
-    dry_run = fields.Boolean(metadata={"description": "Check the file and count, but store nothing."})
-
-
-def load_options(given: Json) -> Options:
-    try:
-        return Options(**ImportOptions().load(given))
-    except ValidationError as error:
-        raise InputError(" ".join(f"`{name}`: {' '.join(why)}" for name, why in error.messages_dict.items())) from None
+class ImportOptions:
+    preset: str | None = setting(choice(PRESETS), "The labeling tool whose layout the file has.", None)
+    labeler: str | None = setting(fields.String(), "Whom the batch was exported for.", None)
+    id_column: str | None = setting(fields.String(), "The column of row ids, if it is not `id`.", None)
+    label_column: str | None = setting(
+        fields.String(), "The column, or the tool's question, that holds the labels, if it is not `label`.", None
+    )
+    labeler_column: str | None = setting(fields.String(), "A column that names who gave each label.", None)
+    skip_empty: bool = setting(fields.Boolean(), "Give up rows with no label; else they stay open.", False)
+    allow_unsent: bool = setting(fields.Boolean(), "Take labels for rows that were in no batch.", False)
+    dry_run: bool = setting(fields.Boolean(), "Check the file and count, but store nothing.", False)

@@ -12,11 +12,11 @@ from fairloop.arrays import Json
 from fairloop.campaign.plan import Plan
 from fairloop.errors import InputError, listing
 from fairloop.limits import MOST_BATCH_ROWS
-from fairloop.tables.cells import find_column
+from fairloop.tables.names import find_column
 from fairloop.tables.read import read_records, read_table
 from fairloop.tables.size import check_size
 from fairloop.tables.text import fold, id_text, key, texts
-from fairloop.vendors.files.options import Options
+from fairloop.vendors.files.options import ImportOptions
 
 MOST_LINES = 10 * MOST_BATCH_ROWS
 SKIP, EMPTY = None, ""  # the labeler gave the row up; the labeler has not got to it
@@ -30,7 +30,7 @@ class Answers:
     set_aside: int = 0  # rejected work, and labels that a machine gave
 
 
-def read_answers(path: str | os.PathLike[str], plan: Plan, options: Options) -> Answers:
+def read_answers(path: str | os.PathLike[str], plan: Plan, options: ImportOptions) -> Answers:
     is_table = options.preset in (None, "mturk")
     lines = read_table(path) if is_table else read_records(path)
     check_size(len(lines), MOST_LINES, "lines of labels", "Import it in parts.")
@@ -73,7 +73,7 @@ def _labels(cells: Any, plan: Plan) -> list[Any]:
     return [SKIP if label in skips else label for label in labels] if skips else labels
 
 
-def _sheet(table: pa.Table, plan: Plan, options: Options) -> Answers:
+def _sheet(table: pa.Table, plan: Plan, options: ImportOptions) -> Answers:
     ids = _column(table, options.id_column, ["id", "item_id", plan.settings.id_column], "id").to_pylist()
     labels = _labels(_column(table, options.label_column, ["label", plan.settings.label], "label"), plan)
     if options.labeler_column is None:
@@ -81,7 +81,7 @@ def _sheet(table: pa.Table, plan: Plan, options: Options) -> Answers:
     return Answers(ids, labels, _column(table, options.labeler_column, [], "labeler").to_pylist())
 
 
-def _mturk(table: pa.Table, plan: Plan, options: Options) -> Answers:
+def _mturk(table: pa.Table, plan: Plan, options: ImportOptions) -> Answers:
     names = {fold(name): name for name in table.column_names}
     answered = ["answer.label"] if "answer.label" in names else [name for name in names if name.startswith("answer.")]
     ids = _column(table, options.id_column, ["input.id", "input.item_id"], "id").to_pylist()
@@ -98,7 +98,7 @@ _SET_ASIDE = object()
 Record = tuple[Any, list[tuple[Any, Any]]]  # an id, and pairs of label and worker
 
 
-def _question(found: dict[str, Any], options: Options) -> Any:
+def _question(found: dict[str, Any], options: ImportOptions) -> Any:
     """The answer to the question that holds the label, among the answers by question."""
     if options.label_column and found:
         return found[find_column(found, options.label_column, "question")]
@@ -112,14 +112,14 @@ def _single(chosen: list[Any] | None) -> Any:
     return EMPTY if not chosen else chosen[0] if len(chosen) == 1 else repr(chosen)
 
 
-def _ground_truth(record: Json, plan: Plan, options: Options) -> Record:
+def _ground_truth(record: Json, plan: Plan, options: ImportOptions) -> Record:
     jobs = {name.removesuffix("-metadata"): about for name, about in record.items() if name.endswith("-metadata")}
     about = _question(jobs, options) or {}
     label = _SET_ASIDE if about.get("human-annotated") == "no" else about.get("class-name") or EMPTY
     return record[options.id_column or "item_id"], [(label, "")]
 
 
-def _prodigy(record: Json, plan: Plan, options: Options) -> Record:
+def _prodigy(record: Json, plan: Plan, options: ImportOptions) -> Record:
     verdict = key(record["answer"])
     if verdict not in ("accept", "reject", "ignore"):
         raise InputError(f"A record's `answer` is {record['answer']!r}; Prodigy writes accept, reject or ignore.")
@@ -130,7 +130,7 @@ def _prodigy(record: Json, plan: Plan, options: Options) -> Record:
     return record[options.id_column or "item_id"], [(label, record.get("_annotator_id"))]
 
 
-def _labelbox(record: Json, plan: Plan, options: Options) -> Record:
+def _labelbox(record: Json, plan: Plan, options: ImportOptions) -> Record:
     def answer(label: Json) -> Any:
         if label.get("performance_details", {}).get("skipped"):
             return SKIP
@@ -143,7 +143,7 @@ def _labelbox(record: Json, plan: Plan, options: Options) -> Record:
     return record["data_row"][options.id_column or "global_key"], given
 
 
-def _label_studio(record: Json, plan: Plan, options: Options) -> Record:
+def _label_studio(record: Json, plan: Plan, options: ImportOptions) -> Record:
     def answer(annotation: Json) -> Any:
         if annotation.get("was_cancelled"):  # it may still hold a choice that was ticked before the skip
             return SKIP
@@ -158,7 +158,7 @@ def _label_studio(record: Json, plan: Plan, options: Options) -> Record:
     return record["data"][options.id_column or "item_id"], given
 
 
-_RECORDS: dict[str, Callable[[Json, Plan, Options], Record]] = {
+_RECORDS: dict[str, Callable[[Json, Plan, ImportOptions], Record]] = {
     "ground-truth": _ground_truth,
     "prodigy": _prodigy,
     "labelbox": _labelbox,

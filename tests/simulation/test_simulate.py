@@ -7,7 +7,7 @@ from scipy import stats
 
 import fairloop
 from fairloop.cli import main
-from fairloop.simulation import dry_run, hide_labels, play
+from fairloop.simulation import hide_labels, play, simulate
 from tests.people import SETTINGS, people
 
 OPTIONS = ["--label", "hired", "--positive", "yes", "--sensitive", "sex", "--id-column", "id", "--budget", "40"]
@@ -19,7 +19,7 @@ def file(tmp_path):
     return tmp_path / "people.csv"
 
 
-def simulate(*arguments):
+def command(*arguments):
     return CliRunner().invoke(main, ["simulate", *map(str, arguments)], catch_exceptions=False)
 
 
@@ -36,7 +36,7 @@ def by_hand(table, **settings):
 
 def test_the_figures_are_those_of_campaigns_run_by_hand():
     table, settings = people(), SETTINGS | {"budget": 50}
-    falcon, random = dry_run(table, strategy="falcon", seeds=4, seed=7, processes=1, **settings)["variants"]
+    falcon, random = simulate(table, strategy="falcon", seeds=4, seed=7, processes=1, **settings)["variants"]
     own, theirs = (
         np.array([by_hand(table, **settings, strategy=strategy, seed=seed) for seed in range(7, 11)])
         for strategy in ("falcon", "random")
@@ -52,7 +52,7 @@ def test_the_figures_are_those_of_campaigns_run_by_hand():
 
 
 def test_every_budget_and_batch_size_has_its_random_labels():
-    result = dry_run(
+    result = simulate(
         people(200), **SETTINGS, strategy=["falcon", "margin"], budget=[10, 500], batch_size=50,
         fairness_share=[0.5, 1], seeds=1, processes=1,
     )  # fmt: skip
@@ -67,13 +67,13 @@ def test_every_budget_and_batch_size_has_its_random_labels():
 
 def test_an_undefined_gap_is_said_to_be_so():
     table = people(200).assign(hired=lambda rows: rows["hired"].where(rows["sex"] == "M", "no"))
-    result = dry_run(table, **SETTINGS, strategy="random", budget=10, metric="equal_opportunity", seeds=2, processes=1)
+    result = simulate(table, **SETTINGS, strategy="random", budget=10, metric="equal_opportunity", seeds=2, processes=1)
     assert result["variants"][0]["gap"] is None
     assert "undefined for 2 of 2 seeds" in result["notes"][-1]
 
 
 def test_the_command_prints_before_and_after_and_random_labels(file):
-    output = simulate(file, *OPTIONS, "--strategy", "falcon").stdout
+    output = command(file, *OPTIONS, "--strategy", "falcon").stdout
     gap, accuracy = by_hand(people(), **SETTINGS, budget=40, strategy="falcon")
     after = next(line for line in output.splitlines() if line.startswith("after"))
     assert f"{gap:.3f} (" in after
@@ -83,13 +83,13 @@ def test_the_command_prints_before_and_after_and_random_labels(file):
 
 
 def test_with_no_file_the_command_narrows_the_gap_on_adult():
-    status = json.loads(simulate("--budget", 300, "--json").stdout)
+    status = json.loads(command("--budget", 300, "--json").stdout)
     assert status["test"]["gap"] < min(status["start"]["test"]["gap"], status["random"]["gap"])
 
 
 def test_the_command_compares_and_plots(file, tmp_path):
     more = ["--strategy", "falcon", "--strategy", "badge", "--seeds", 2, "--processes", 1]
-    output = simulate(file, *OPTIONS, *more, "--report", tmp_path / "plots.html").stdout
+    output = command(file, *OPTIONS, *more, "--report", tmp_path / "plots.html").stdout
     assert [line.split()[0] for line in output.splitlines()[4:8]] == ["before", "falcon", "badge", "random"]
     assert (tmp_path / "plots.html").read_text().count("<svg") >= 3
 
@@ -111,7 +111,7 @@ def test_the_command_compares_and_plots(file, tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_options_are_refused_with_the_cause(file, more, cause):
-    result = simulate(file, *OPTIONS, *more)
+    result = command(file, *OPTIONS, *more)
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
 
@@ -119,6 +119,6 @@ def test_bad_options_are_refused_with_the_cause(file, more, cause):
 def test_bad_files_are_refused_with_the_cause(tmp_path):
     people(20).to_csv(tmp_path / "few.csv", index=False)
     for name, cause in (("few.csv", "at least 40 labeled rows"), ("none.csv", "none.csv")):
-        result = simulate(tmp_path / name, *OPTIONS)
+        result = command(tmp_path / name, *OPTIONS)
         assert result.exit_code == 2
         assert cause in result.stderr

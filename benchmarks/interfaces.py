@@ -1,0 +1,262 @@
+"""Each job through each interface, on each of `shapes.SHAPES`: how many times as fast as the plain way it is.
+
+The plain way runs in this process, so HTTP and the dashboard get no allowance. For the CLI it runs in a new one.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import fairloop
+from benchmarks.shapes import SEED_ROWS, SETTINGS, SHAPES, Plain, chart, group_rates
+from tests.running import eventually, serving
+from tests.web.visitor import Visitor
+
+AUDIT = SETTINGS | {"prediction": "decision"}
+BUDGET, WARM_ROUNDS, STREAMED = 4000, 100, 1000  # the warm rounds buy the validation sample
+Work = Callable[[], object]
+Jobs = Iterator[tuple[str, Work, Work | float]]  # a name, our way, and the plain way or its seconds
+
+
+def seconds(work: Work, most: float = 1.0) -> float:
+    """The median of the runs that fit into `most` seconds: two at least, since the first may load a library."""
+    times = []
+    while len(times) < 2 or (sum(times) < most and len(times) < 40):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return median(times[1:])
+
+
+def flags(settings: dict) -> list[str]:
+    return [
+        f"--{name.replace('_', '-')}={value[0] if isinstance(value, list) else value}"
+        for name, value in settings.items()
+    ]
+
+
+class Bench:
+    def __init__(self, shape: str, folder: Path, service) -> None:
+        self.folder, self.service, whole = folder, service, SHAPES[shape].table()
+        self.answers, self.pool, self.audited = whole["label"].to_numpy(), folder / "pool.csv", folder / "audited.csv"
+        whole.to_csv(self.audited, index=False)
+        self.rows = whole.drop(columns=["label", "decision"])
+        self.rows.assign(label=whole["label"][:SEED_ROWS]).to_csv(self.pool, index=False)
+        self.record, self.ids = self.rows[:1].to_dict("records"), count(len(whole), STREAMED)
+        self.settings = SETTINGS | {"budget": min(BUDGET, len(whole) // 2 + 400)}
+        self.plain = Plain(self.pool)
+        self.plain.ask()
+
+    def plain_round(self) -> None:
+        self.plain.labels[self.plain.batch] = self.answers[self.plain.batch]
+        self.plain.ask()
+
+    def plain_rates(self) -> pd.DataFrame:
+        return group_rates(self.answers, self.plain.model.predict(self.plain.matrix), self.plain.table["group"])
+
+    def plain_audit(self) -> pd.DataFrame:
+        table = pd.read_csv(self.audited)
+        return group_rates(table["label"], table["decision"], table["group"])
+
+    def plain_training_set(self) -> str:
+        return self.plain.table.assign(label=self.plain.labels)[self.plain.labels != ""].to_csv()
+
+    def play(self, campaign, rounds: int = 1) -> None:
+        for _ in range(rounds):
+            campaign.tell({name: self.answers[int(name)] for name in campaign.ask().ids})
+            assert campaign.ask().items
+
+    def warmed(self, start, **more):
+        campaign = start(self.pool, **self.settings, **more)
+        self.play(campaign, WARM_ROUNDS * self.settings["budget"] // BUDGET)
+        return campaign
+
+    def measured(self, campaign) -> None:
+        """A round, and the figures of the model that it gave."""
+        self.play(campaign)
+        while not campaign.status()["model"]["up_to_date"]:
+            time.sleep(0.002)
+
+    def arriving(self, rows: int) -> pd.DataFrame:
+        first = next(self.ids)
+        return self.rows[first % 997 :][:rows].assign(id=range(first, first + rows))
+
+    def campaign_jobs(self, start, predict) -> Jobs:
+        """What the library and HTTP have alike."""
+        yield "first batch", lambda: start(self.pool, **self.settings).ask().items, lambda: Plain(self.pool).ask()
+        for _ in range(WARM_ROUNDS * self.settings["budget"] // BUDGET):
+            self.plain_round()
+        for strategy in ("falcon", "auto"):
+            campaign = self.warmed(start, strategy=strategy)
+            yield f"{strategy} round", lambda campaign=campaign: self.play(campaign), self.plain_round
+        yield "round and status", lambda: self.measured(campaign), lambda: (self.plain_round(), self.plain_rates())
+        yield "report", lambda: (self.measured(campaign), campaign.report()), lambda: chart(self.plain_rates())
+        yield (
+            "training set",
+            lambda: campaign.download("training-set") if hasattr(campaign, "download") else campaign.training_set(),
+            self.plain_training_set,
+        )
+        yield (
+            "predict a row",
+            lambda: predict(campaign, self.record),
+            lambda: self.plain.predict(pd.DataFrame(self.record)),
+        )
+        stream = start(self.pool, **self.settings | {"budget": 100_000}, stream_rate=0.1)
+        assert stream.ask()
+        for size in (1, STREAMED):
+            yield (
+                f"stream {size:,}",
+                lambda size=size: [stream.offer(self.arriving(size)) for _ in range(10)],
+                lambda size=size: [self.plain.predict(self.arriving(size)) for _ in range(10)],
+            )
+
+    def library(self) -> Jobs:
+        yield from self.campaign_jobs(fairloop.Campaign, lambda campaign, rows: campaign.model.predict(rows))
+        model = fairloop.Campaign(self.pool, **self.settings).model
+        yield (
+            "predict a file",
+            lambda: model.predict(self.audited),
+            lambda: self.plain.predict(pd.read_csv(self.audited)),
+        )
+        yield "audit", lambda: fairloop.audit(self.audited, **AUDIT, proxies=False), self.plain_audit
+        yield "audit with proxies", lambda: fairloop.audit(self.audited, **AUDIT), self.plain_audit
+        monitor, decided = fairloop.Monitor(self.rows, sensitive="group", positive="yes"), self.answers[:STREAMED]
+        yield (
+            "monitor",
+            lambda: (monitor.record(self.arriving(STREAMED).assign(decision=decided)), monitor.status()),
+            lambda: group_rates(decided, decided, self.arriving(STREAMED)["group"]),
+        )
+
+    def http(self) -> Jobs:
+        client = self.service.client
+        yield from self.campaign_jobs(client.create, lambda campaign, rows: campaign.predict(rows))
+        body = AUDIT | {"proxies": False}
+        yield (
+            "audit",
+            lambda: client.call("POST", "/v1/audits", json=body | {"table": client.upload(self.audited)}),
+            self.plain_audit,
+        )
+
+    def cli(self) -> Jobs:
+        def ours(*arguments: object) -> Work:
+            def run() -> None:
+                done = self.service.cli(*arguments)
+                assert not done.returncode or "Verdict" in done.stdout, done.stderr
+
+            return run
+
+        def plain(imports: str, work: Work = lambda: None) -> float:
+            return seconds(lambda: subprocess.run([sys.executable, "-c", f"import {imports}"], check=True)) + seconds(
+                work
+            )
+
+        learning, measuring = "pandas, sklearn.compose, sklearn.linear_model", "pandas, fairlearn.metrics"
+        campaign, batch, model = (
+            self.warmed(self.service.client.create),
+            self.folder / "batch.csv",
+            self.folder / "model.json",
+        )
+        yield (
+            "first batch",
+            ours("campaign", "create", self.pool, *flags(self.settings)),
+            plain(learning, lambda: Plain(self.pool).ask()),
+        )
+
+        def exchange() -> None:
+            ours("batch", "export", campaign.id, "-o", batch, "--force")()
+            pd.read_csv(batch).assign(label=lambda sheet: self.answers[sheet["id"]]).to_csv(batch, index=False)
+            ours("labels", "import", campaign.id, batch)()
+
+        yield "auto round", exchange, plain(learning, self.plain_round)
+        yield "status", ours("campaign", "status", campaign.id), plain(measuring, self.plain_rates)
+        yield (
+            "report",
+            ours("report", campaign.id, "-o", self.folder / "report.html"),
+            plain(f"{measuring}, matplotlib.figure", lambda: chart(self.plain_rates())),
+        )
+        yield "training set", ours("export", campaign.id, "training-set"), plain("pandas", self.plain_training_set)
+        ours("export", campaign.id, "model", "-o", model)()
+
+        def plain_predictions() -> None:
+            rows = pd.read_csv(self.audited)
+            rows.assign(score=self.plain.predict(rows)[:, 1]).to_csv(self.folder / "plain.csv")
+
+        yield (
+            "predict a file",
+            ours("predict", self.audited, "--model", model, "-o", self.folder / "out.csv"),
+            plain(learning, plain_predictions),
+        )
+        yield "audit", ours("audit", self.audited, *flags(AUDIT), "--no-proxies"), plain(measuring, self.plain_audit)
+
+    def dashboard(self) -> Jobs:
+        visitor, campaign = Visitor(self.service).signed_in(), self.warmed(self.service.client.create)
+
+        def page(response) -> None:
+            assert response.status == 200, response.data
+
+        def form(path: str, file: Path) -> str:
+            page(visitor.get(place := visitor.upload(path, file.read_bytes()).headers["Location"]))
+            return place
+
+        def first_batch() -> None:
+            place = visitor.post(
+                form("/campaigns/new", self.pool), metric="demographic_parity", **self.settings
+            ).headers["Location"]
+            assert self.service.client.campaign(place.rpartition("/")[2]).ask().items
+
+        yield "first batch", first_batch, lambda: Plain(self.pool).ask()
+        yield (
+            "report",
+            lambda: (self.measured(campaign), page(visitor.get(f"/campaigns/{campaign.id}"))),
+            lambda: chart(self.plain_rates()),
+        )
+        yield (
+            "audit with proxies",
+            lambda: page(visitor.post(form("/audit", self.audited), **AUDIT)),
+            lambda: chart(self.plain_audit()),
+        )
+
+
+INTERFACES = {"library": Bench.library, "HTTP": Bench.http, "CLI": Bench.cli, "dashboard": Bench.dashboard}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", action="append", choices=SHAPES)
+    parser.add_argument("--interface", action="append", choices=INTERFACES)
+    arguments, ratios = parser.parse_args(), {}
+    warnings.simplefilter("ignore")  # the plain way's solver stops early on some shapes, which only favours it
+    import sklearn.linear_model  # noqa: F401  (loads the libraries whose threads are limited)
+
+    threadpool_limits(1)  # on shared cores, more threads slow the plain way's small fits tenfold
+    for shape in arguments.shape or SHAPES:
+        with tempfile.TemporaryDirectory() as name, serving(Path(name) / "data") as service:
+            eventually(lambda: all(service.cli("health", each).returncode == 0 for each in ("trainer", "selector")))
+            for interface in arguments.interface or INTERFACES:
+                for job, ours, plain in INTERFACES[interface](Bench(shape, Path(name), service)):
+                    own, peer = seconds(ours), seconds(plain) if callable(plain) else plain
+                    ratios.setdefault((interface, job), []).append(
+                        f"{peer / own:.1f}" if peer < 10 * own else f"{peer / own:.0f}"
+                    )
+                    print(
+                        f"{shape}, {interface}, {job}: {own * 1e3:.1f} ms against {peer * 1e3:.1f}: {peer / own:.2f}x",
+                        file=sys.stderr,
+                    )
+    shapes = arguments.shape or list(SHAPES)
+    print(f"| Interface | Job | {' | '.join(shapes)} |\n{'|---' * (2 + len(shapes))}|")
+    for names, line in ratios.items():
+        print(f"| {' | '.join([*names, *line])} |")
+
+
+if __name__ == "__main__":
+    main()
