@@ -19,12 +19,11 @@ from benchmarks import fashion
 from fairloop.cli.output import print_table, progress
 from fairloop.methods.cfa.attack import Threat
 from fairloop.methods.cfa.checkpoints import Checkpoints
-from fairloop.methods.cfa.fitting import validator
 from fairloop.methods.cfa.inputs import array_inputs
 from fairloop.methods.cfa.networks import mlp
 from fairloop.methods.cfa.scores import Examples, measure
 from fairloop.methods.cfa.settings import Settings
-from fairloop.methods.cfa.training import Trainer
+from fairloop.methods.cfa.training import Trainer, validator
 from fairloop.methods.pytorch import choose_device, seeded, torch
 
 PLAIN = {"ccm": False, "ccr": False, "reweight": False}

@@ -28,7 +28,7 @@ from fairloop.methods.cfa.settings import Settings
 from fairloop.methods.cfa.training import Trainer
 
 
-def timed(work: Callable[[], Any], repeats: int = 2) -> tuple[float, Any]:
+def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     times = []
     for _ in range(repeats):
         started, result = time.process_time(), work()
@@ -69,6 +69,12 @@ def main() -> None:
         batches = zip(rows.inputs.split(256), rows.labels.split(256), strict=True)
         return np.mean(torch.cat([network(attack(*batch)).argmax(1) for batch in batches]).numpy() == labels)
 
+    def bare_passes() -> None:
+        for batch in rows.inputs.split(256):
+            batch = batch.detach().requires_grad_()
+            for _ in range(20):
+                torch.autograd.grad(network(batch).sum(), batch)
+
     attacks = {
         "Fairloop PGD-20": timed(lambda: ours(losses=[cross_entropy])),
         "ART PGD-20": timed(
@@ -105,6 +111,7 @@ def main() -> None:
         "attack_against_art": attacks["ART PGD-20"][0] / attacks["Fairloop PGD-20"][0],
         "attack_against_foolbox": attacks["Foolbox PGD-20"][0] / attacks["Fairloop PGD-20"][0],
         "attack_against_torchattacks": attacks["Torchattacks PGD-20"][0] / attacks["Fairloop PGD-20"][0],
+        "attack_against_bare_passes": timed(bare_passes)[0] / attacks["Fairloop PGD-20"][0],
         "epoch_against_art": epochs["ART"] / epochs["Fairloop"],
         "bfloat16_epoch_against_art": epochs["ART"] / epochs["Fairloop, bfloat16"],
     }

@@ -22,11 +22,10 @@ import torch
 from benchmarks.clover_loop import looped_losses
 from fairloop.cli.clover import print_summaries
 from fairloop.methods import clover
-from fairloop.methods.clover.network import outer_losses
-from fairloop.methods.clover.questions import STRATEGIES
+from fairloop.methods.clover.adversaries import outer_losses
 from fairloop.methods.clover.ratings import read_ratings
 from fairloop.methods.clover.scores import summarise
-from fairloop.methods.clover.settings import load_settings
+from fairloop.methods.clover.settings import STRATEGIES, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Trainer
 

@@ -9,10 +9,10 @@ import json
 import numpy as np
 import pyarrow as pa
 
+from fairloop.checks import load
 from fairloop.cli.federated import print_comparison
 from fairloop.methods.federated import Federation, Settings, simulate
 from fairloop.methods.federated.simulation import LEAVER, deal
-from fairloop.methods.settings import load
 from fairloop.simulation import ADULT_SETTINGS
 from fairloop.tables.read import ADULT, read_table
 

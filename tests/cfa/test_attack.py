@@ -13,7 +13,8 @@ from sklearn.metrics import recall_score
 from torch import nn
 
 from fairloop.methods import cfa
-from fairloop.methods.cfa.attack import Threat, divergence, pgd, random_start
+from fairloop.methods.cfa.attack import Threat, divergence, pgd, random_start, withstands
+from fairloop.methods.cfa.kernels import quick_products
 from fairloop.methods.cfa.scores import Examples, Scores, measure
 
 EPSILON = 0.1
@@ -90,6 +91,32 @@ def test_an_attack_keeps_to_each_rows_radius_and_leaves_the_network_alone(seed):
     assert all(value.equal(before[name]) for name, value in network.state_dict().items())
     assert all(weight.grad is None for weight in network.parameters())
     assert (network[2].training, network[3].training) == (True, False)
+
+
+@pytest.mark.parametrize("steps", [3, 40])
+def test_leaving_the_attack_early_changes_no_verdict(digits, steps):
+    model, images, labels = digits
+    inputs, labels, threat = torch.tensor(images), torch.tensor(labels), Threat(EPSILON)
+    torch.manual_seed(0)
+    points = random_start(inputs, threat).clamp(*threat.box(inputs))
+    expected = model.network(points).argmax(1) == labels
+    for _ in range(steps):
+        points = pgd(model.network, points, labels, threat.box(inputs), steps=1, step_size=threat.step_size(steps))
+        expected &= model.network(points).argmax(1) == labels
+    torch.manual_seed(0)
+    assert withstands(model.network, inputs, labels, threat, steps=steps).equal(expected)
+    assert 0.2 < expected.float().mean() < 0.9
+
+
+@pytest.mark.parametrize("shape", [(33, 256), (3, 11, 256)])
+def test_wide_layers_give_the_same_logits_and_input_gradients(shape):
+    torch.manual_seed(0)
+    layers = nn.Linear(256, 256), nn.ReLU(), nn.utils.parametrizations.weight_norm(nn.Linear(256, 256))
+    network, inputs = nn.Sequential(*layers, nn.Linear(256, 128, bias=False)), torch.rand(shape, requires_grad=True)
+    with quick_products(network):
+        quick = network(inputs)
+    found = [(logits, torch.autograd.grad(logits.square().sum(), inputs)) for logits in (quick, network(inputs))]
+    torch.testing.assert_close(*found)
 
 
 def test_classes_count_by_their_own_size_and_an_absent_one_is_undefined():

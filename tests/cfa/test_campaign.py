@@ -22,7 +22,7 @@ class Absent:
 sys.meta_path.insert(0, Absent())
 import fairloop, fairloop.cli
 print(*fairloop.Model.load(sys.argv[1]).predict(sys.argv[2]))
-fairloop.cli.main(["cfa", "train", sys.argv[2], "--label", "hired", "--out", sys.argv[1]])
+fairloop.cli.main(["cfa", "train", sys.argv[2], "--label", "hired", "-o", sys.argv[1]])
 """
 
 

@@ -13,6 +13,7 @@ pytest.importorskip("torch")
 import torch
 from click.testing import CliRunner
 from PIL import Image
+from scipy import sparse
 from torch import nn
 
 from fairloop.cli import main
@@ -21,6 +22,7 @@ from fairloop.methods import cfa
 from fairloop.methods.cfa.inputs import hold_out
 from fairloop.methods.cfa.scores import Examples
 from fairloop.methods.pytorch import choose_device, save_weights
+from fairloop.tables.read import read_table
 from tests.people import people
 
 QUICK = {"epochs": 3, "steps": 2}
@@ -75,6 +77,15 @@ def test_a_table_is_attacked_only_in_the_chosen_numbers(tmp_path):
     new = people(400, seed=1).assign(code=7)
     assert (model.predict(new[new.columns[::-1]]) == new["hired"]).mean() > 0.7
     assert model.evaluate(new, epsilon=2)["robust"]["mean"] < 0.4 < 0.65 < model.evaluate(new)["robust"]["mean"]
+
+
+def test_a_sparse_matrix_is_read_but_not_attacked():
+    labels = np.arange(300) % 2
+    words = sparse.csr_array(np.eye(4)[labels])
+    table = {"words": words, "noise": np.random.default_rng(0).normal(size=300), "kind": labels}
+    model = cfa.train_table(table, label="kind", epsilon=1, **QUICK)
+    assert model.threat.movable.nonzero().tolist() == [[0]]
+    assert model.evaluate(table)["robust"]["worst"] == 1
 
 
 def test_holding_out_is_by_class_and_leaves_each_class_a_training_row():
@@ -140,9 +151,7 @@ def test_the_command_on_a_table(tmp_path):
     data, model, page = tmp_path / "people.csv", tmp_path / "model", tmp_path / "page.html"
     table = people(300).replace({"hired": {"yes": "=<script>"}})
     table.to_csv(data, index=False)
-    trained = command(
-        "train", data, "--label", "hired", "--id-column", "id", "--out", model, "--no-ccm", "--json", *FLAGS
-    )
+    trained = command("train", data, "--label", "hired", "--id-column", "id", "-o", model, "--no-ccm", "--json", *FLAGS)
     assert json.loads(trained)["settings"]["ccm"] is False
     loaded = cfa.RobustModel.load(model)
     assert json.loads(command("evaluate", model, data, "--json", "--report", page)) == loaded.evaluate(table)
@@ -151,9 +160,12 @@ def test_the_command_on_a_table(tmp_path):
     lines = list(csv.DictReader(io.StringIO(command("predict", model, data))))
     assert [line["id"] for line in lines] == table["id"].tolist()
     assert [line["prediction"] for line in lines] == [value.replace("=", "'=") for value in loaded.predict(table)]
-    assert "--label" in command("train", data, "--out", model, code=2)
-    assert "does not exist" in command("train", data, "--label", "hired", "--out", tmp_path / "no" / "model", code=2)
-    assert "would replace" in command("predict", model, data, "--out", data, code=2)
+    command("predict", model, data, "-o", tmp_path / "said.parquet")
+    assert (tmp_path / "said.parquet").read_bytes().startswith(b"PAR1")
+    assert read_table(tmp_path / "said.parquet")["prediction"].to_pylist() == loaded.predict(table).tolist()
+    assert "--label" in command("train", data, "-o", model, code=2)
+    assert "folder is missing" in command("train", data, "--label", "hired", "-o", tmp_path / "no" / "model", code=2)
+    assert "would replace" in command("predict", model, data, "-o", data, code=2)
 
 
 def test_the_command_on_a_folder_of_mixed_pictures(tmp_path):
@@ -164,7 +176,7 @@ def test_the_command_on_a_folder_of_mixed_pictures(tmp_path):
         (folder / "abc"[label]).mkdir(parents=True, exist_ok=True)
         variants[number % 4].save(folder / "abc"[label] / f"{number:03}.PNG")
     (folder / "a" / "._000.PNG").write_text("a file manager's litter")
-    assert "worst class" in command("train", folder, "--network", "cnn", "--out", model, "--epochs", 10, "--steps", 1)
+    assert "worst class" in command("train", folder, "--network", "cnn", "-o", model, "--epochs", 10, "--steps", 1)
     assert (cfa.read_images(folder).pixels[1] == stripes()[0][3]).all()  # the 16-bit one
     lines = list(csv.DictReader(io.StringIO(command("predict", model, folder))))
     assert len(lines) == 130
@@ -178,10 +190,10 @@ def test_the_command_on_arrays_with_an_own_network(tmp_path):
     (images, labels), data, model = stripes(), tmp_path / "data.npz", tmp_path / "model"
     np.savez(data, images=images[..., None], labels=labels[:, None])
     network = ["--network", f"{__file__}:own_network"]
-    command("train", data, "--validation", data, "--out", model, *network, *FLAGS)
+    command("train", data, "--validation", data, "-o", model, *network, *FLAGS)
     assert json.loads(command("evaluate", model, data, "--json", *network))["clean"]["worst"] == 1
     assert "same `network`" in command("predict", model, data, code=2)
-    command("train", data, "--out", model, "--augment", *FLAGS)
+    command("train", data, "-o", model, "--augment", *FLAGS)
     np.savez(data, images=np.array([{}], dtype=object))
     assert "Cannot read data.npz" in command("predict", model, data, code=2)
     np.savez(data, x=images)

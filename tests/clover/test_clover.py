@@ -18,16 +18,20 @@ from benchmarks.clover_loop import looped_losses
 from fairloop.cli import main
 from fairloop.errors import InputError
 from fairloop.methods import clover
+from fairloop.methods.clover.adam import Adam
+from fairloop.methods.clover.adversaries import outer_losses
 from fairloop.methods.clover.attacker import Attacker
 from fairloop.methods.clover.evaluation import rules_of_thumb, serve
-from fairloop.methods.clover.network import for_each, outer_losses, rating_loss
-from fairloop.methods.clover.questions import STRATEGIES, Interviews, choose_strategy, worth
+from fairloop.methods.clover.fields import fit_fields
+from fairloop.methods.clover.network import for_each, rating_loss
+from fairloop.methods.clover.questions import Interviews, choose_strategy, worth
 from fairloop.methods.clover.ratings import read_ratings
 from fairloop.methods.clover.scores import Scores, accuracy, mean_auc, ndcg, summarise
-from fairloop.methods.clover.settings import load_settings
+from fairloop.methods.clover.settings import STRATEGIES, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Trainer, fit
 from fairloop.methods.pytorch import one_torch_thread
+from fairloop.tables.read import read_table
 from tests.clover.viewers import COLUMNS, viewers
 
 RATINGS, USERS, ITEMS = TABLES = viewers()
@@ -117,12 +121,12 @@ def test_a_training_user_does_not_see_its_own_rating_in_a_reputation():
 
 
 def test_the_kept_epoch_is_the_best_on_validation_users(fair):
-    sums = [each["loss"] + each["suspicion"] for each in fair.report["validation"]]
-    assert fair.report["epoch"] == 1 + np.argmin(sums)
+    sums = [each["loss"] + each["suspicion"] for each in fair.results["validation"]]
+    assert fair.results["epoch"] == 1 + np.argmin(sums)
 
 
 def test_it_beats_the_median_and_follows_a_new_users_ratings(fair):
-    test = fair.report["test"]
+    test = fair.results["test"]
     assert test["clover"]["mae"]["interval"][1] < test["median"]["mae"]["value"]
     low, high = (fair.model.predict(dict.fromkeys(["001", "002", "003"], stars), ["004"])[0] for stars in (1, 5))
     assert low["expected"] + 0.5 < high["expected"]
@@ -153,6 +157,27 @@ def test_the_attribute_is_neither_needed_nor_read(fair):
 
 def test_new_and_missing_profile_values_share_one_entry(fair):
     assert fair.model.recommend({}, {"mood": "never seen", "shoe": None}) == fair.model.recommend({})
+
+
+def test_a_zero_in_a_cell_of_several_values_is_a_value():
+    fields, _ = fit_fields(read_table({"tags": [0, 1] * 5}), ["tags"], clover.Settings("sex", multi_valued=["tags"]))
+    assert fields[0].values == ["0", "1"]
+
+
+def test_an_id_that_pandas_made_a_float_names_its_item():
+    numbered = (table.assign(item_id=table["item_id"].astype(int)) for table in (RATINGS, ITEMS))
+    model = clover.train(next(numbered), USERS, next(numbered), epochs=1, **COLUMNS, **ALONE).model
+    assert model.recommend({1.0: 5}) == model.recommend({"1": 5})
+
+
+def test_adam_steps_as_pytorchs_class_does():
+    ours, theirs = (torch.arange(6.0).view(2, 3).requires_grad_() for _ in range(2))
+    adam, reference = Adam([ours]), torch.optim.Adam([theirs], 0.1)
+    for _ in range(5):
+        adam.step([ours.detach().cos()], 0.1)
+        theirs.grad = theirs.detach().cos()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_the_attacker_finds_a_signal_however_small_and_none_in_noise():
@@ -242,8 +267,8 @@ def test_three_groups_half_stars_and_no_features():
     ratings, users, items = viewers(60, groups=("A", "B", None))
     tables = ratings.assign(rating=ratings["rating"] / 2), users[["user_id", "sex"]], items[["item_id"]]
     study = clover.train(*tables, sensitive="sex", query_size=6, epochs=1, reads_attribute=True, **ALONE)
-    assert all(study.report["test"]["clover"].values())
-    assert any("'unknown' has" in note for note in study.report["notes"])
+    assert all(study.results["test"]["clover"].values())
+    assert any("'unknown' has" in note for note in study.results["notes"])
     assert study.model.recommend({"001": 1.5})[0]["rating"] in (0.5, 1, 1.5, 2, 2.5)
 
 
@@ -302,7 +327,8 @@ def test_the_commands(tmp_path, monkeypatch):
     for name, table in zip("rui", viewers(40), strict=True):
         table.to_csv(name, index=False)
     train = "train r u i --sensitive sex --multi-valued genres --query-size 4 --epochs 1 --questions 2"
-    assert "folder that exists" in run(f"{train} -o nowhere/model").stderr
+    assert "folder is missing" in run(f"{train} -o nowhere/model").stderr
+    assert "would replace" in run(f"{train} -o r").stderr
     report = json.loads(run(f"{train} -o model --report page.html --json").stdout)
     assert list(report["test"]) == ["clover", "melu", "melu_without_attribute", "melu_improved", "median", "constant"]
     assert list(report["questions"][0]["test"]) == list(STRATEGIES)
@@ -315,7 +341,11 @@ def test_the_commands(tmp_path, monkeypatch):
 
 
 def test_without_pytorch_the_command_says_how_to_install_it():
-    script = "import sys; sys.modules['torch'] = None; from fairloop.cli import main; main(['clover', 'train'])"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=100)
+    script = "import sys; sys.modules['torch'] = None; from fairloop.cli import main; main()"
+    helped, done = (
+        subprocess.run([sys.executable, "-c", script, "clover", *line.split()], capture_output=True, text=True)
+        for line in ("train --help", "train r u i -o model --sensitive sex")
+    )
+    assert "--individual-weight" in helped.stdout
     assert "pip install" in done.stderr
     assert "Traceback" not in done.stderr

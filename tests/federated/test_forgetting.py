@@ -15,9 +15,9 @@ from fairloop.errors import InputError, NotReadyError
 from fairloop.fairness.counts import METRICS
 from fairloop.methods.federated import Federation, Settings, simulate
 from fairloop.methods.federated.client import Reply, Request, answer
-from fairloop.methods.federated.rows import Cell, Rows
+from fairloop.methods.federated.rows import Cell, Rows, binary_plan
 from fairloop.methods.federated.server import Averaged, fed_avg, repair, target_cell
-from fairloop.methods.federated.simulation import LEAVER, binary_plan, deal
+from fairloop.methods.federated.simulation import LEAVER, deal
 from fairloop.tables.read import ADULT, read_table
 from tests.people import SETTINGS, people
 
@@ -43,7 +43,7 @@ def planted(updates, **changes):
         return {name: Reply(100, updates[name]) for name in names if updates[name] is not None}
 
     settings = Settings(**SETTINGS | {"halvings": 0} | changes)
-    return repair(ask, Averaged(START, dict.fromkeys(updates, FAIRER), 0), ROWS, settings, lambda _: None)
+    return repair(ask, Averaged(START, dict.fromkeys(updates, FAIRER), 0), ROWS, settings)
 
 
 def test_fed_avg_reaches_the_central_model():
@@ -56,9 +56,18 @@ def test_fed_avg_reaches_the_central_model():
     assert np.abs(model.predict_with_scores(TEST)[1] - expected).mean() < 0.01
 
 
+@pytest.mark.parametrize("batch_size", [1, 64, 700, 5000])
+def test_an_epoch_on_sparse_rows_equals_one_on_dense_rows(batch_size):
+    table = read_table(people(2500).assign(town=[f"town {row % 200}" for row in range(2500)]))
+    rows = Rows.read(binary_plan(table, Settings(**SETTINGS)), table, "")
+    request = Request(np.zeros(rows.matrix.shape[1], np.float32), (0, 0, 0), 0.05, batch_size, Cell(("f",), 1), 3)
+    expected = answer("a", replace(rows, matrix=rows.matrix.toarray()), request).update
+    assert answer("a", rows, request).update == pytest.approx(expected, abs=1e-4)
+
+
 def test_fed_avg_weighs_clients_by_size():
     replies = {"a": Reply(1, np.float32([4])), "b": Reply(3, np.float32([8]))}
-    result = fed_avg(lambda *_: replies, ["b", "a"], 1, Settings(**SETTINGS, rounds=2), lambda _: None)
+    result = fed_avg(lambda *_: replies, ["b", "a"], 1, Settings(**SETTINGS, rounds=2))
     assert (result.weights.tolist(), result.uploaded) == ([14], 16)
 
 
@@ -150,7 +159,7 @@ def test_the_shortlist_goes_by_cosine_to_the_cells_gradient():
     descent = np.array([ROWS.loss(START - nudge, cell) - ROWS.loss(START + nudge, cell) for nudge in nudges])
     updates = {"against": -descent, "long": 50 * (descent + 0.1), "short": descent / 50}
     settings = Settings(**SETTINGS, metric="equal_opportunity", shortlist_size=2, repair_rounds=0)
-    assert repair(None, Averaged(START, updates, 0), ROWS, settings, None).shortlist == ["short", "long"]
+    assert repair(None, Averaged(START, updates, 0), ROWS, settings).shortlist == ["short", "long"]
 
 
 def test_a_client_withholds_what_does_not_help_its_own_rows():
@@ -232,6 +241,8 @@ def test_the_commands_forget_a_client_whose_file_is_gone(tmp_path, monkeypatch):
     clients = "--client a.csv --client b.csv --client c.csv --client d=d.csv"
     assert run(f"train {clients} --validation server.csv -o m.json {columns}").exit_code == 0
     first = (tmp_path / "m.json").read_bytes()
+    assert "would replace" in run(f"train {clients} --validation server.csv -o a.csv {columns}").stderr
+    assert "would replace" in run("forget m.json a --report m.json").stderr
     (tmp_path / "b.csv").unlink()
     failed = run("forget m.json a")
     assert (failed.exit_code, (tmp_path / "m.json").read_bytes()) == (2, first)

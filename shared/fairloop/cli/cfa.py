@@ -1,40 +1,31 @@
 """`fairloop cfa`: train, measure and use a robust classifier."""
 
 import runpy
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.options import Command, given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable, progress, working
+from fairloop.checks import fields_of
+from fairloop.cli.methods import keep_apart, model_output_option, report_option, stages
+from fairloop.cli.options import given_settings, setting_options
+from fairloop.cli.output import json_option, print_json, print_table, printable, working
+from fairloop.cli.remote import NEW_FILE, deliver, kind_of
 from fairloop.errors import InputError
-from fairloop.methods.cfa.settings import SETTING_FIELDS, load_settings
+from fairloop.methods.cfa.settings import Settings
 
 if TYPE_CHECKING:
     from fairloop.methods.cfa.model import RobustModel
 
+_FIELDS = fields_of(Settings)
 _EXISTING = click.Path(exists=True, path_type=Path)
-
-
-def _writable(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
-    """Checked first, so that a long training run is not lost to a slip in the path."""
-    if path:
-        click.Path(exists=True, file_okay=False, writable=True)(path.parent)
-    return path
-
-
-def _output(*names: str, **options: Any) -> Callable[[Command], Command]:
-    return click.option(*names, type=click.Path(dir_okay=False, path_type=Path), callback=_writable, **options)
 
 
 _network_option = click.option(
     "--network", metavar="NAME", help="mlp (the default), cnn, or FILE.py:FUNCTION, which is run with (shape, classes)."
 )
 _device_option = click.option("--device", help="PyTorch's device; else a GPU when there is one.")
-_REPORT_HELP = "Write the results and charts to this HTML file."
 
 
 @click.group()
@@ -48,7 +39,7 @@ def cfa() -> None:
 
 @cfa.command()
 @click.argument("data", type=_EXISTING)
-@_output("--out", required=True, help="Where to save the model.")
+@model_output_option
 @click.option("--label", help="A table's label column.")
 @click.option("--id-column", help="A table's column of row ids.")
 @click.option("--categorical", multiple=True, help="A number column that holds codes. Repeat it for several.")
@@ -59,13 +50,13 @@ def cfa() -> None:
 )
 @click.option("--validation", type=_EXISTING, help="Data that chooses the checkpoint; else a share is held out.")
 @_network_option
-@setting_options(of=SETTING_FIELDS)
+@setting_options(of=_FIELDS)
 @_device_option
-@_output("--report", help=_REPORT_HELP)
+@report_option
 @json_option
 def train(
     data: Path,
-    out: Path,
+    output: Path,
     size: int | None,
     validation: Path | None,
     network: str | None,
@@ -79,32 +70,31 @@ def train(
     from fairloop.methods.cfa.images import holds_images
     from fairloop.methods.cfa.report import CHOSEN_ON, describe_checkpoint
 
-    _keep_apart([out, report], [data, validation])
+    keep_apart([output, report], [data, validation])
     settings = given_settings(options)
-    columns = {name: settings.pop(name) for name in list(settings) if name not in SETTING_FIELDS}
+    columns = {name: settings.pop(name) for name in list(settings) if name not in _FIELDS}
     if holds_images(data) and columns:
         raise InputError(f"--{next(iter(columns)).replace('_', '-')} is for tables, and {data} holds images.")
     if not holds_images(data) and "label" not in columns:
         raise InputError("Name the table's label column with --label.")
-    epochs = load_settings(settings).epochs
     settings |= {"network": _network(network) or "mlp", "device": device}
-    with progress("Epochs", epochs) as advance:
-        settings["on_epoch"] = lambda _: advance(1)
+    with stages() as show:
+        settings["progress"] = show
         if holds_images(data):
             pixels, labels = _labeled_images(data, None, size)
             held = _labeled_images(validation, pixels.shape[1:]) if validation else None
             model = fitting.train(pixels, labels, validation=held, **settings)
         else:
             model = fitting.train_table(data, validation=validation, **columns, **settings)
-    model.save(out)
+    model.save(output)
     if report:
         model.report().save(report)
     if as_json:
-        print_json(model.training | {"model": str(out)})
+        print_json(model.training | {"model": str(output)})
         return
     click.echo(describe_checkpoint(model.training))
     _print_scores(model.training["validation"])
-    for line in [CHOSEN_ON, *model.training["notes"], f"Saved the model to {out}."]:
+    for line in [CHOSEN_ON, *model.training["notes"], f"Saved the model to {output}."]:
         click.echo(printable(line))
 
 
@@ -116,7 +106,7 @@ def train(
 @click.option("--seed", type=int, help="Seed of the attacks' starts.  [default: 0]")
 @_network_option
 @_device_option
-@_output("--report", help=_REPORT_HELP)
+@report_option
 @json_option
 def evaluate(
     model_file: Path,
@@ -128,7 +118,7 @@ def evaluate(
     **attack: Any,
 ) -> None:
     """Attack MODEL on labeled DATA, and give each class's accuracy."""
-    _keep_apart([report], [model_file, data])
+    keep_apart([report], [model_file, data])
     model = _load(model_file, network, device)
     labeled = (data,) if model.columns else _labeled_images(data, model.shape)
     with working("Attacking"):
@@ -144,18 +134,18 @@ def evaluate(
 @cfa.command()
 @click.argument("model_file", metavar="MODEL", type=_EXISTING)
 @click.argument("data", type=_EXISTING)
-@_output("--out", help="Write the CSV to this file, and not to standard output.")
+@click.option("-o", "--output", type=NEW_FILE, help="A .csv, .xlsx, .jsonl or .parquet file; else CSV is printed.")
 @_network_option
 @_device_option
-def predict(model_file: Path, data: Path, out: Path | None, network: str | None, device: str | None) -> None:
-    """Write MODEL's prediction for each row or picture of DATA, as CSV."""
-    from fairloop.files import write_private
+def predict(model_file: Path, data: Path, output: Path | None, network: str | None, device: str | None) -> None:
+    """Write MODEL's prediction for each row or picture of DATA, with its probability."""
     from fairloop.methods.cfa.images import read_images
-    from fairloop.tables.cells import find_column
+    from fairloop.tables.names import find_column
     from fairloop.tables.read import read_table
-    from fairloop.tables.write import csv_bytes
+    from fairloop.tables.write import table_bytes
 
-    _keep_apart([out], [model_file, data])
+    keep_apart([output], [model_file, data])
+    kind = kind_of(output) or "csv"
     model = _load(model_file, network, device)
     if model.columns:
         inputs, id_column = read_table(data), model.columns.id_column
@@ -165,19 +155,7 @@ def predict(model_file: Path, data: Path, out: Path | None, network: str | None,
         inputs, ids = images.pixels, images.names
     chances = model.probabilities(inputs)
     columns = {"id": ids, "prediction": model.values_of(chances.argmax(axis=1)), "confidence": chances.max(axis=1)}
-    content = csv_bytes(read_table(columns))
-    if out:
-        write_private(out, content)
-    else:
-        click.echo(content, nl=False)
-
-
-def _keep_apart(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"Writing to {path} would replace another file of this command. Choose another path.")
-        taken.add(path.resolve())
+    deliver(table_bytes(read_table(columns), kind), output)
 
 
 def _network(name: str | None) -> Any:

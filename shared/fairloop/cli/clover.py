@@ -1,20 +1,20 @@
-"""`fairloop clover`. PyTorch is imported with it, so without PyTorch it names the install command."""
+"""`fairloop clover`: train a recommender, and serve new users with it."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.methods import destination, estimate, stages
+from fairloop.checks import fields_of
+from fairloop.cli.methods import estimate, keep_apart, model_output_option, report_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.errors import InputError
 from fairloop.methods import clover as method
-from fairloop.methods.clover.questions import STRATEGIES
 from fairloop.methods.clover.scores import TITLES
-from fairloop.methods.clover.study import QUESTIONS
-from fairloop.methods.settings import fields_of
+from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES
 from fairloop.phrases import figure
 
 
@@ -27,8 +27,8 @@ def clover() -> None:
 @click.argument("ratings")
 @click.argument("users")
 @click.argument("items")
-@click.option("--output", "-o", required=True, metavar="FILE", callback=destination, help="Where to save the model.")
-@click.option("--report", metavar="FILE", callback=destination, help="Also write the results as an HTML page.")
+@model_output_option
+@report_option
 @click.option("--variant", type=click.Choice(list(method.VARIANTS)), default="clover", help="Settings to start from.")
 @click.option("--baselines/--no-baselines", default=True, help="Also train MeLU, to compare with.")
 @click.option("--questions", type=int, multiple=True, help="Compare the ways to ask at so many questions; 0 for none.")
@@ -38,20 +38,21 @@ def train(
     ratings: str,
     users: str,
     items: str,
-    output: str,
-    report: str | None,
+    output: Path,
+    report: Path | None,
     questions: tuple[int, ...],
     as_json: bool,
     **options: Any,
 ) -> None:
     """Train on three tables, and score on users that training never saw."""
+    keep_apart([output, report], [ratings, users, items])
     counts = [count for count in questions if count] if questions else QUESTIONS
     with stages() as show:
         study = method.train(ratings, users, items, questions=counts, progress=show, **given_settings(options))
     study.model.save(output)
     if report:
-        study.page().save(report)
-    (print_json if as_json else _print_report)(study.report)
+        study.report().save(report)
+    (print_json if as_json else _print_results)(study.results)
 
 
 def print_summaries(title: str, summaries: dict[str, Json]) -> None:
@@ -59,14 +60,14 @@ def print_summaries(title: str, summaries: dict[str, Json]) -> None:
     print_table([title, *TITLES.values()], lines)
 
 
-def _print_report(report: Json) -> None:
-    click.echo(f"\nEpoch {report['epoch']} is kept. On {report['users']['test']:,} test users, with 95% intervals:")
-    print_summaries("model", report["test"])
-    for trial in report["questions"]:
+def _print_results(results: Json) -> None:
+    click.echo(f"\nEpoch {results['epoch']} is kept. On {results['users']['test']:,} test users, with 95% intervals:")
+    print_summaries("model", results["test"])
+    for trial in results["questions"]:
         click.echo(f"\nQuestions asked: {trial['questions']}. On the validation users, EXP3 favours {trial['chosen']}.")
         print_summaries("chosen by", trial["test"])
     click.echo()
-    for note in report["notes"]:
+    for note in results["notes"]:
         click.echo(printable(note))
 
 
@@ -90,7 +91,7 @@ def _for_new_users(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _new_users(
-    model: method.Recommender, rating: Json, profile: Json, ratings: str | None, users: str | None
+    model: "method.Recommender", rating: Json, profile: Json, ratings: str | None, users: str | None
 ) -> dict[str, tuple[Json, Json]]:
     found = model.read_users(ratings, users) or {"": ({}, {})}
     if len(found) > 1 and (rating or profile):

@@ -1,4 +1,4 @@
-"""`fairloop federated`."""
+"""`fairloop federated`: train a federation, forget a client, run a client, and compare the ways to repair."""
 
 from pathlib import Path
 from typing import Any
@@ -6,17 +6,14 @@ from typing import Any
 import click
 
 from fairloop.arrays import Json
-from fairloop.cli.methods import destination, estimate, stages
+from fairloop.checks import fields_of
+from fairloop.cli.methods import estimate, keep_apart, model_output_option, report_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.errors import InputError
 from fairloop.methods import federated as method
-from fairloop.methods.federated.federation import check_name
 from fairloop.methods.federated.settings import COLUMN_SETTINGS
 from fairloop.methods.federated.wording import HEADER, caveats, headline, role_of, stage_lines
-from fairloop.methods.settings import fields_of
-from fairloop.simulation import ADULT_SETTINGS
-from fairloop.tables.read import ADULT
 
 _FIELDS = fields_of(method.Settings)
 _client_option = click.option(
@@ -46,7 +43,7 @@ def _clients(files: tuple[str, ...], workers: tuple[str, ...]) -> dict[str, str 
 @_worker_option
 @click.option("--validation", required=True, metavar="FILE", help="The server's labeled rows, which steer a repair.")
 @_test_option
-@click.option("--output", "-o", required=True, metavar="FILE", callback=destination, help="Where to save the model.")
+@model_output_option
 @setting_options(of=_FIELDS)
 @json_option
 def train(
@@ -54,7 +51,7 @@ def train(
     workers: tuple[str, ...],
     validation: str,
     test: str | None,
-    output: str,
+    output: Path,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -62,6 +59,7 @@ def train(
     if not files + workers:
         raise InputError("Name the clients, each with --client FILE or --worker NAME.")
     federation = method.Federation(_clients(files, workers), validation, test=test, **given_settings(options))
+    keep_apart([output], federation.files)
     with stages() as show:
         outcome = federation.train(show)
     federation.save(output)
@@ -75,7 +73,7 @@ def train(
 @_worker_option
 @click.option("--validation", metavar="FILE", help="The validation table, if it has moved.")
 @_test_option
-@click.option("--report", metavar="FILE", callback=destination, help="Also write the results as an HTML page.")
+@report_option
 @setting_options(of=_FIELDS, without=COLUMN_SETTINGS)
 @json_option
 def forget(
@@ -85,7 +83,7 @@ def forget(
     workers: tuple[str, ...],
     validation: str | None,
     test: str | None,
-    report: str | None,
+    report: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -96,14 +94,13 @@ def forget(
     federation = method.Federation.load(
         model, _clients(files, workers), validation, test=test, **given_settings(options)
     )
+    keep_apart([report], [model, *federation.files])
     with stages() as show:
         outcome = federation.forget(leaver, show)
     federation.save(model)
     (print_json if as_json else _print_outcome)(outcome)
     if report:
-        from fairloop.methods.federated.page import page
-
-        page(outcome).save(report)
+        method.forgetting_report(outcome).save(report)
 
 
 def _print_outcome(outcome: Json) -> None:
@@ -118,6 +115,7 @@ def _print_outcome(outcome: Json) -> None:
 @click.argument("file")
 def client(name: str, file: str) -> None:
     """Run the client NAME as a Celery worker. The rows of FILE never leave it."""
+    from fairloop.methods.federated.client import check_name
     from fairloop.methods.federated.workers import serve_client
 
     click.echo(f"Starting client {check_name(name)!r}. Stop it with Ctrl-C.", err=True)
@@ -132,6 +130,9 @@ def client(name: str, file: str) -> None:
 @json_option
 def simulate(file: str | None, clients: int, runs: int, as_json: bool, **options: Any) -> None:
     """Deal FILE out to clients, let one leave, and compare the ways to repair. With no FILE it uses Adult."""
+    from fairloop.simulation import ADULT_SETTINGS
+    from fairloop.tables.read import ADULT
+
     settings = ({} if file else ADULT_SETTINGS | {"metric": "equal_opportunity"}) | given_settings(options)
     with stages() as show:
         found = method.simulate(file or ADULT, clients=clients, runs=runs, progress=show, **settings)

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import ceil
 
+from fairloop.methods.cfa.kernels import quick_products
 from fairloop.methods.pytorch import Tensor, nn, torch
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # of logits and targets, summed over the batch
+_ROW_BLOCK = 16  # oneDNN compiles a product for each number of rows, so few numbers should occur
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,13 @@ class Threat:
     bounds: tuple[float, float] | None = (0.0, 1.0)
     movable: Tensor | None = None  # true or false for each value of one input; None is all
 
+    def reach(self, inputs: Tensor, radii: Tensor | None = None) -> Tensor | float:
+        """`radii` gives each input its own epsilon."""
+        return self.epsilon if radii is None else radii.view(-1, *[1] * (inputs.dim() - 1))
+
     def box(self, inputs: Tensor, radii: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The lowest and highest allowed inputs. `radii` gives each input its own epsilon."""
-        reach = self.epsilon if radii is None else radii.view(-1, *[1] * (inputs.dim() - 1))
+        """The lowest and highest allowed inputs."""
+        reach = self.reach(inputs, radii)
         if self.movable is not None:
             reach = reach * self.movable.to(inputs)
         low, high = inputs - reach, inputs + reach
@@ -58,8 +65,7 @@ def evaluating(network: nn.Module) -> Iterator[None]:
 
 
 def random_start(inputs: Tensor, threat: Threat, radii: Tensor | None = None) -> Tensor:
-    noise = torch.empty_like(inputs).uniform_(-1, 1)
-    return noise.mul_(threat.epsilon if radii is None else radii.view(-1, *[1] * (inputs.dim() - 1))).add_(inputs)
+    return torch.empty_like(inputs).uniform_(-1, 1).mul_(threat.reach(inputs, radii)).add_(inputs)
 
 
 def _gradient(network: nn.Module, points: Tensor, targets: Tensor, loss: Loss) -> tuple[Tensor, Tensor]:
@@ -90,21 +96,31 @@ def pgd(
 def withstands(
     network: nn.Module, inputs: Tensor, labels: Tensor, threat: Threat, *, steps: int, loss: Loss = cross_entropy
 ) -> Tensor:
-    """Whether each input is classified correctly at every step of an attack from a random start."""
+    """Whether each input is classified correctly at every step of an attack from a random start.
+
+    An input leaves the attack when it falls, or when it is back where it was two steps ago and can only repeat itself.
+    """
     low, high = threat.box(inputs)
-    points = random_start(inputs, threat).clamp_(low, high)
+    points = earlier = random_start(inputs, threat).clamp_(low, high)
     places = torch.arange(len(inputs), device=inputs.device)
     standing = torch.ones_like(labels, dtype=torch.bool)
     step_size = threat.step_size(steps)
-    with evaluating(network):
-        for _ in range(steps):
+    with evaluating(network), quick_products(network):
+        for step in range(steps):
             gradient, logits = _gradient(network, points, labels, loss)
-            standing &= logits.argmax(1) == labels
-            points.add_(gradient.sign(), alpha=step_size).clamp_(low, high)
-            if 0 < standing.sum() < 0.9 * len(standing):  # enough have fallen to be worth a copy
-                points, low, high, labels, places, standing = (
-                    part[standing] for part in (points, low, high, labels, places, standing)
+            standing[places] = going = standing[places] & (logits.argmax(1) == labels)
+            moved = torch.add(points, gradient.sign(), alpha=step_size).clamp_(low, high)
+            if step * step_size >= 2 * threat.epsilon:  # few repeat before they can have crossed the box
+                going &= (moved - earlier).abs_().flatten(1).amax(1) != 0
+            points, earlier = moved, points
+            left = _ROW_BLOCK * ceil(int(going.sum()) / _ROW_BLOCK)
+            if not left:
+                return standing
+            if left < 0.95 * len(places):  # enough have left to be worth a copy
+                kept = going.argsort(descending=True, stable=True)[:left]
+                points, earlier, low, high, labels, places = (
+                    part.index_select(0, kept) for part in (points, earlier, low, high, labels, places)
                 )
         with torch.no_grad():
-            standing &= network(points).argmax(1) == labels
-    return torch.zeros(len(inputs), dtype=torch.bool, device=inputs.device).index_put_((places,), standing)
+            standing[places] &= network(points).argmax(1) == labels
+    return standing

@@ -1,29 +1,29 @@
 """From a user's images or table to a trained model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairloop.arrays import Json
+from fairloop.checks import load
 from fairloop.errors import InputError, listing
 from fairloop.methods.cfa import inputs as reading
-from fairloop.methods.cfa.attack import Threat, cross_entropy
-from fairloop.methods.cfa.checkpoints import Checkpoint, Checkpoints
+from fairloop.methods.cfa.attack import Threat
 from fairloop.methods.cfa.model import Columns, RobustModel
 from fairloop.methods.cfa.networks import Network, build, count_outputs
-from fairloop.methods.cfa.scores import ATTACK_STEPS, Examples, Scores, measure
-from fairloop.methods.cfa.settings import IMAGE_EPSILON, TABLE_EPSILON, Settings, load_settings
-from fairloop.methods.cfa.training import Trainer
-from fairloop.methods.pytorch import Tensor, choose_device, nn, seeded, torch
-from fairloop.tables.cells import Categories, find_column
+from fairloop.methods.cfa.scores import ATTACK_STEPS, measure
+from fairloop.methods.cfa.settings import IMAGE_EPSILON, TABLE_EPSILON, Settings
+from fairloop.methods.cfa.training import fit_network
+from fairloop.methods.progress import Progress, silent
+from fairloop.methods.pytorch import Tensor, choose_device, seeded, torch
+from fairloop.tables.cells import Categories
 from fairloop.tables.encode import fit_encoder
 from fairloop.tables.features import NumberFeature
+from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 
-OnEpoch = Callable[[Json], None]
 _FEW_ROWS = 30
 
 
@@ -36,11 +36,11 @@ def train(
     bounds: tuple[float, float] | None = (0, 1),
     perturb: Any = None,
     device: str | None = None,
-    on_epoch: OnEpoch | None = None,
+    progress: Progress = silent,
     **settings: Any,
 ) -> RobustModel:
     """Train on images or other arrays. `perturb` marks the values of an input that an attacker can move."""
-    chosen = load_settings(settings)
+    chosen = load(Settings, settings)
     if bounds is not None and (np.shape(bounds) != (2,) or not bounds[0] < bounds[1]):
         raise InputError("`bounds` must be the lowest and the highest value of an input, or None.")
     bounds = None if bounds is None else (float(bounds[0]), float(bounds[1]))
@@ -60,7 +60,7 @@ def train(
     if validation is not None and (not isinstance(validation, tuple | list) or len(validation) != 2):
         raise InputError("`validation` must be a pair: (inputs, labels).")
     found = reading.read_labels(labels, len(tensor))
-    return _train(tensor, found, None, network, validation, threat, chosen, device, on_epoch)
+    return _train(tensor, found, None, network, validation, threat, chosen, device, progress)
 
 
 def train_table(
@@ -74,11 +74,11 @@ def train_table(
     network: Network = "mlp",
     validation: Any = None,
     device: str | None = None,
-    on_epoch: OnEpoch | None = None,
+    progress: Progress = silent,
     **settings: Any,
 ) -> RobustModel:
     """Train on a path or a DataFrame. An attacker can move the number columns, or those named in `perturb`."""
-    chosen, table = load_settings(settings), read_table(table)
+    chosen, table = load(Settings, settings), read_table(table)
 
     def spelled(role: str, names: Sequence[str]) -> list[str]:
         listed = [names] if isinstance(names, str) else names
@@ -99,7 +99,7 @@ def train_table(
     return _train(
         reading.matrix_inputs(encoder.transform(table, parsed)), reading.read_labels(table[label], len(table)),
         Columns(encoder, label, id_column), network, None if validation is None else (validation, None),
-        threat, chosen, device, on_epoch,
+        threat, chosen, device, progress,
     )  # fmt: skip
 
 
@@ -112,7 +112,7 @@ def _train(
     threat: Threat,
     settings: Settings,
     device: str | None,
-    on_epoch: OnEpoch | None,
+    progress: Progress,
 ) -> RobustModel:
     shape, classes, place = tuple(inputs.shape[1:]), reading.find_classes(labels), choose_device(device)
     if settings.augment and (len(shape) not in (2, 3) or min(shape[-2:]) <= 4 or threat.movable is not None):
@@ -130,7 +130,7 @@ def _train(
                 held = model.examples(*validation)
             except InputError as error:
                 raise InputError(f"In the validation data: {error}") from None
-        kept, history = fit_network(built, training, held, len(classes), threat, settings, on_epoch)
+        kept, history = fit_network(built, training, held, len(classes), threat, settings, progress)
     scores = measure(built, held, threat, seed=settings.seed).to_json(classes)
     record = {
         "settings": asdict(replace(settings, epsilon=threat.epsilon)),
@@ -150,42 +150,6 @@ def _classes_of_outputs(classes: list[Any], outputs: int) -> list[Any]:
     if all(type(value) is int and 0 <= value < outputs for value in classes):
         return list(range(outputs))
     raise InputError(f"The network has {outputs} outputs, but the labels have {len(classes)} classes. Make them equal.")
-
-
-def validator(validation: Examples, threat: Threat, settings: Settings) -> Callable[[nn.Module], Scores]:
-    """The measure of a checkpoint: the training attack, at the common epsilon and from the same starts each time."""
-    return partial(
-        measure, examples=validation, threat=threat, steps=settings.steps, losses=[cross_entropy], seed=settings.seed
-    )
-
-
-def fit_network(
-    network: nn.Module,
-    training: Examples,
-    validation: Examples,
-    classes: int,
-    threat: Threat,
-    settings: Settings,
-    on_epoch: OnEpoch | None = None,
-) -> tuple[Checkpoint, list[Json]]:
-    """Train in place, and leave the network at the chosen checkpoint. Returns that, and a record of each epoch."""
-    trainer, validate = Trainer(network, training, classes, threat, settings), validator(validation, threat, settings)
-    checkpoints, history = Checkpoints(settings, validate), []
-    for epoch in range(1, settings.epochs + 1):
-        used = {name: values.tolist() for name, values in vars(trainer.calibration).items()}
-        loss = trainer.run_epoch()
-        scores = validate(network)
-        averaged = checkpoints.observe(epoch, network, scores)
-        history.append(
-            {"epoch": epoch, "loss": loss, "mean": scores.mean, "worst": scores.worst, "averaged": averaged}
-            | used
-            | {"training_accuracy": trainer.accuracy.tolist()}
-        )
-        if on_epoch:
-            on_epoch(history[-1])
-    network.load_state_dict(checkpoints.chosen.weights)
-    network.eval()
-    return checkpoints.chosen, history
 
 
 def _notes(settings: Settings, history: list[Json], scores: Json, columns: Columns | None, unlabeled: int) -> list[str]:

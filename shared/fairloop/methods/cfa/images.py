@@ -3,6 +3,8 @@
 import os
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,18 +77,29 @@ def _read_folder(folder: Path, shape: tuple[int, ...] | None, size: int | None) 
 
 
 def _natural_shape(paths: list[Path], size: int | None) -> tuple[int, ...]:
-    width, height = _open(paths[0]).size
+    width, height = _upright(paths[0]).size
     scale = (size or min(_LONGEST_SIDE, max(width, height))) / max(width, height)
-    is_grey = all(ImageMode.getmode(_open(path).mode).basemode == "L" for path in paths)
+    is_grey = all(map(_is_grey, paths))
     return 1 if is_grey else 3, max(1, round(height * scale)), max(1, round(width * scale))
 
 
-def _open(path: Path) -> Image.Image:
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path, formats=_FORMATS) as picture:
-            upright = ImageOps.exif_transpose(picture)
+            yield picture
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the picture {path}: {error}. Replace it, or take it out.") from None
+
+
+def _is_grey(path: Path) -> bool:
+    with _opened(path) as picture:  # reads only the header
+        return ImageMode.getmode(picture.mode).basemode == "L"
+
+
+def _upright(path: Path) -> Image.Image:
+    with _opened(path) as picture:
+        upright = ImageOps.exif_transpose(picture)
     if upright.mode.startswith("I;16"):  # converting would clip it at 255
         return Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
     if upright.mode in ("I", "F"):
@@ -95,5 +108,5 @@ def _open(path: Path) -> Image.Image:
 
 
 def _pixels(path: Path, shape: tuple[int, ...]) -> Array:
-    picture = _open(path).convert("RGB" if shape[:-2] == (3,) else "L").resize((shape[-1], shape[-2]))
+    picture = _upright(path).convert("RGB" if shape[:-2] == (3,) else "L").resize((shape[-1], shape[-2]))
     return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).reshape(shape)

@@ -66,14 +66,13 @@ def matrix_inputs(matrix: Matrix) -> Tensor:
 
 
 def number_columns(encoder: Encoder, names: Collection[str] | None = None) -> Tensor:
-    """Marks the standardised numbers among the encoded columns, but no category and no flag of a missing value."""
-    return torch.tensor(
-        [
-            offset == 0 and isinstance(feature, NumberFeature) and (names is None or feature.name in names)
-            for feature in encoder.features
-            for offset in range(feature.width)
-        ]
-    )
+    """Marks the standardised numbers among the encoded columns: no category, missing-value flag or sparse matrix."""
+    marks = [
+        offset == 0 and isinstance(feature, NumberFeature) and (names is None or feature.name in names)
+        for feature in encoder.features
+        for offset in range(feature.width)
+    ]
+    return torch.tensor(marks + [False] * sum(matrix.width for matrix in encoder.matrices))
 
 
 def read_labels(labels: Any, rows: int) -> Categories:

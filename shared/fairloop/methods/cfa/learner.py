@@ -81,10 +81,10 @@ def fit(
 ) -> RobustPredictor:
     """Fit on `matrix[rows]` against an attacker who moves each number by `epsilon` standard deviations."""
     from fairloop.methods.cfa.attack import Threat
-    from fairloop.methods.cfa.fitting import fit_network
     from fairloop.methods.cfa.inputs import hold_out, matrix_inputs, number_columns
     from fairloop.methods.cfa.networks import mlp
     from fairloop.methods.cfa.scores import Examples
+    from fairloop.methods.cfa.training import fit_network
     from fairloop.methods.pytorch import one_torch_thread, seeded, torch
 
     movable = number_columns(encoder)

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.checks import load
 from fairloop.errors import InputError
 from fairloop.methods.cfa.attack import Threat
 from fairloop.methods.cfa.inputs import array_inputs, labeled, matrix_inputs, read_labels
 from fairloop.methods.cfa.networks import Network, Shape, build
 from fairloop.methods.cfa.scores import ATTACK_STEPS, Examples, logits_of, measure
-from fairloop.methods.cfa.settings import load_settings
+from fairloop.methods.cfa.settings import Settings
 from fairloop.methods.pytorch import Tensor, choose_device, load_weights, nn, save_weights, seeded, torch
-from fairloop.tables.cells import find_column
 from fairloop.tables.encode import Encoder
+from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ class RobustModel:
         self, data: Any, labels: Any = None, *, epsilon: float | None = None, steps: int = ATTACK_STEPS, seed: int = 0
     ) -> Json:
         """Each class's accuracy, clean and under attack, with 95% intervals."""
-        given = load_settings({"epsilon": epsilon, "steps": steps, "seed": seed})
+        given = load(Settings, {"epsilon": epsilon, "steps": steps, "seed": seed})
         threat = replace(self.threat, epsilon=given.epsilon or self.threat.epsilon)
         scores = measure(self.network, self.examples(data, labels), threat, steps=given.steps, seed=given.seed)
         return {"epsilon": threat.epsilon, "steps": given.steps} | scores.to_json(self.classes)

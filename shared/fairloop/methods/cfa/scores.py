@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.fairness.figures import rate_figure
 from fairloop.fairness.intervals import ALPHA, weighted_rate, wilson
 from fairloop.methods.cfa.attack import Loss, Threat, cross_entropy, evaluating, margin, withstands
 from fairloop.methods.pytorch import Tensor, nn, seeded, torch
 
 ATTACK_STEPS = 20
-_BATCH = 256
+_LEAST_BATCH, _MOST_BATCH, _BATCH_VALUES = 256, 2048, 200_000
 
 
 @dataclass(frozen=True)
@@ -72,19 +74,24 @@ class Scores:
         }
 
 
-def _rate(name: str, hits: Array, rows: Array) -> Json:
-    interval = [float(end) for end in wilson(hits, rows)]
-    return {name: float(hits / rows) if rows else None, f"{name}_interval": interval if rows else None}
+def _rate(name: str, hits: int, rows: int) -> Json:
+    found = rate_figure(int(hits), int(rows))
+    return {name: found["value"], f"{name}_interval": found["interval"]}
 
 
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
 
+def _batch_size(inputs: Tensor) -> int:
+    """Small inputs go many at a time, or PyTorch's cost for each call would outweigh the arithmetic."""
+    return min(_MOST_BATCH, max(_LEAST_BATCH, _BATCH_VALUES // prod(inputs.shape[1:])))
+
+
 def logits_of(network: nn.Module, inputs: Tensor) -> Tensor:
     device = device_of(network)
     with evaluating(network), torch.no_grad():
-        return torch.cat([network(batch.to(device)).cpu() for batch in torch.split(inputs, _BATCH)])
+        return torch.cat([network(batch.to(device)).cpu() for batch in torch.split(inputs, _batch_size(inputs))])
 
 
 def measure(
@@ -102,7 +109,7 @@ def measure(
     robust = clean.clone()
     with seeded(seed):
         for loss in losses:
-            for rows in torch.split(robust.nonzero()[:, 0], _BATCH) if robust.any() else ():
+            for rows in torch.split(robust.nonzero()[:, 0], _batch_size(examples.inputs)) if robust.any() else ():
                 inputs, targets = examples.inputs[rows].to(device), labels[rows].to(device)
                 robust[rows] = withstands(network, inputs, targets, threat, steps=steps, loss=loss).cpu()
     return Scores(

@@ -1,13 +1,10 @@
-"""The settings of adversarial training, with the one schema that the library and the CLI check them by."""
+"""The settings of adversarial training."""
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
-from marshmallow import Schema, fields, validate
+from marshmallow import fields
 
-from fairloop.arrays import Json
-from fairloop.checks import Whole, checked, choice, setting, share
+from fairloop.checks import Whole, choice, number, setting, share
 
 IMAGE_EPSILON = 8 / 255
 TABLE_EPSILON = 0.1  # standard deviations
@@ -15,7 +12,7 @@ _FEWEST_BATCHES = 32
 
 
 def _positive() -> fields.Float:
-    return fields.Float(validate=validate.Range(0, 1e6, min_inclusive=False))
+    return number(0, 1e6, above=True)
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class Settings:
         "best",
     )
     validation_share: float = setting(
-        fields.Float(validate=validate.Range(0, 0.5, min_inclusive=False)),
+        number(0, 0.5, above=True),
         "Share of each class that is held out, when no validation data is given.",
         0.15,
     )
@@ -78,12 +75,3 @@ class Settings:
     def batches_in(self, rows: int) -> int:
         size = self.batch_size or min(128, max(16, rows // _FEWEST_BATCHES))
         return max(1, rows // size)
-
-
-SETTING_FIELDS: dict[str, fields.Field[Any]] = {
-    field.name: field.metadata["check"] for field in dataclasses.fields(Settings)
-}
-
-
-def load_settings(given: Json) -> Settings:
-    return Settings(**checked(given, Schema.from_dict(dict(SETTING_FIELDS))()))

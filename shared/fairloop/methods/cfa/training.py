@@ -1,11 +1,16 @@
 """Adversarial training, with each class's radius, regulariser and weight set from its last epoch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+from fairloop.arrays import Json
 from fairloop.errors import InputError
-from fairloop.methods.cfa.attack import Threat, divergence, evaluating, pgd, random_start
-from fairloop.methods.cfa.scores import Examples, device_of
+from fairloop.methods.cfa.attack import Threat, cross_entropy, divergence, evaluating, pgd, random_start
+from fairloop.methods.cfa.checkpoints import Checkpoint, Checkpoints
+from fairloop.methods.cfa.scores import Examples, Scores, device_of, measure
 from fairloop.methods.cfa.settings import Settings
+from fairloop.methods.progress import Progress, silent
 from fairloop.methods.pytorch import Tensor, nn, torch
 
 # isort: split
@@ -123,3 +128,38 @@ class Trainer:
                 clean = self.network(inputs).float().log_softmax(1)
             start = inputs + 0.001 * torch.randn_like(inputs)
             return pgd(self.network, start, clean, box, steps=steps, step_size=step_size, loss=divergence)
+
+
+def validator(validation: Examples, threat: Threat, settings: Settings) -> Callable[[nn.Module], Scores]:
+    """The measure of a checkpoint: the training attack, at the common epsilon and from the same starts each time."""
+    return partial(
+        measure, examples=validation, threat=threat, steps=settings.steps, losses=[cross_entropy], seed=settings.seed
+    )
+
+
+def fit_network(
+    network: nn.Module,
+    training: Examples,
+    validation: Examples,
+    classes: int,
+    threat: Threat,
+    settings: Settings,
+    progress: Progress = silent,
+) -> tuple[Checkpoint, list[Json]]:
+    """Train in place, and leave the network at the chosen checkpoint. Returns that, and a record of each epoch."""
+    trainer, validate = Trainer(network, training, classes, threat, settings), validator(validation, threat, settings)
+    checkpoints, history = Checkpoints(settings, validate), []
+    for epoch in range(1, settings.epochs + 1):
+        used = {name: values.tolist() for name, values in vars(trainer.calibration).items()}
+        loss = trainer.run_epoch()
+        scores = validate(network)
+        averaged = checkpoints.observe(epoch, network, scores)
+        history.append(
+            {"epoch": epoch, "loss": loss, "mean": scores.mean, "worst": scores.worst, "averaged": averaged}
+            | used
+            | {"training_accuracy": trainer.accuracy.tolist()}
+        )
+        progress("Epochs", epoch, settings.epochs)
+    network.load_state_dict(checkpoints.chosen.weights)
+    network.eval()
+    return checkpoints.chosen, history

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fairloop.arrays import Array
+from fairloop.methods.clover.adam import Adam
 from fairloop.methods.clover.network import WIDTH
 from fairloop.methods.clover.scores import mean_auc
 from fairloop.methods.pytorch import Tensor, nn, seeded, torch
@@ -28,12 +29,11 @@ class Attacker:
             for scaling in ((torch.zeros(WIDTH), torch.ones(WIDTH)), (seen.mean(0), seen.std(0) + 1e-6)):
                 inputs, held_out = ((part - scaling[0]) / scaling[1] for part in (seen, validation[0]))
                 self._layers = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, groups))
-                adam = torch.optim.Adam(self._layers.parameters(), _RATE, fused=True)
+                adam = Adam(self._layers.parameters())
                 for _ in range(max(_EPOCHS, _LEAST_STEPS // math.ceil(len(inputs) / _BATCH))):
                     for batch in torch.split(torch.randperm(len(inputs)), _BATCH):
-                        adam.zero_grad()
-                        torch.autograd.backward(nn.functional.cross_entropy(self._layers(inputs[batch]), truth[batch]))
-                        adam.step()
+                        loss = nn.functional.cross_entropy(self._layers(inputs[batch]), truth[batch])
+                        adam.step(torch.autograd.grad(loss, adam.weights), _RATE)
                     area = mean_auc(self._chances(held_out), validation[1], np.ones((1, len(held_out))))[0]
                     if not area < best:  # with one group among the validation users, the last epoch stands
                         best, self._scaling = area, scaling

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairloop.arrays import Array
 from fairloop.methods.clover.attacker import Attacker
-from fairloop.methods.clover.network import Network
+from fairloop.methods.clover.network import Network, forward, user_embedding
 from fairloop.methods.clover.scores import Scores, accuracy
 from fairloop.methods.clover.tasks import Problem, Rated, Tasks
 from fairloop.methods.pytorch import Tensor, Weights, torch
@@ -15,10 +15,12 @@ from fairloop.methods.pytorch import Tensor, Weights, torch
 Support = Callable[[Tasks], Rated]
 
 
+def _all_of_it(tasks: Tasks) -> Rated:
+    return tasks.support
+
+
 @torch.no_grad()
-def serve(
-    problem: Problem, network: Network, users: Array, support: Support = lambda tasks: tasks.support
-) -> tuple[Scores, Tensor]:
+def serve(problem: Problem, network: Network, users: Array, support: Support = _all_of_it) -> tuple[Scores, Tensor]:
     """The users' scores and their adapted embeddings."""
     scale = problem.ratings.scale
     order, embeddings, values = [], [], []
@@ -38,23 +40,32 @@ def serve(
 
 def _counterfactual(problem: Problem, network: Network, weights: Weights, tasks: Tasks, predicted: Array) -> Array:
     """How far the predictions move, on average, when the profile names another group and the weights stay."""
-    members = np.unique(problem.ratings.groups.codes, return_index=True)[1]
-    groups, tokens = len(members), torch.as_tensor(problem.profiles[members, -1], device=problem.device)
-    moves = []
-    for shift in range(1, groups):
-        profiles = tasks.profiles.clone()
-        if problem.settings.reads_attribute:
-            profiles[:, -1] = tokens[(tasks.groups + shift) % groups]
-        levels = network.decide(network.predict(weights, profiles, tasks.query).logits)
+    if not problem.settings.reads_attribute:
+        return np.zeros(len(predicted))
+    tokens, profiles, moves = problem.group_tokens, tasks.profiles.clone(), []
+    items = network.embed_items(tasks.query.items, tasks.query.reputation)
+    for shift in range(1, len(tokens)):
+        profiles[:, -1] = tokens[(tasks.groups + shift) % len(tokens)]
+        levels = network.decide(forward(weights, network.embed_users(profiles), items).logits)
         moves.append(np.abs(problem.ratings.scale[levels.cpu().numpy()] - predicted).mean(1))
     return np.asarray(np.mean(moves, axis=0))
 
 
-def evaluate(problem: Problem, network: Network, support: Support = lambda tasks: tasks.support) -> Scores:
+@torch.no_grad()
+def _embedded(problem: Problem, network: Network, users: Array, support: Support) -> tuple[Tensor, Array]:
+    """The users' adapted embeddings, and their groups."""
+    embeddings, groups = [], []
+    for tasks in problem.batches(users):
+        weights = network.adapt(tasks.profiles, support(tasks))
+        embeddings.append(user_embedding(weights, network.embed_users(tasks.profiles))[:, 0].cpu())
+        groups.append(problem.ratings.groups.codes[tasks.users])
+    return torch.cat(embeddings), np.concatenate(groups)
+
+
+def evaluate(problem: Problem, network: Network, support: Support = _all_of_it) -> Scores:
     """The test users' scores, with an attacker that learns on the training users."""
     split = problem.split
-    known = [serve(problem, network, users, support) for users in (split.training, split.validation)]
-    training, validation = ((embeddings, scores.groups) for scores, embeddings in known)
+    training, validation = (_embedded(problem, network, users, support) for users in (split.training, split.validation))
     attacker = Attacker(training, validation, len(problem.ratings.groups.names), problem.settings.seed)
     scores, embeddings = serve(problem, network, split.test, support)
     return replace(scores, attack=attacker.guess(embeddings))

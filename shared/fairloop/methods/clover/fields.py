@@ -52,7 +52,7 @@ def _bags(column: Any, separator: str | None) -> tuple[Array, list[list[str]]]:
     found = categories(column)
     if separator is None:
         return found.codes, [[value] for value in found.keys]
-    parts = [{key(part) for part in str(cell or "").split(separator)} - {""} for cell in found.values]
+    parts = [{key(part) for part in str("" if cell is None else cell).split(separator)} - {""} for cell in found.values]
     return found.codes, [sorted(bag)[:_MOST_IN_A_CELL] or [""] for bag in parts]
 
 

@@ -1,6 +1,6 @@
 """Which items to ask a new user to rate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +9,12 @@ from fairloop.errors import InputError, unknown
 from fairloop.methods.clover.evaluation import Support, evaluate, serve
 from fairloop.methods.clover.network import Network
 from fairloop.methods.clover.scores import Scores, group_gap
+from fairloop.methods.clover.settings import STRATEGIES
 from fairloop.methods.clover.tasks import Problem, Rated, Tasks
+from fairloop.methods.progress import Progress
 from fairloop.methods.pytorch import Tensor, torch
 from fairloop.strategies.bandits import Bandit
 
-STRATEGIES = ("random", "popular", "entropy", "gradient")
 _ROUNDS, _EXPLORATION = 200, 0.2
 _MAE_LIMIT = 0.02  # how much worse than random questions a rewarded strategy may be
 _FULL_REWARD = 0.05  # the fall in GF that earns a reward of 1
@@ -84,9 +85,7 @@ class Trial:
         return max(self.probabilities, key=self.probabilities.__getitem__)
 
 
-def try_strategies(
-    problem: Problem, network: Network, counts: Sequence[int], on_step: Callable[[int], None] = lambda _: None
-) -> list[Trial]:
+def try_strategies(problem: Problem, network: Network, counts: Sequence[int], progress: Progress) -> list[Trial]:
     interviews = Interviews(network, problem.settings.seed)
     trials: list[Trial] = []
     for count in counts:
@@ -95,7 +94,7 @@ def try_strategies(
             support = interviews.support(strategy, count)
             validation[strategy] = serve(problem, network, problem.split.validation, support)[0]
             test[strategy] = evaluate(problem, network, support)
-            on_step(len(trials) * len(STRATEGIES) + len(test))
+            progress("questions", len(trials) * len(STRATEGIES) + len(test), len(counts) * len(STRATEGIES))
         trials.append(
             Trial(count, test, choose_strategy(validation, np.random.default_rng([problem.settings.seed, 3])))
         )

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing, unknown
 from fairloop.methods.clover.settings import Settings
-from fairloop.tables.cells import find_column, numbers
+from fairloop.tables.cells import numbers
 from fairloop.tables.groups import Groups, find_groups
+from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 from fairloop.tables.text import fold, is_text, plain, texts
 

@@ -12,16 +12,17 @@ import pyarrow as pa
 from fairloop.arrays import Array, Json
 from fairloop.errors import InputError, listing, unknown
 from fairloop.methods.clover.fields import Field, encode
-from fairloop.methods.clover.network import Network
+from fairloop.methods.clover.network import Network, forward
 from fairloop.methods.clover.questions import worth
 from fairloop.methods.clover.ratings import column_of, rating_values, times_of
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.clover.tasks import Rated
 from fairloop.methods.pytorch import Tensor, load_weights, save_weights, torch
 from fairloop.tables.read import read_table
-from fairloop.tables.text import fold, key, texts
+from fairloop.tables.text import fold, id_text, key, texts
 
 _KIND = "clover"
+_ITEMS_AT_ONCE = 2048  # so that a layer's outputs stay in the processor's cache
 _WELL_KNOWN = 200  # a question about an item that the user has never met brings no answer
 
 
@@ -41,16 +42,16 @@ class Recommender:
     def predict(self, ratings: Mapping[Any, Any], items: Iterable[Any], profile: Json | None = None) -> list[Json]:
         """The user's predicted rating and expected rating of each item."""
         places = self._places(items)
-        return self._lines(places, *self._scores(ratings, profile, places)) if len(places) else []
+        if not len(places):
+            return []
+        return self._lines(places, self._logits(ratings, profile, self._embedded(places)))
 
     def recommend(self, ratings: Mapping[Any, Any], profile: Json | None = None, count: int = 10) -> list[Json]:
         """The unrated items of highest expected rating."""
         places = self._without(np.arange(len(self.item_ids)), _mapping(ratings))
-        if not len(places):
-            return []
-        predicted, expected = self._scores(ratings, profile, places)
-        best = _highest(expected, count)
-        return self._lines(places[best], predicted[best], expected[best])
+        logits = self._logits(ratings, profile, self._catalogue)
+        best = places[_highest(self._expected(logits)[places], count)]
+        return self._lines(best, logits[best])
 
     def ask(
         self,
@@ -63,8 +64,7 @@ class Recommender:
         seed: int = 0,
     ) -> list[str]:
         """Well-known items to ask about next. `skip` lists those that the user could not rate."""
-        by_fame = np.argsort(-self.reputations[:, 1].numpy(), kind="stable")
-        places = self._without(by_fame, [*_mapping(ratings), *skip])[: max(count, _WELL_KNOWN)]
+        places = self._without(self._by_fame, [*_mapping(ratings), *skip])[: max(_checked(count), _WELL_KNOWN)]
         if not len(places):
             return []
         user = self._profile(profile), self._support(ratings)
@@ -86,10 +86,8 @@ class Recommender:
             else:
                 ids = [next(iter(found), "")] * log.num_rows
             items = texts(column_of(log, settings.item_column, "item_column", "ratings")).to_pylist()
-            values, timed = (
-                rating_values(log, settings),
-                fold(settings.time_column or "") in map(fold, log.column_names),
-            )
+            values = rating_values(log, settings)
+            timed = fold(settings.time_column or "") in map(fold, log.column_names)
             times = times_of(log, settings if timed else replace(settings, time_column=None))
             for row in np.argsort(times, kind="stable").tolist():
                 own = found.setdefault(ids[row], ({}, {}))[0]
@@ -101,8 +99,22 @@ class Recommender:
     def _index(self) -> dict[str, int]:
         return {item: place for place, item in enumerate(self.item_ids)}
 
+    @cached_property
+    def _by_fame(self) -> Array:
+        return np.argsort(-self.reputations[:, 1].numpy(), kind="stable")
+
+    @cached_property
+    def _catalogue(self) -> Tensor:
+        """Every item's embedding, which is the same for all users."""
+        return self._embedded(np.arange(len(self.item_ids)))
+
+    @torch.no_grad()
+    def _embedded(self, places: Array) -> Tensor:
+        items = torch.tensor(places)[None]
+        return self.network.embed_items(items, self.reputations[items])
+
     def _places(self, items: Iterable[Any]) -> Array:
-        ids = [str(item).strip() for item in items]
+        ids = [id_text(item) for item in items]
         if strangers := [item for item in ids if item not in self._index]:
             raise InputError(f"The model knows no item {listing(strangers, 5)}. Leave it out, or train again with it.")
         return np.array([self._index[item] for item in ids], dtype=np.int64)
@@ -130,15 +142,17 @@ class Recommender:
         return torch.tensor(encode(self.user_fields, read_table([profile]) if profile else pa.table({"": [None]})))
 
     @torch.no_grad()
-    def _scores(self, ratings: Mapping[Any, Any], profile: Json | None, places: Array) -> tuple[Array, Array]:
-        profiles, scale = self._profile(profile), np.array(self.scale)
-        weights = self.network.adapt(profiles, self._support(ratings))
-        logits = self.network.predict(weights, profiles, self._rated(places)).logits[0]
-        return scale[self.network.decide(logits).numpy()], logits.softmax(-1).numpy() @ scale
+    def _logits(self, ratings: Mapping[Any, Any], profile: Json | None, items: Tensor) -> Tensor:
+        profiles = self._profile(profile)
+        weights, user = self.network.adapt(profiles, self._support(ratings)), self.network.embed_users(profiles)
+        return torch.cat([forward(weights, user, some).logits[0] for some in torch.split(items, _ITEMS_AT_ONCE, 1)])
 
-    def _lines(self, places: Array, predicted: Array, expected: Array) -> list[Json]:
-        lines = zip(places.tolist(), predicted.tolist(), expected.tolist(), strict=True)
-        return [{"item": self.item_ids[place], "rating": rating, "expected": mean} for place, rating, mean in lines]
+    def _expected(self, logits: Tensor) -> Array:
+        return np.asarray(logits.softmax(-1).numpy() @ np.array(self.scale))
+
+    def _lines(self, places: Array, logits: Tensor) -> list[Json]:
+        lines = zip(places.tolist(), self.network.decide(logits).tolist(), self._expected(logits).tolist(), strict=True)
+        return [{"item": self.item_ids[at], "rating": self.scale[level], "expected": mean} for at, level, mean in lines]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         about = {name: getattr(self, name) for name in ("user_columns", "item_ids", "scale", "strategy")}
@@ -165,7 +179,14 @@ def _mapping(ratings: Any) -> Mapping[Any, Any]:
     return ratings
 
 
-def _highest(values: Array, count: int) -> Array:
+def _checked(count: int) -> int:
     if not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"`count` must be a whole number of at least 1, not {count!r}.")
-    return np.argsort(-values, kind="stable")[:count]
+    return count
+
+
+def _highest(values: Array, count: int) -> Array:
+    """The earlier place wins a tie."""
+    least = np.partition(values, -count)[-count] if _checked(count) < len(values) else -np.inf
+    high = np.flatnonzero(~(values < least))
+    return np.asarray(high[np.argsort(-values[high], kind="stable")[:count]])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from fairloop.arrays import Array, Json
 from fairloop.fairness.intervals import ALPHA
@@ -63,9 +62,13 @@ def _mean_of_known(values: Array, axis: int) -> Array:
 
 def _auc(scores: Array, positive: Array, weights: Array) -> Array:
     """The area under the ROC curve, for each row of weights."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    by_rank = sparse.csr_array((np.ones(len(ranks)), (np.arange(len(ranks)), ranks)))
-    hits, misses = (weights * positive) @ by_rank, (weights * ~positive) @ by_rank
+    order = scores.argsort()
+    ranked, weights = scores[order], weights.take(order, axis=1)
+    ties = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1]]))
+    hits = weights * positive[order]
+    misses = weights - hits
+    if len(ties) < len(ranked):
+        hits, misses = (np.add.reduceat(each, ties, axis=1) for each in (hits, misses))
     return _ratio((hits * (misses.cumsum(1) - misses / 2)).sum(1), hits.sum(1) * misses.sum(1))
 
 

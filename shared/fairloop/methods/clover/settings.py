@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from marshmallow import fields
 
 from fairloop.arrays import Json
-from fairloop.checks import Names, Whole, choice, setting
+from fairloop.checks import Names, Whole, choice, load, number, setting
 from fairloop.errors import InputError, unknown
-from fairloop.methods.settings import load, number
+
+STRATEGIES = ("random", "popular", "entropy", "gradient")  # the ways to choose what to ask
+QUESTIONS = (1, 3, 5, 10)
 
 
 @dataclass(frozen=True)

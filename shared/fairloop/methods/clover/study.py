@@ -10,36 +10,35 @@ import numpy as np
 from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.methods.clover.evaluation import evaluate, rules_of_thumb
-from fairloop.methods.clover.questions import STRATEGIES, Trial, try_strategies
+from fairloop.methods.clover.questions import Trial, try_strategies
 from fairloop.methods.clover.ratings import read_ratings
 from fairloop.methods.clover.recommender import Recommender
 from fairloop.methods.clover.scores import Scores, summarise
-from fairloop.methods.clover.settings import baseline_settings, load_settings
+from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES, baseline_settings, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Fitted, fit
+from fairloop.methods.progress import Progress, silent
 from fairloop.methods.pytorch import torch
-from fairloop.methods.settings import Progress
 
 if TYPE_CHECKING:
     from fairloop.report.page import Report
 
 BASELINES = ("melu", "melu_without_attribute", "melu_improved")
-QUESTIONS = (1, 3, 5, 10)
 _FEW_USERS = 10
 
 
 @dataclass(frozen=True)
 class Study:
     model: Recommender
-    report: Json
+    results: Json
     scores: dict[str, Scores]
     trials: list[Trial]
 
-    def page(self) -> "Report":
-        """The report as HTML, with charts."""
-        from fairloop.methods.clover.page import page
+    def report(self) -> "Report":
+        """The results as a page, with charts."""
+        from fairloop.methods.clover.report import study_report
 
-        return page(self.report)
+        return study_report(self.results)
 
 
 def train(
@@ -50,7 +49,7 @@ def train(
     variant: str = "clover",
     baselines: bool = True,
     questions: Sequence[int] = QUESTIONS,
-    progress: Progress = lambda *_: None,
+    progress: Progress = silent,
     **given: Any,
 ) -> Study:
     """Train on three tables, each a path or a DataFrame.
@@ -63,20 +62,14 @@ def train(
         raise InputError(f"`questions` must be whole numbers from 1 to `most_support`, {settings.most_support}.")
     data = read_ratings(ratings, users, items, settings)
     split = split_users(data, settings)
-
-    def fitted_as(name: str, problem: Problem) -> Fitted:
-        return fit(problem, lambda record: progress(name, record["epoch"], problem.settings.epochs))
-
     problem = Problem(data, split, settings)
-    fitted = fitted_as(variant, problem)
+    fitted = fit(problem, progress, variant)
     scores = {variant: evaluate(problem, fitted.network)}
     for name in [name for name in BASELINES if baselines and name != variant]:
         other = Problem(data, split, baseline_settings(settings, name))
-        scores[name] = evaluate(other, fitted_as(name, other).network)
+        scores[name] = evaluate(other, fit(other, progress, name).network)
     scores |= rules_of_thumb(problem)
-    counts = sorted(set(questions))
-    total = len(counts) * len(STRATEGIES)
-    trials = try_strategies(problem, fitted.network, counts, lambda done: progress("questions", done, total))
+    trials = try_strategies(problem, fitted.network, sorted(set(questions)), progress)
     model = Recommender(
         deepcopy(fitted.network).cpu(),  # one user at a time is quickest there
         data.users.column_names,
@@ -87,10 +80,10 @@ def train(
         data.scale.tolist(),
         trials[-1].chosen if trials else Recommender.strategy,
     )
-    return Study(model, _report(problem, fitted, scores, trials), scores, trials)
+    return Study(model, _results(problem, fitted, scores, trials), scores, trials)
 
 
-def _report(problem: Problem, fitted: Fitted, scores: dict[str, Scores], trials: list[Trial]) -> Json:
+def _results(problem: Problem, fitted: Fitted, scores: dict[str, Scores], trials: list[Trial]) -> Json:
     return {
         "settings": asdict(problem.settings),
         "users": {part: len(users) for part, users in vars(problem.split).items()},

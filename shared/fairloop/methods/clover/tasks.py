@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -87,6 +88,12 @@ class Problem:
         self.item_tokens = encode(self.item_fields, ratings.items)
         self._learn_reputations()
 
+    @cached_property
+    def group_tokens(self) -> Tensor:
+        """With `reads_attribute`, the last field of a profile in each group."""
+        members = np.unique(self.ratings.groups.codes, return_index=True)[1]
+        return torch.as_tensor(self.profiles[members, -1], device=self.device)
+
     def _fields(self, table: pa.Table, hidden: list[str]) -> tuple[list[Field], dict[str, str]]:
         unread = {fold(name) for name in (*hidden, *self.settings.ignore)}
         fields, left_out = fit_fields(table, [n for n in table.column_names if fold(n) not in unread], self.settings)
@@ -102,10 +109,10 @@ class Problem:
         means = np.bincount(user, values, len(ratings.counts)) / (ratings.counts + _PRIOR_RATINGS)
         surplus = (values - means[user]) * own
         total = np.bincount(ratings.rated, surplus, len(ratings.item_ids))
-        self.popularity = np.bincount(ratings.rated, own, len(ratings.item_ids))
-        self.reputations = _reputation(total, self.popularity)
+        raters = np.bincount(ratings.rated, own, len(ratings.item_ids))
+        self.reputations = _reputation(total, raters)
         # A training user's own rating is taken out, or the input would hold the answer.
-        self._seen_by_rater = _reputation(total[ratings.rated] - surplus, self.popularity[ratings.rated] - own)
+        self._seen_by_rater = _reputation(total[ratings.rated] - surplus, raters[ratings.rated] - own)
 
     def _rated(self, rows: list[Array]) -> Rated:
         lengths = np.array([len(each) for each in rows])

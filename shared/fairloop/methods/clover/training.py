@@ -8,9 +8,12 @@ import numpy as np
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError
-from fairloop.methods.clover.network import WIDTH, Adversaries, Network, for_each, outer_losses, rating_loss
+from fairloop.methods.clover.adam import Adam
+from fairloop.methods.clover.adversaries import Adversaries, outer_losses
+from fairloop.methods.clover.network import WIDTH, Network, for_each, rating_loss
 from fairloop.methods.clover.tasks import Problem, Tasks
-from fairloop.methods.pytorch import Tensor, nn, seeded, torch
+from fairloop.methods.progress import Progress, silent
+from fairloop.methods.pytorch import Tensor, seeded, torch
 
 _STEEPEST = 10.0
 Losses = Callable[[Network, Adversaries, Tasks], tuple[Tensor, Tensor | None]]
@@ -23,6 +26,10 @@ class Fitted:
     history: list[Json]
 
 
+def _slopes(loss: Tensor, of: Adam) -> list[Tensor]:
+    return [slope.clamp(-_STEEPEST, _STEEPEST) for slope in torch.autograd.grad(loss, of.weights, retain_graph=True)]
+
+
 class Trainer:
     def __init__(self, problem: Problem, losses: Losses = outer_losses) -> None:
         self.problem, self.settings, self._losses = problem, problem.settings, losses
@@ -33,25 +40,20 @@ class Trainer:
             tokens = torch.as_tensor(problem.item_tokens)
             self.network = Network(problem.user_fields, problem.item_fields, tokens, levels, settings)
             self.adversaries = Adversaries(shares, levels, settings)
-        self._own = list(self.network.to(problem.device).parameters())
-        self._rival = list(self.adversaries.to(problem.device).parameters())
-        self._adam = torch.optim.Adam([{"params": self._own}, {"params": self._rival}], fused=True)
+        self._own = Adam(self.network.to(problem.device).parameters())
+        self._rival = Adam(self.adversaries.to(problem.device).parameters())
         self._random = np.random.default_rng([settings.seed, 1])
 
     def run_epoch(self, done: int) -> None:
         settings = self.settings
         cooling = (1 + math.cos(math.pi * done / settings.epochs)) / 2 if settings.annealing else 1
         rate = settings.learning_rate * cooling
-        for group, speed in zip(self._adam.param_groups, (1, settings.adversary_speed), strict=True):
-            group["lr"] = rate * speed
         for tasks in self.problem.epoch(self._random):
             own, rival = self._losses(self.network, self.adversaries, tasks)
-            self._adam.zero_grad()
+            slopes = _slopes(own, self._own)  # both are taken before either side moves
             if rival is not None:
-                torch.autograd.backward(rival, inputs=self._rival, retain_graph=True)
-            torch.autograd.backward(own, inputs=self._own)
-            nn.utils.clip_grad_value_(self._own + self._rival, _STEEPEST)
-            self._adam.step()
+                self._rival.step(_slopes(rival, self._rival), rate * settings.adversary_speed)
+            self._own.step(slopes, rate)
             self._prune(rate)
 
     @torch.no_grad()
@@ -80,7 +82,7 @@ class Trainer:
         return {name: total / len(problem.split.validation) for name, total in totals.items()}
 
 
-def fit(problem: Problem, on_epoch: Callable[[Json], None] = lambda _: None) -> Fitted:
+def fit(problem: Problem, progress: Progress = silent, stage: str = "Epochs") -> Fitted:
     """Keep the epoch whose rating loss and suspicion, on the validation users, have the least sum."""
     trainer = Trainer(problem)
     history: list[Json] = []
@@ -92,7 +94,7 @@ def fit(problem: Problem, on_epoch: Callable[[Json], None] = lambda _: None) -> 
         if (score := record["loss"] + record["suspicion"]) < least:
             least, chosen = score, done + 1
             best = {name: tensor.clone() for name, tensor in trainer.network.state_dict().items()}
-        on_epoch(record)
+        progress(stage, done + 1, problem.settings.epochs)
     if not best:
         raise InputError("Training diverged: no epoch had a finite loss. Lower `inner_rate` or `learning_rate`.")
     trainer.network.load_state_dict(best)

@@ -1,7 +1,15 @@
 """Federated forgetting: a client leaves, its influence is removed, and the fairness lost with it is repaired."""
 
-from fairloop.methods.federated.federation import Federation
-from fairloop.methods.federated.settings import Settings
-from fairloop.methods.federated.simulation import simulate
+from typing import TYPE_CHECKING
 
-__all__ = ["Federation", "Settings", "simulate"]
+from fairloop.methods import on_use
+
+if TYPE_CHECKING:
+    from fairloop.methods.federated.federation import Federation as Federation
+    from fairloop.methods.federated.report import forgetting_report as forgetting_report
+    from fairloop.methods.federated.settings import Settings as Settings
+    from fairloop.methods.federated.simulation import simulate as simulate
+
+_HOMES = {"Federation": "federation", "Settings": "settings", "forgetting_report": "report", "simulate": "simulation"}
+__all__ = list(_HOMES)
+__getattr__ = on_use(__name__, _HOMES)

@@ -1,14 +1,24 @@
 """A client: its answer is a pure function of its rows, its name and the request."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, one_thread, pack, unpack
+from fairloop.arrays import Array, Json, Matrix, one_thread, pack, unpack
+from fairloop.errors import InputError
 from fairloop.fairness.counts import metric_gap
 from fairloop.methods.federated.rows import Cell, Rows, accuracy
+
+_BLOCK_ROWS = 1024  # shuffled rows are gathered about so many at a time, and then stay in the processor's cache
+
+
+def check_name(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[\w.-]{1,100}", name):
+        raise InputError(f"A client's name is up to 100 letters, digits, dots, dashes or underscores, not {name!r}.")
+    return name
 
 
 @dataclass(frozen=True)
@@ -67,12 +77,33 @@ def _epoch(name: str, rows: Rows, request: Request) -> Array:
     steps = np.full(len(order), request.learning_rate / min(request.batch_size, len(order)), dtype=np.float32)
     if request.cell:
         steps[rows.inside(request.cell)[order]] *= request.cell_weight
-    weights, labels = request.weights.copy(), rows.labels[order].astype(np.float32)
-    for start in range(0, len(order), request.batch_size):
-        batch = slice(start, start + request.batch_size)
-        matrix = rows.matrix[order[batch]]
-        weights += ((labels[batch] - expit(matrix @ weights)) * steps[batch]) @ matrix
+    weights, labels, size = request.weights.copy(), rows.labels[order].astype(np.float32), request.batch_size
+    descend = _descend_dense if isinstance(rows.matrix, np.ndarray) else _descend_sparse
+    span = size * max(1, _BLOCK_ROWS // size)
+    for start in range(0, len(order), span):
+        block = slice(start, start + span)
+        descend(weights, rows.matrix, order[block], labels[block], steps[block], size)
     return weights
+
+
+def _descend_dense(weights: Array, matrix: Array, order: Array, labels: Array, steps: Array, size: int) -> None:
+    matrix = matrix.take(order, axis=0)
+    for start in range(0, len(order), size):
+        batch = slice(start, start + size)
+        some = matrix[batch]
+        weights += ((labels[batch] - expit(some.dot(weights))) * steps[batch]).dot(some)
+
+
+def _descend_sparse(weights: Array, matrix: Matrix, order: Array, labels: Array, steps: Array, size: int) -> None:
+    """The same steps on the bare arrays, as SciPy takes longer to slice a batch than to multiply it."""
+    matrix = matrix[order]
+    starts, lengths, all_columns = matrix.indptr, np.diff(matrix.indptr), matrix.indices.astype(np.intp)
+    for start in range(0, len(order), size):
+        batch = slice(start, min(start + size, len(order)))
+        entries = slice(starts[start], starts[batch.stop])
+        columns, values = all_columns[entries], matrix.data[entries]
+        margins = np.add.reduceat(values * weights.take(columns), starts[batch] - entries.start)  # no row is empty
+        np.add.at(weights, columns, values * ((labels[batch] - expit(margins)) * steps[batch]).repeat(lengths[batch]))
 
 
 def _helps(rows: Rows, request: Request, trained: Array) -> bool:

@@ -1,7 +1,6 @@
 """A federation: train it, let a client leave, and repair the fairness that left with it."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -13,37 +12,22 @@ import orjson
 
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign.model import Model
-from fairloop.campaign.plan import Plan, make_plan
-from fairloop.campaign.settings import load_settings
-from fairloop.errors import InputError, NotReadyError, listing, unknown
+from fairloop.checks import load
+from fairloop.errors import InputError, NotReadyError, unknown
 from fairloop.fairness.counts import count, undefined_rates
 from fairloop.files import write_private
 from fairloop.learners.logistic import Anchor, Logistic
-from fairloop.methods.federated.client import Reply, Request, answer
-from fairloop.methods.federated.rows import Rows
+from fairloop.methods.federated.client import Reply, Request, answer, check_name
+from fairloop.methods.federated.rows import Rows, binary_plan
 from fairloop.methods.federated.server import Averaged, Repaired, everyone, fed_avg, repair, training_request
 from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
-from fairloop.methods.settings import Progress, load
+from fairloop.methods.progress import Progress, silent
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
     from fairloop.methods.federated.workers import Workers
 
 _IN_MEMORY = ""  # what is saved in place of a path
-
-
-def check_name(name: str) -> str:
-    if not isinstance(name, str) or not re.fullmatch(r"[\w.-]{1,100}", name):
-        raise InputError(f"A client's name is up to 100 letters, digits, dots, dashes or underscores, not {name!r}.")
-    return name
-
-
-def binary_plan(table: Any, settings: Settings) -> Plan:
-    columns = {name: getattr(settings, name) for name in COLUMN_SETTINGS}
-    plan = make_plan(load_settings(columns | {"budget": 1}), table, [])[0]
-    if len(plan.classes) != 2:
-        raise InputError(f"The label must have two values, and has {listing(plan.classes)}. Merge them into two.")
-    return plan
 
 
 class Federation:
@@ -80,6 +64,13 @@ class Federation:
         return sorted(self._sources)
 
     @property
+    def files(self) -> list[str]:
+        """The paths of the tables that were given as files."""
+        return [
+            path for source in (*self._sources.values(), *self._held_out.values()) if (path := _whereabouts(source))
+        ]
+
+    @property
     def weights(self) -> Array:
         if self._weights is None:
             raise NotReadyError("There is no model yet. Call `train` first.")
@@ -99,7 +90,7 @@ class Federation:
     def _ask(self, names: Sequence[str], request: Request) -> dict[str, Reply]:
         remote = [name for name in names if self._sources[name] is None]
         replies = self._workers.ask(remote, request, self.settings.timeout) if remote else {}
-        for name in [name for name in names if name not in remote]:
+        for name in [name for name in names if self._sources[name] is not None]:
             if name not in self._rows:  # read on first use, so a leaver's file is never opened
                 self._rows[name] = self._read(name)
             replies[name] = answer(name, self._rows[name], request)
@@ -110,23 +101,17 @@ class Federation:
             raise InputError(f"The table of client {name!r} was in memory when this was saved. Give it again.")
         return Rows.read(self._plan, read_table(source), f"client {name!r}")
 
-    def averaged(self, names: Sequence[str], settings: Settings, progress: Progress = lambda *_: None) -> Averaged:
+    def averaged(self, names: Sequence[str], settings: Settings, progress: Progress = silent) -> Averaged:
         """FedAvg over these clients, from zero. The federation's own model does not change."""
-        width = self._plan.encoder.width
-        return fed_avg(self._ask, names, width, settings, lambda done: progress("Training", done, settings.rounds))
+        return fed_avg(self._ask, names, self._plan.encoder.width, settings, progress)
 
-    def repaired(
-        self, start: Averaged, leaver: str, settings: Settings, progress: Progress = lambda *_: None
-    ) -> Repaired:
+    def repaired(self, start: Averaged, leaver: str, settings: Settings, progress: Progress = silent) -> Repaired:
         """A repair of `start`. The leaver is asked for nothing, unless `shortlist` is "leaver"."""
         like = None
         if settings.shortlist == "leaver":
             like = everyone(self._ask, [leaver], training_request(start.weights, settings, 0))[leaver].update
-        total = settings.repair_rounds
         with one_thread():
-            return repair(
-                self._ask, start, self._validation, settings, lambda done: progress("Repairing", done, total), like
-            )
+            return repair(self._ask, start, self._validation, settings, progress, like)
 
     def measure(self, weights: Array, names: Sequence[str]) -> Json:
         """Fairness and accuracy on the server's tables, and the lowest accuracy among these clients."""
@@ -138,14 +123,14 @@ class Federation:
             "silent": sorted(set(names) - set(replies)),
         }
 
-    def train(self, progress: Progress = lambda *_: None) -> Json:
+    def train(self, progress: Progress = silent) -> Json:
         """Run FedAvg over every client, and measure the model."""
         trained = self.averaged(self.clients, self.settings, progress)
         self._weights = trained.weights
         stage = self.measure(trained.weights, self.clients) | {"uploaded_bytes": trained.uploaded}
         return {"metric": self.settings.metric, "stages": {"trained": stage}}
 
-    def forget(self, leaver: str, progress: Progress = lambda *_: None) -> Json:
+    def forget(self, leaver: str, progress: Progress = silent) -> Json:
         """Retrain from zero without the leaver, then repair. The old model is replaced only if all of it succeeds."""
         if leaver not in self._sources:
             gone = leaver in [each["client"] for each in self.forgotten]

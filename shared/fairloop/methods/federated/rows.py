@@ -7,15 +7,33 @@ import pyarrow as pa
 from scipy.special import expit
 
 from fairloop.arrays import Array, Json, Matrix, dense
-from fairloop.campaign.plan import NO_LABEL, Plan
+from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
-from fairloop.errors import InputError
+from fairloop.campaign.settings import load_settings
+from fairloop.errors import InputError, listing
 from fairloop.fairness.counts import count, metric_gap
 from fairloop.fairness.intervals import gap_interval, wilson
-from fairloop.tables.cells import find_column
+from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
 from fairloop.tables.groups import Groups
+from fairloop.tables.names import find_column
 
-_MOST_DENSE_CELLS = 50_000_000  # small batches of dense rows are several times quicker than sparse ones
+_LEAST_DENSE_FILL = 1 / 16  # from this share of filled entries, small batches are quicker dense
+_MOST_DENSE_CELLS = 50_000_000
+
+
+def binary_plan(table: pa.Table, settings: Settings) -> Plan:
+    columns = {name: getattr(settings, name) for name in COLUMN_SETTINGS}
+    plan = make_plan(load_settings(columns | {"budget": 1}), table, [])[0]
+    if len(plan.classes) != 2:
+        raise InputError(f"The label must have two values, and has {listing(plan.classes)}. Merge them into two.")
+    return plan
+
+
+def _for_batches(matrix: Matrix) -> Matrix:
+    cells = matrix.shape[0] * matrix.shape[1]
+    if isinstance(matrix, np.ndarray) or cells <= min(_MOST_DENSE_CELLS, matrix.nnz / _LEAST_DENSE_FILL):
+        return np.ascontiguousarray(dense(matrix))
+    return matrix
 
 
 @dataclass(frozen=True)
@@ -39,8 +57,7 @@ class Rows:
             labels, matrix = plan.labels_of(table), plan.encoder.transform(table)
             if (labels == NO_LABEL).any():
                 raise InputError(f"Row {np.argmin(labels) + 1} has no label. Label it or take it out.")
-            small = matrix.shape[0] * matrix.shape[1] <= _MOST_DENSE_CELLS
-            return cls(np.ascontiguousarray(dense(matrix)) if small else matrix, labels, groups_of(plan, table))
+            return cls(_for_batches(matrix), labels, groups_of(plan, table))
         except InputError as error:
             raise InputError(f"In the table of {owner}: {error}") from None
 
@@ -67,19 +84,24 @@ class Rows:
         return np.asarray((cell.label - expit(matrix @ weights)) @ matrix)
 
     def scores(self, weights: Array, metric: str) -> Json:
-        """Fairness, which is 1 less the gap, and accuracy, with 95% intervals."""
+        """Fairness and accuracy, with 95% intervals."""
         counts = self.counts(weights)
-        gap, (low, high) = metric_gap(counts, metric), gap_interval(counts, metric)
-        right = np.array(correct(counts))
+        fair, (low, high) = fairness(counts, metric), gap_interval(counts, metric)
+        right = np.array(_correct(counts))
         return {
-            "fairness": None if gap is None else {"value": 1 - gap, "interval": [1 - high, 1 - low]},
+            "fairness": None if fair is None else {"value": fair, "interval": [1 - high, 1 - low]},
             "accuracy": {"value": accuracy(counts), "interval": [float(end) for end in wilson(right, counts.sum())]},
         }
 
 
-def correct(counts: Array) -> int:
+def fairness(counts: Array, metric: str) -> float | None:
+    gap = metric_gap(counts, metric)
+    return None if gap is None else 1 - gap
+
+
+def _correct(counts: Array) -> int:
     return int(counts[:, 0, 0].sum() + counts[:, 1, 1].sum())
 
 
 def accuracy(counts: Array) -> float:
-    return correct(counts) / int(counts.sum())
+    return _correct(counts) / int(counts.sum())

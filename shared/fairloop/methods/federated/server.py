@@ -7,14 +7,14 @@ import numpy as np
 
 from fairloop.arrays import Array, Json
 from fairloop.errors import FairloopError, InputError, listing
-from fairloop.fairness.counts import RATES, metric_gap, widest_spread
+from fairloop.fairness.counts import RATES, widest_spread
 from fairloop.methods.federated.client import Reply, Request
-from fairloop.methods.federated.rows import Cell, Rows, accuracy
+from fairloop.methods.federated.rows import Cell, Rows, accuracy, fairness
 from fairloop.methods.federated.settings import Settings
+from fairloop.methods.progress import Progress, silent
 from fairloop.strategies.bandits import Bandit
 
 Ask = Callable[[Sequence[str], Request], dict[str, Reply]]  # a client that stays silent has no entry
-OnRound = Callable[[int], None]
 
 _TRAINING, _REPAIR, _DRAWS = range(3)
 _PROBE = 0.01
@@ -52,9 +52,9 @@ def training_request(weights: Array, settings: Settings, round_: int, stage: int
 
 def everyone(ask: Ask, names: Sequence[str], request: Request) -> dict[str, Reply]:
     replies = ask(names, request)
-    if silent := [name for name in names if name not in replies]:
+    if absent := [name for name in names if name not in replies]:
         raise FairloopError(
-            f"No answer came from {listing(silent)}. Start each with `fairloop federated client NAME FILE` "
+            f"No answer came from {listing(absent)}. Start each with `fairloop federated client NAME FILE` "
             "on the same Redis, or raise `timeout`."
         )
     return replies
@@ -68,14 +68,14 @@ def _mean_update(replies: Iterable[Reply]) -> Array | None:
     return np.asarray(np.average(updates, axis=0, weights=sizes), dtype=np.float32)
 
 
-def fed_avg(ask: Ask, names: Sequence[str], width: int, settings: Settings, on_round: OnRound) -> Averaged:
+def fed_avg(ask: Ask, names: Sequence[str], width: int, settings: Settings, progress: Progress = silent) -> Averaged:
     """Size-weighted FedAvg from zero weights, summed in order of name."""
     weights, uploaded, names = np.zeros(width, dtype=np.float32), 0, sorted(names)
     for round_ in range(settings.rounds):
         replies = everyone(ask, names, training_request(weights, settings, round_))
         weights = weights + np.asarray(_mean_update(replies[name] for name in names))
         uploaded += sum(reply.uploaded for reply in replies.values())
-        on_round(round_ + 1)
+        progress("Training", round_ + 1, settings.rounds)
     if not np.isfinite(weights).all():
         raise InputError("Training diverged. Look for extreme values in the number columns, or lower `learning_rate`.")
     return Averaged(weights, {name: np.asarray(replies[name].update) for name in names}, uploaded)
@@ -102,11 +102,6 @@ def most_alike(updates: dict[str, Array], direction: Array) -> list[str]:
     return sorted(updates, key=lambda name: -(updates[name] @ direction) / (np.linalg.norm(updates[name]) or 1.0))
 
 
-def _fairness(counts: Array, metric: str) -> float | None:
-    gap = metric_gap(counts, metric)
-    return None if gap is None else 1 - gap
-
-
 def _gate(
     validation: Rows, weights: Array, update: Array, least_accuracy: float, settings: Settings
 ) -> tuple[float, float]:
@@ -114,21 +109,26 @@ def _gate(
 
     An epoch on one client's rows often overshoots, so halves of the update are tried too; that costs no upload.
     """
-    start = _fairness(validation.counts(weights), settings.metric) or 0.0
+    start = fairness(validation.counts(weights), settings.metric) or 0.0
     best = 0.0, 0.0
     for halvings in range(settings.halvings + 1) if np.isfinite(update).all() else ():
         counts = validation.counts(weights + 0.5**halvings * update)
-        if (fairness := _fairness(counts, settings.metric)) is None:
+        if (fair := fairness(counts, settings.metric)) is None:
             continue
         if not settings.gate:
-            return 0.5**halvings, fairness - start
-        if fairness - start > best[1] and accuracy(counts) >= least_accuracy:
-            best = 0.5**halvings, fairness - start
+            return 0.5**halvings, fair - start
+        if fair - start > best[1] and accuracy(counts) >= least_accuracy:
+            best = 0.5**halvings, fair - start
     return best
 
 
 def repair(
-    ask: Ask, start: Averaged, validation: Rows, settings: Settings, on_round: OnRound, like: Array | None = None
+    ask: Ask,
+    start: Averaged,
+    validation: Rows,
+    settings: Settings,
+    progress: Progress = silent,
+    like: Array | None = None,
 ) -> Repaired:
     """Ask shortlisted clients for updates, and keep those that help. `like` replaces the cell's gradient."""
     weights, metric = start.weights, settings.metric
@@ -166,9 +166,9 @@ def repair(
                 "outcome": outcome,
                 "step": step,
                 "uploaded": sum(reply.uploaded for reply in replies.values()),
-                "fairness": _fairness(counts, metric),
+                "fairness": fairness(counts, metric),
                 "accuracy": accuracy(counts),
             }
         )
-        on_round(round_ + 1)
+        progress("Repairing", round_ + 1, settings.repair_rounds)
     return Repaired(weights, shortlist, rounds, sum(each["uploaded"] for each in rounds))

@@ -5,9 +5,8 @@ from typing import Any
 
 from marshmallow import fields, validate
 
-from fairloop.checks import LabelValue, Names, Whole, choice, setting, share
+from fairloop.checks import LabelValue, Names, Whole, choice, number, setting, share
 from fairloop.fairness.counts import METRICS
-from fairloop.methods.settings import number
 
 # These fix how rows are read, and stay as they were at training.
 COLUMN_SETTINGS = ("label", "positive", "sensitive", "id_column", "categorical", "ignore", "group_aware")

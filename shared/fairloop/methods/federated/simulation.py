@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import stats
+from scipy.special import stdtrit
 
 from fairloop.arrays import Array, Json
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
+from fairloop.checks import load
 from fairloop.errors import InputError
 from fairloop.fairness.intervals import ALPHA
-from fairloop.methods.federated.federation import Federation, binary_plan
+from fairloop.methods.federated.federation import Federation
+from fairloop.methods.federated.rows import binary_plan
 from fairloop.methods.federated.settings import Settings
-from fairloop.methods.settings import Progress, load
+from fairloop.methods.progress import Progress, silent
 from fairloop.tables.read import read_table
 
 LEAVER = "leaver"
@@ -99,13 +101,11 @@ def _mean(values: Array, least: float = -1, most: float = 1) -> Json | None:
     mean = float(values.mean())
     if len(values) < 2:
         return {"value": mean, "interval": None}
-    reach = float(stats.t.ppf(1 - ALPHA / 2, len(values) - 1) * stats.sem(values))
+    reach = float(stdtrit(len(values) - 1, 1 - ALPHA / 2) * values.std(ddof=1) / np.sqrt(len(values)))
     return {"value": mean, "interval": [max(least, mean - reach), min(most, mean + reach)]}
 
 
-def simulate(
-    source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = lambda *_: None, **given: Any
-) -> Json:
+def simulate(source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = silent, **given: Any) -> Json:
     """Test results of each way to repair, over `runs` deals from `seed` on. Bytes are those after retraining."""
     settings, table = load(Settings, given), read_table(source)
     if not (2 <= clients <= MOST_CLIENTS and 1 <= runs <= MOST_RUNS):

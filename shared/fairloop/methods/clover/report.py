@@ -1,4 +1,4 @@
-"""A study's report as a page with charts."""
+"""A study's results as a page with charts."""
 
 from fairloop.arrays import Json
 from fairloop.methods.clover.scores import TITLES
@@ -8,7 +8,7 @@ from fairloop.report.charts import Series, curves
 from fairloop.report.page import Report, report
 
 
-def page(found: Json) -> Report:
+def study_report(found: Json) -> Report:
     lines = [
         [name, *(figure(**summary[each] or {"value": None}) for each in TITLES)]
         for name, summary in found["test"].items()

@@ -8,7 +8,7 @@ from fairloop.report.charts import Estimate, Series, bars, curves
 from fairloop.report.page import Report, report
 
 
-def page(outcome: Json) -> Report:
+def forgetting_report(outcome: Json) -> Report:
     stages, rounds, role = outcome["stages"], outcome["rounds"], role_of(outcome)
     found = {
         words(name): [Estimate(**stage[role][name] or {"value": None}) for stage in stages.values()]
