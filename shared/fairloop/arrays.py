@@ -1,10 +1,11 @@
 """Array types, their stored form, and the thread limit that makes arithmetic repeatable."""
 
 import base64
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy CSR array
 Json: TypeAlias = dict[str, Any]
+
+_NARROW = 64  # columns
 
 
 def pack(array: Array) -> Json:
@@ -27,32 +30,65 @@ def row_width(matrix: Matrix) -> int:
     if "row_width" not in vars(matrix):
         widths = np.diff(matrix.indptr)
         matrix.row_width = int(widths[0]) if len(widths) and not np.ptp(widths) else 0
+        matrix.transposed_source = matrix.T
     return int(matrix.row_width)
 
 
-def take_rows(matrix: Matrix, rows: Array) -> Matrix:
-    """`matrix[rows]`, in double precision."""
+def at(values: Array, places: Array, axis: int = 0) -> Array:
+    """`values[places]` for places that are known to be valid. NumPy is over twice as fast if it need not raise."""
+    return values.take(places, axis, mode="wrap")
+
+
+def order_for(width: int) -> Literal["C", "F"]:
+    """A narrow matrix is scored fastest column by column. A wide one is as quick by rows, and gives rows far faster."""
+    return "C" if width > _NARROW else "F"
+
+
+def take_rows(matrix: Matrix, rows: Array, dtype: Any = np.float64) -> Matrix:
+    """`matrix[rows]`, by default in double precision."""
     if isinstance(matrix, np.ndarray):
-        return matrix[rows].astype(np.float64)
+        return matrix[rows].astype(dtype, copy=False)
     width = row_width(matrix)
     # Encoded rows are equally long, and are then far quicker to copy than SciPy's indexing is.
     if width:
-        indices = matrix.indices.reshape(-1, width).take(rows, axis=0).ravel()
-        data = matrix.data.reshape(-1, width).take(rows, axis=0).astype(np.float64).ravel()
+        indices = at(matrix.indices.reshape(-1, width), rows).ravel()
+        data = at(matrix.data.reshape(-1, width), rows).astype(dtype, copy=False).ravel()
         starts = np.arange(0, len(data) + 1, width, dtype=indices.dtype)
-        return type(matrix)((data, indices, starts), (len(rows), matrix.shape[1]))
+        return _refilled(matrix, (len(rows), matrix.shape[1]), data, indices, starts)
     taken = matrix[rows]
-    taken.data = taken.data.astype(np.float64)  # astype would also copy and check the indices
+    taken.data = taken.data.astype(dtype, copy=False)  # astype would also copy and check the indices
     return taken
 
 
-def stack_rows(upper: Matrix, lower: Matrix) -> Matrix:
-    if isinstance(upper, np.ndarray):
-        stacked = np.empty_like(upper, shape=(len(upper) + len(lower), upper.shape[1]))  # keeps the memory order
-        return np.concatenate([upper, lower], out=stacked)
+def transposed(matrix: Matrix) -> Matrix:
+    """`matrix.T`, made more quickly for a sparse matrix from `take_rows`."""
+    if (like := getattr(matrix, "transposed_source", None)) is None:
+        return matrix.T
+    return _refilled(like, matrix.shape[::-1], matrix.data, matrix.indices, matrix.indptr)
+
+
+def _refilled(like: Matrix, shape: tuple[int, int], data: Array, indices: Array, starts: Array) -> Matrix:
+    """A sparse matrix of sound parts. SciPy's constructor checks them, which takes as long as a small product."""
+    matrix = copy.copy(like)
+    matrix.resize(shape)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, starts
+    return matrix
+
+
+def many_rows(matrix: Matrix, rows: Array) -> Matrix:
+    """`matrix[rows]` in the matrix's own precision and memory order, to be scored again and again."""
+    if isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous:
+        return at(matrix.T, rows, 1).T
+    return take_rows(matrix, rows, matrix.dtype)
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    if isinstance(parts[0], np.ndarray):
+        stacked = np.empty_like(parts[0], shape=(sum(map(len, parts)), parts[0].shape[1]))  # keeps the memory order
+        return np.concatenate(parts, out=stacked)
     from scipy import sparse
 
-    return sparse.vstack([upper, lower], format="csr")
+    return sparse.vstack(parts, format="csr")
 
 
 def with_groups(matrix: Matrix, groups: Array, count: int) -> Matrix:

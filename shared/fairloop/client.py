@@ -281,7 +281,9 @@ def table_body(table: Any) -> bytes | Path:
 
     from fairloop.tables.read import read_table
 
-    pyarrow.parquet.write_table(read_table(table), content := io.BytesIO())
+    rows, content = read_table(table), io.BytesIO()
+    words = [field.name for field in rows.schema if not pyarrow.types.is_floating(field.type)]
+    pyarrow.parquet.write_table(rows, content, use_dictionary=words, write_statistics=False)
     return content.getvalue()
 
 

@@ -22,9 +22,6 @@ def _share_the_log(_: object) -> None:
     own.handlers, own.propagate = [], True
 
 
-_MOST_READING_THREADS = 8
-
-
 class _Server(BaseApplication):  # type: ignore[misc]
     def __init__(self, address: str) -> None:
         self._address = address
@@ -49,10 +46,13 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Flask:
         import pyarrow as pa
+        from gevent.threadpool import ThreadPoolExecutor
 
+        from fairloop.tables import threads
         from fairloop_gateway.app import create_app
 
-        pa.set_cpu_count(min(os.cpu_count() or 1, _MOST_READING_THREADS))
+        threads.executor = ThreadPoolExecutor
+        pa.set_cpu_count(min(os.cpu_count() or 1, threads.MOST_THREADS))
         return create_app()
 
 

@@ -2,39 +2,44 @@
 
 from functools import cached_property
 from importlib import import_module
+from operator import call
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, dense, stack_rows
-from fairloop.campaign.plan import NO_LABEL, POOL, make_plan
+from fairloop.arrays import Array, Matrix, at, dense, many_rows, take_rows
+from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, make_plan
 from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.samples import PoolSample, Sample
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, blaming
 from fairloop.learners.base import Predictor, fit_learner
 from fairloop.learners.factored import Factored, factored
+from fairloop.learners.logistic import Logistic
+from fairloop.strategies.base import VALIDATION
 from fairloop.tables.groups import check_comparable
 from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, plain, texts
+from fairloop.tables.threads import each
 
 LEAST_STEERING_ROWS = 10  # a smaller group is reported, but its noise does not steer
 _COMPARED_ROWS = 200
 _POPULATION_ROWS = 200_000
+_OF_THE_POOL = ("pool_sizes", "steering", "_pool_parts", "population", "guide", "_surveys", "_counted")
 
 
 class Dataset:
-    def __init__(self, rows: Rows, held_out: dict[str, pa.Table], parsed: dict[str, Any] | None = None) -> None:
+    def __init__(self, rows: Rows, held_out: dict[str, pa.Table]) -> None:
         """`held_out` may hold a "validation" and a "test" table."""
         self.rows = rows
         self.plan = rows.plan
         self.held_out_tables = held_out
-        self._parsed = parsed
         self._blocks: dict[int, Matrix] = {}
         self.memo: dict[str, Any] = {}  # strategies' caches, which must not change any result
         self._factored: dict[int | None, Matrix] = {}
         self._surveys: dict[int, Array] = {}
+        self._counted: tuple[Predictor | None, Array] = None, np.zeros(0)
         known = rows.groups
         self.groups = known.codes
         self.held_out: dict[str, Sample] = {}
@@ -54,9 +59,9 @@ class Dataset:
             raise InputError(f"Row {np.argmin(labels) + 1} has no label. Label it or take it out.")
         return labels
 
-    @cached_property
+    @property
     def matrix(self) -> Matrix:
-        return self.plan.encoder.transform(self.rows.table, self._parsed)
+        return self.rows.matrix
 
     @cached_property
     def members(self) -> list[Array]:
@@ -66,8 +71,7 @@ class Dataset:
 
     def block(self, group: int) -> Matrix:
         if group not in self._blocks:
-            block = self.matrix[self.members[group]]
-            self._blocks[group] = np.asfortranarray(block) if isinstance(block, np.ndarray) else block
+            self._blocks[group] = many_rows(self.matrix, self.members[group])
         return self._blocks[group]
 
     def for_linear(self, group: int | None = None) -> Matrix:
@@ -138,6 +142,25 @@ class Dataset:
         """
         return PoolSample.of(self.matrix, self._pool_parts[1], self.pool_sizes)
 
+    @property
+    def is_mostly_measured(self) -> bool:
+        """If so, scoring all rows is the quicker way to the population's scores, since the pickers share the work."""
+        return 3 * len(self.population.rows) > len(self.rows)
+
+    def pool_counts(self, model: Predictor) -> Array:
+        """The model's table of counts on the population, in which every label reads as 0."""
+        if self._counted[0] is not model:
+            pool = self.population
+            if not isinstance(model, Logistic):
+                decided = model.decide(pool.matrix)
+            elif self.is_mostly_measured:
+                decided = at(model.decide(self.for_linear()), pool.rows)
+            else:
+                decided = model.decide(pool.for_linear)
+            counts = pool.count(decided == 1)
+            self._counted = model, np.stack([counts, 0 * counts], axis=1)
+        return self._counted[1]
+
     def survey(self, size: int) -> Array:
         """A random sample of the pool; a larger one extends it.
 
@@ -163,12 +186,12 @@ class Dataset:
             return robust
         return fit_learner(settings.learner, self.matrix, rows, labels, start=start, **options)
 
-    def validation(self, labels: Array, bought: Array) -> Sample:
+    def validation(self, labels: Array, use: Array) -> Sample:
         """The validation table or, with none, the rows that were bought as a random sample."""
         if "validation" in self.held_out:
             return self.held_out["validation"]
-        rows = bought.nonzero()[0]
-        return Sample(self.matrix[rows], self.groups[rows], labels[rows])
+        rows = (use == VALIDATION).nonzero()[0]
+        return Sample(take_rows(self.matrix, rows, self.matrix.dtype), self.groups[rows], labels[rows])
 
     def validation_weights(self, rows: Array) -> Array:
         """The groups' sizes in the population that a validation sample with so many `rows` of each stands for."""
@@ -189,19 +212,32 @@ class Dataset:
         return np.asarray(self._sparse_fingerprints[rows])
 
     def extended(self, more: pa.Table, origin: str = POOL) -> "Dataset":
-        """With more pool rows, checked as the first were."""
-        encoded = self.plan.encoder.transform(more)
-        self.plan.labels_of(more)
-        data = _checked(Dataset(self.rows.extended(more, origin), self.held_out_tables))
-        if "matrix" in vars(self):
-            data.matrix = stack_rows(self.matrix, encoded)
+        """With more rows, checked as the first were. A stream's have been checked as they were sifted."""
+        if origin != STREAM:
+            self.plan.encoder.transform(more)
+            self.plan.labels_of(more)
+            for row_id, row in zip(*self.rows.check_new(more), strict=True):
+                if row is not None:
+                    with blaming("id_column"):
+                        raise InputError(f"The campaign already has a row with the id {row_id!r}. Ids must be unique.")
+        return _checked(self.with_rows(self.rows.extended(more, origin)))
+
+    def with_rows(self, rows: Rows) -> "Dataset":
+        """For later rows of the campaign. What is known of the pool stands, unless they add to it or to the groups."""
+        if rows.given != self.rows.given or len(rows.groups.names) != len(self.rows.groups.names):
+            return Dataset(rows, self.held_out_tables)
+        data = Dataset(rows, {})
+        kept = ("held_out", "held_out_tables", "group_names", *_OF_THE_POOL)
+        vars(data).update({name: value for name, value in vars(self).items() if name in kept})
         return data
 
 
 def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) -> Dataset:
     """Check the tables against the settings, and fix the campaign's plan."""
     plan, parsed = make_plan(settings, table, list(held_out.values()))
-    data = _checked(Dataset(Rows(plan, table), held_out, parsed))
+    rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed))
+    each(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
+    data = _checked(Dataset(rows, held_out))
     for role, held in held_out.items():
         _check_apart(data.rows, role, held)
     if not data.in_pool.any():
@@ -235,7 +271,6 @@ def _check_apart(rows: Rows, role: str, held: pa.Table) -> None:
 
 
 def _checked(data: Dataset) -> Dataset:
-    data.rows.check_ids()
     if data.plan.settings.mitigation != "none":
         from fairloop.campaign.mitigated import check_mitigation
 

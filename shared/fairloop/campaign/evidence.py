@@ -14,8 +14,7 @@ from fairloop.fairness.counts import count
 from fairloop.fairness.figures import gap_figures, group_figures, rate_figure
 from fairloop.fairness.intervals import growth_to_decide, weighted_rate
 from fairloop.learners.base import Predictor
-from fairloop.learners.logistic import Logistic
-from fairloop.strategies.base import POSTPONED, TRAINING, UNUSED, VALIDATION
+from fairloop.strategies.base import POSTPONED, TRAINING, UNUSED
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,12 @@ def _tally(data: Dataset, model: Predictor, sample: Sample, source: str, weights
 
 def _on_pool(data: Dataset, model: Predictor) -> Tally:
     """With no labels, it tells only of decisions."""
-    pool = data.population
-    decisions = pool.count(model.decide(pool.for_linear if isinstance(model, Logistic) else pool.matrix) == 1)
-    return Tally("pool", np.stack([decisions, 0 * decisions], axis=1), decisions[:, 0], data.pool_sizes)
+    counts = data.pool_counts(model)
+    return Tally("pool", counts, counts[:, 0, 0], data.pool_sizes)
 
 
 def _on_validation(data: Dataset, ledger: Ledger, model: Predictor) -> Tally:
-    sample = data.validation(ledger.labels, ledger.use == VALIDATION)
+    sample = data.validation(ledger.labels, ledger.use)
     source = "validation table" if "validation" in data.held_out else "validation sample"
     rows = np.bincount(sample.groups, minlength=len(data.group_names))
     return _tally(data, model, sample, source, data.validation_weights(rows))

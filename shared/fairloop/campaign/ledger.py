@@ -7,6 +7,7 @@ need no lock: the log's order settles their races, and every reader reaches the 
 import dataclasses
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -110,14 +111,18 @@ class Ledger:
         )
 
     def rows_in(self, use: int) -> Array:
-        return np.flatnonzero(self.use == use)
+        return np.asarray(self.use == use).nonzero()[0]
 
     def lease_of(self, labeler: str, now: float) -> Lease | None:
         lease = self.leases.get(labeler)
         return lease if lease and lease.expires_at > now else None
 
     def has_answered(self, row: int, labeler: str) -> bool:
-        return any(labeler in record.get(row, ()) for record in (self.votes, self.checks, self.skips))
+        return (
+            labeler in self.votes.get(row, ())
+            or labeler in self.checks.get(row, ())
+            or labeler in self.skips.get(row, ())
+        )
 
     def apply(self, event: Json) -> Any:
         self.position += 1
@@ -144,7 +149,7 @@ class Ledger:
                     lease.arm = lease.arm or pick.get("arm")
                     self.in_flight += 1
                     self.holders.setdefault(row, []).append(lease)
-                    if self.free[row]:
+                    if self.free.item(row):
                         self.picks[row] = (lease.id, pick)
                     self._restock(row)
         if lease.open:
@@ -158,8 +163,8 @@ class Ledger:
             self.wants.pop(labeler, None)
 
     def may_lease(self, row: int, labeler: str) -> bool:
-        wanted = self.free[row] or row in self.awaiting or self.seed_labels[row] != NO_LABEL
-        return bool(wanted) and not self.has_answered(row, labeler)
+        wanted = self.free.item(row) or row in self.awaiting or self.seed_labels.item(row) != NO_LABEL
+        return wanted and not self.has_answered(row, labeler)
 
     def _on_expire(self, event: Json) -> None:
         for lease in [lease for lease in self.leases.values() if lease.id in event["batches"]]:
@@ -169,9 +174,7 @@ class Ledger:
 
     def _on_labels(self, event: Json) -> Json:
         labeler, before = event["labeler"], self.revision
-        accepted = sum(
-            self._answer(labeler, row, label) for row, label in zip(event["rows"], event["labels"], strict=True)
-        )
+        accepted = sum(map(self._answer, repeat(labeler), event["rows"], event["labels"]))
         self._note_answer(event, before)
         return {"accepted": accepted, "duplicates": len(event["rows"]) - accepted}
 
@@ -350,8 +353,11 @@ class Ledger:
         self.use_counts = [old + new for old, new in zip(self.use_counts, more.use_counts, strict=True)]
         self.use_revisions[TRAINING] += bool(event["labeled"])
         self.added[event["table"]] = event["origin"]
-        self._changed(in_batch=False)
-        self.labels_revision = self.moves_revision = self.revision
+        # Rows that are neither labeled nor in the pool give no cause to steer again.
+        self._changed(in_batch=event["origin"] != POOL)
+        self.moves_revision = self.revision
+        if event["origin"] == POOL:
+            self.labels_revision = self.revision
 
     def _on_stream(self, event: Json) -> None:
         self.stream = event["state"]

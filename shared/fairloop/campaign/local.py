@@ -65,6 +65,7 @@ class Campaign(Results):
         self._events: list[Json] = []
         self._trained, self._selection = Trained(), Selection()
         self._evidence: Json | None = None
+        self._offered_at: int | None = None
 
     def ask(self, labeler: str = DEFAULT_LABELER, *, size: int | None = None) -> Batch | None:
         """The labeler's open batch, or a new one; None when the campaign is finished."""
@@ -128,11 +129,14 @@ class Campaign(Results):
         """Show the campaign rows of a stream. For each: its id if it is sent for labeling, or None if it is let go."""
         from fairloop.campaign.streaming import sift
 
-        self._catch_up(self._clock())
-        sifted = sift(self._data, self._ledger, self._trained.latest, read_table(rows), self._clock())
+        now, ledger = self._clock(), self._ledger
+        if ledger.position != self._offered_at or any(lease.expires_at <= now for lease in ledger.leases.values()):
+            self._catch_up(now)  # an earlier offer alone changes nothing that this one is decided by
+        sifted = sift(self._data, ledger, self._trained.latest, read_table(rows), now)
         self._record(sifted.event)
-        if sifted.rows.num_rows:
+        if sifted.rows is not None:
             self._add(sifted.rows, STREAM, sifted.keep)
+        self._offered_at = ledger.position
         return sifted.ids
 
     def synthesize(self, count: int) -> list[str]:

@@ -15,7 +15,7 @@ from fairloop.formats import FORMAT, check_format
 from fairloop.limits import MOST_CLASSES
 from fairloop.tables.cells import categories
 from fairloop.tables.encode import Encoder, fit_encoder
-from fairloop.tables.names import spell_columns
+from fairloop.tables.names import columns_by_name, spell_columns
 from fairloop.tables.text import fold, key
 
 NO_LABEL = -1
@@ -40,10 +40,10 @@ class Plan:
 
     def labels_of(self, table: pa.Table) -> Array:
         """The class code of each row, or NO_LABEL."""
-        name = next((name for name in table.column_names if fold(name) == fold(self.settings.label)), None)
-        if name is None:
+        column = columns_by_name(table, [self.settings.label]).get(self.settings.label)
+        if column is None:
             return np.full(table.num_rows, NO_LABEL, dtype=np.int8)
-        found = categories(table[name])
+        found = categories(column)
         for code, spelling in enumerate(found.keys):
             if spelling not in self.class_codes and spelling not in NO_OUTCOME:
                 raise InputError(
@@ -101,8 +101,7 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
     values = {key(value): value for value in settings.classes or []}
     if not settings.classes:
         for table in tables:
-            for name in (name for name in table.column_names if fold(name) == fold(settings.label)):
-                found = categories(table[name])
+            for found in map(categories, columns_by_name(table, [settings.label]).values()):
                 values = dict(zip(found.keys, found.values, strict=True)) | values
         values = {
             name: _typed_like(value, settings.positive)

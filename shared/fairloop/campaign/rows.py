@@ -1,101 +1,162 @@
-"""A campaign's rows as users and labelers know them: ids and raw values."""
+"""A campaign's rows: the first table, and those added since.
 
-from collections.abc import Sequence
-from contextlib import suppress
+Adding a table costs only as much as that table. Whatever spans all rows is brought up to date when it is next used.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array, Json, Matrix, stack_rows
+from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
-from fairloop.errors import InputError, blaming
+from fairloop.errors import InputError
 from fairloop.tables.columns import stacked
-from fairloop.tables.features import NumberFeature
 from fairloop.tables.groups import Groups, find_groups
-from fairloop.tables.names import find_column
+from fairloop.tables.names import columns_by_name, find_column
 from fairloop.tables.style import Style
-from fairloop.tables.text import fold, is_text, plain, texts
 
-_SMALL_TABLE = 100_000  # rows; such a table's ids are all kept in a dict
+_GROWING = ("table", "matrix", "seed_labels", "groups", "_added_ids")
+_MOST_CHUNKS = 512  # every added table is one more, and each slows a look-up
 
 
 class Rows:
-    def __init__(self, plan: Plan, table: pa.Table, chosen: Sequence[range] = ()) -> None:
-        self.plan = plan
-        self.chosen = chosen  # streamed and synthetic rows, which stand for no population
-        self.table = table
-        self._known: dict[str, int] = {}  # ids that were handed out or looked up
+    def __init__(self, plan: Plan, table: pa.Table, encode: Callable[[], Matrix] | None = None) -> None:
+        """`encode` gives the table's matrix, where there is a quicker way than from its cells."""
+        self.plan, self._first, self._count = plan, table, int(table.num_rows)
+        self._encode = encode or (lambda: plan.encoder.transform(table))
+        self.added: tuple[pa.Table, ...] = ()
+        self.chosen: list[range] = []  # streamed and synthetic rows, which stand for no population
+        self._earlier: dict[str, tuple[Any, int]] = {}  # each of _GROWING as last worked out, and from how many tables
 
     def __len__(self) -> int:
-        return int(self.table.num_rows)
+        return self._count
+
+    @property
+    def given(self) -> int:
+        """How many rows came in the user's tables."""
+        return len(self) - sum(map(len, self.chosen))
+
+    def waiting(self, free: Array) -> Array:
+        """The streamed and synthetic rows that are still to go out, oldest first."""
+        parts = (span.start + np.flatnonzero(free[span.start : span.stop]) for span in self.chosen)
+        return np.concatenate([np.zeros(0, dtype=int), *parts])
+
+    def extended(self, more: pa.Table, origin: str = POOL) -> "Rows":
+        """These rows and some more, whose columns may come in another order, type or spelling."""
+        rows = Rows(self.plan, self._first, self._encode)
+        rows.added, rows._count, rows.chosen = (*self.added, more), len(self) + more.num_rows, list(self.chosen)
+        if origin != POOL:
+            start = rows.chosen.pop().start if rows.chosen and rows.chosen[-1].stop == len(self) else len(self)
+            rows.chosen.append(range(start, len(rows)))
+        rows._earlier = self._earlier | {
+            name: (vars(self)[name], len(self.added)) for name in vars(self).keys() & _GROWING
+        }
+        if "_first_ids" in vars(self):
+            rows._first_ids = self._first_ids
+        return rows
+
+    def _so_far(self, name: str, of_first: Callable[[], Any]) -> tuple[Any, Sequence[pa.Table]]:
+        """What is known already, and the tables that it lacks."""
+        known, tables = self._earlier.pop(name) if name in self._earlier else (of_first(), 0)
+        return known, self.added[tables:]
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        known, new = self._so_far("matrix", self._encode)
+        return stack_rows([known, *map(self.plan.encoder.transform, new)]) if new else known
 
     @cached_property
     def seed_labels(self) -> Array:
-        return self.plan.labels_of(self.table)
+        known, new = self._so_far("seed_labels", lambda: self.plan.labels_of(self._first))
+        return np.concatenate([known, *map(self.plan.labels_of, new)])
 
     @cached_property
     def groups(self) -> Groups:
-        return groups_of(self.plan, self.table)
+        groups: Groups
+        groups, new = self._so_far("groups", lambda: groups_of(self.plan, self._first))
+        codes = [groups.codes]
+        for table in new:
+            groups = groups_of(self.plan, table).coded_as(groups)
+            codes.append(groups.codes)
+        return Groups(np.concatenate(codes), groups.keys, groups.names) if new else groups
 
     @cached_property
-    def _id_column(self) -> Any:
-        return texts(plain(self.table[self.plan.settings.id_column])).cast(pa.large_string()).combine_chunks()
+    def table(self) -> pa.Table:
+        if not self.added:
+            return self._first
+        known, new = self._so_far("table", lambda: self._first)
+        # Each table may have its own decimal mark, so numbers are joined as numbers.
+        tables = [self.plan.encoder.typed(known), *(self.aligned(table, Style(table)) for table in new)]
+        if all(table.schema.equals(tables[0].schema) for table in tables):
+            joined = pa.concat_tables(tables)
+        else:
+            parts = [(dict(zip(table.column_names, table.columns, strict=True)), table.num_rows) for table in tables]
+            names = dict.fromkeys(name for table in tables for name in table.column_names)
+            joined = pa.table({name: stacked([own.get(name, pa.nulls(rows)) for own, rows in parts]) for name in names})
+        return joined.combine_chunks() if joined.column(0).num_chunks > _MOST_CHUNKS else joined
+
+    def aligned(self, more: pa.Table, style: Style) -> pa.Table:
+        """New rows with the campaign's columns only, spelled as it spells them, and with numbers as numbers."""
+        names = [*self._first.column_names, self.plan.settings.label]
+        return self.plan.encoder.typed(pa.table(columns_by_name(more, names)), style)
+
+    def check_new(self, more: pa.Table) -> tuple[list[str], list[int | None]]:
+        """Refuse rows that lack a column or an id of their own. Returns their ids, and where each is here already."""
+        settings = self.plan.settings
+        needed = [*filter(None, [settings.id_column]), *settings.sensitive, *self.plan.shown]
+        columns = columns_by_name(more, needed)
+        if absent := [name for name in needed if name not in columns]:
+            raise InputError(f"The new rows lack the column {absent[0]!r}. Add it.")
+        if not settings.id_column:
+            return [""] * more.num_rows, [None] * more.num_rows
+        own = Ids([columns[settings.id_column]])
+        own.check(settings.id_column)
+        return (ids := own.cells.to_pylist()), self.locate(ids)
 
     @cached_property
-    def _all_ids(self) -> list[str]:
-        ids: list[str] = self._id_column.to_pylist()
-        self._known.update(zip(ids, range(len(ids)), strict=True))
-        return ids
+    def _first_ids(self) -> Ids:
+        return Ids([self._first[self.plan.settings.id_column]])
+
+    @cached_property
+    def _added_ids(self) -> Ids:
+        known, new = self._so_far("_added_ids", lambda: Ids([pa.array([], pa.string())]))
+        columns = (table[find_column(table.column_names, str(self.plan.settings.id_column))] for table in new)
+        return Ids([known.cells, *columns], lasting=False)
 
     def check_ids(self) -> None:
-        if not self.plan.settings.id_column:
-            return
-        with blaming("id_column"):
-            blank = pc.index(self._id_column, "").as_py()
-            if blank >= 0:
-                raise InputError(f"Row {blank + 1} has no id in column {self.plan.settings.id_column!r}. Give it one.")
-            if not _all_differ(self._id_column):
-                counted = pc.value_counts(self._id_column)
-                repeated = counted.filter(pc.greater(counted.field("counts"), 1))[0]
-                raise InputError(
-                    f"{repeated['counts']} rows have the id {repeated['values'].as_py()!r}. Ids must be unique."
-                )
+        """Of the first table."""
+        if self.plan.settings.id_column:
+            self._first_ids.check(self.plan.settings.id_column)
 
     def ids(self, rows: Sequence[int]) -> list[str]:
         if not self.plan.settings.id_column:
             return [str(row) for row in rows]
-        if len(self) <= _SMALL_TABLE:
-            return [self._all_ids[row] for row in rows]
-        ids: list[str] = self._id_column.take(pa.array(rows, pa.int64())).to_pylist()
-        self._known.update(zip(ids, rows, strict=True))
-        return ids
+        if not self.added:
+            return self._first_ids.of(rows)
+        start = self._first.num_rows
+        first = iter(self._first_ids.of([row for row in rows if row < start]))
+        added = iter(self._added_ids.of([row - start for row in rows if row >= start]))
+        return [next(first if row < start else added) for row in rows]
 
     def locate(self, ids: Sequence[str]) -> list[int | None]:
         """The row of each id, or None."""
         if not self.plan.settings.id_column:
             found = [int(name) if name.isascii() and name.isdigit() and len(name) < 19 else -1 for name in ids]
             return [row if 0 <= row < len(self) else None for row in found]
-        if len(self) <= _SMALL_TABLE:
-            _ = self._all_ids
-        elif new := [name for name in ids if name not in self._known]:
-            self.ids(pc.indices_nonzero(pc.is_in(self._id_column, pa.array(new, pa.large_string()))).to_pylist())
-        return [self._known.get(name) for name in ids]
-
-    @cached_property
-    def _number_features(self) -> dict[str, NumberFeature]:
-        return {feature.name: feature for feature in self.plan.encoder.features if isinstance(feature, NumberFeature)}
-
-    def _typed(self, name: str, column: Any) -> Any:
-        feature = self._number_features.get(name)
-        return feature.typed(column) if feature and is_text(column := plain(column)) else column
+        if not self.added:
+            return self._first_ids.locate(ids)
+        added, start = self._added_ids.locate(ids), self._first.num_rows
+        first = iter(self._first_ids.locate([name for name, row in zip(ids, added, strict=True) if row is None]))
+        return [next(first) if row is None else start + row for row in added]
 
     def take(self, rows: Sequence[int] | Array, names: Sequence[str]) -> pa.Table:
         """The named columns of some rows, with numbers as numbers and dates as dates."""
-        chosen = _take(self.table.select(names), np.asarray(rows, dtype=np.int64))
-        return pa.table([self._typed(*named) for named in zip(names, chosen.columns, strict=True)], names=list(names))
+        return self.plan.encoder.typed(_take(self.table.select(names), np.asarray(rows, dtype=np.int64)))
 
     def items(self, rows: Sequence[int]) -> list[Json]:
         """What a labeler sees of the rows."""
@@ -105,48 +166,19 @@ class Rows:
             for row_id, record in zip(self.ids(rows), records, strict=True)
         ]
 
-    def extended(self, more: pa.Table, origin: str = POOL) -> "Rows":
-        """These rows and some more, whose columns may come in another order, type or spelling."""
-        settings = self.plan.settings
-        needed = {settings.id_column, *settings.sensitive, *self.plan.shown, *self.plan.encoder.columns}
-        given = dict(zip(map(fold, more.column_names), more.columns, strict=True))
-        style, columns = Style(more), {}
-        for name, old in zip(self.table.column_names, self.table.columns, strict=True):
-            if name in needed and fold(name) not in given:
-                raise InputError(f"The new rows lack the column {name!r}. Add it.")
-            new = given.get(fold(name), pa.nulls(more.num_rows))
-            if name in self._number_features:  # each table may have its own decimal mark
-                old, new = self._typed(name, old), self._number_features[name].typed(new, style)
-            columns[name] = stacked([old, new])
-        if settings.label not in columns and fold(settings.label) in given:
-            columns[settings.label] = stacked([pa.nulls(len(self)), given[fold(settings.label)]])
-        chosen = [] if origin == POOL else [range(len(self), len(self) + more.num_rows)]
-        return Rows(self.plan, pa.table(columns), [*self.chosen, *chosen])
-
 
 def groups_of(plan: Plan, table: pa.Table) -> Groups:
     return find_groups([table[find_column(table.column_names, name)] for name in plan.settings.sensitive])
 
 
-def _all_differ(ids: Any) -> bool:
-    """Most ids are in order, or are numbers, and either is quicker to check than to hash."""
-    if len(ids) < 2 or pc.all(pc.less(ids[:-1], ids[1:])).as_py():
-        return True
-    with suppress(pa.ArrowInvalid):
-        ids[:100].cast(pa.int64())  # a cast that fails on every cell is slow
-        if np.diff(np.sort(ids.cast(pa.int64()).to_numpy())).all():
-            return True
-    return len(pc.unique(ids)) == len(ids)
-
-
 def _take(table: pa.Table, rows: Array) -> pa.Table:
     # Arrow's take first joins a column's chunks, which would copy a large table for a few rows.
-    if 0 < len(rows) < table.num_rows // 2000:
+    if 0 < len(rows) < table.num_rows // 200:
         return pa.concat_tables([table.slice(row, 1) for row in rows.tolist()]).combine_chunks()
     return table.take(rows)
 
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, float):
-        return value if np.isfinite(value) else None
+        return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)

@@ -1,6 +1,6 @@
 """The select step: credit rewards, postpone or recall, and make the next batch. No I/O."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -31,6 +31,9 @@ class Selection:
     steered_round: int = 0
     steered_labels: int = 0  # the labels revision that the steps below are counted from
     steps: int = 0
+
+    def with_learning(self, bandits: dict[str, Bandit], memory: Json, credited: int) -> "Selection":
+        return Selection(bandits, memory, credited, self.steered_round, self.steered_labels, self.steps)
 
     def to_json(self) -> Json:
         return vars(self) | {
@@ -91,7 +94,7 @@ def _credit(selection: Selection, rewards: list[Json]) -> Selection:
         bandits[arm["bandit"]] = bandits[arm["bandit"]].credited(
             arm["index"], arm["probability"], reward["gain"], reward["labels"]
         )
-    return replace(selection, bandits=bandits, credited=len(rewards))
+    return selection.with_learning(bandits, selection.memory, len(rewards))
 
 
 def _round(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection) -> Round:
@@ -145,7 +148,7 @@ def _fill_batch(
         now = _round(data, ledger, trained, selection) if trained.latest.model else None
         picks += _new_rows(data, ledger, now, labeler, new_rows)
         if now:
-            selection = replace(selection, bandits=now.bandits, memory=now.memory)
+            selection = selection.with_learning(now.bandits, now.memory, selection.credited)
     if picks and checks:
         picks.append(Pick(np.array(checks), "known answer"))
     return selection, picks
@@ -157,7 +160,7 @@ def _new_rows(data: Dataset, ledger: Ledger, now: Round | None, labeler: str, si
         free = free.copy()
         free[[row for row, names in ledger.skips.items() if labeler in names]] = False
         size = min(size, int(free.sum()))
-    if queued := [row for row in ledger.queued if free[row]][:size]:
+    if ledger.queued and (queued := data.rows.waiting(free)[:size].tolist()):
         return [Pick(np.array([row]), **ledger.queued[row]) for row in queued]
     survey = _survey(data, ledger, now)
     missing = survey[free[survey]]

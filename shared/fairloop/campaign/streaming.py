@@ -15,15 +15,15 @@ from fairloop.arrays import Array, Json, Matrix, one_thread
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
-from fairloop.campaign.rows import Rows, groups_of
+from fairloop.campaign.rows import groups_of
 from fairloop.campaign.training import Fit
 from fairloop.errors import InputError, NotReadyError, TooLargeError
-from fairloop.fairness.counts import count, widest_spread
+from fairloop.fairness.counts import widest_spread
 from fairloop.limits import MOST_BATCH_ROWS
 from fairloop.strategies.base import VALIDATION, Round
 from fairloop.strategies.falcon import Cell, kept_answer, target_cells
 from fairloop.strategies.uncertainty import margin_scores
-from fairloop.tables.names import find_column
+from fairloop.tables.style import Style
 
 _STEP = 0.2  # in the threshold's logarithm, for each label
 _LEAST_THRESHOLD, _MOST_THRESHOLD = 1e-4, 2.5
@@ -62,7 +62,7 @@ class Valve:
 @dataclass(frozen=True)
 class Sifted:
     ids: list[str | None]  # for each row, its id or None if it is let go
-    rows: pa.Table  # those to add to the campaign
+    rows: pa.Table | None  # those to add to the campaign
     keep: list[str | None]
     event: Json
 
@@ -70,7 +70,7 @@ class Sifted:
 def room_for_rows(data: Dataset, ledger: Ledger) -> int:
     """How many more added rows the budget covers, after those that wait and the validation sample."""
     settings = ledger.settings
-    waiting = int(ledger.free[list(ledger.queued)].sum())
+    waiting = len(data.rows.waiting(ledger.free))
     sample = 0 if "validation" in data.held_out else settings.validation_share * (settings.budget // settings.votes)
     to_sample = max(
         0, round(min(sample, settings.validation_share * data.pool_sizes.sum())) - ledger.use_counts[VALIDATION]
@@ -101,7 +101,7 @@ def sift(data: Dataset, ledger: Ledger, fit: Fit, table: pa.Table, at: float) ->
     for order, place in enumerate(sent):
         answers[place] = ids[place] if data.plan.settings.id_column else str(len(data.rows) + order)
     event = {"kind": "stream", "at": at, "state": asdict(valve)}
-    rows = table.take(pa.array(sent, pa.int64()))
+    rows = data.rows.aligned(table.take(sent), Style(table)) if sent else None
     return Sifted(answers, rows, [keep.get(group) for group in groups[sent].tolist()], event)
 
 
@@ -123,28 +123,15 @@ def _identify(data: Dataset, table: pa.Table) -> tuple[list[str], Array]:
             f"Row {labeled.argmax() + 1} has a label already. Leave {plan.settings.label!r} out of a stream's rows, "
             "or add them with `add_rows`."
         )
-    for name in set(plan.shown) - set(table.column_names):
-        find_column(table.column_names, name, "column in the new rows")
-    if not plan.settings.id_column:
-        return [""] * table.num_rows, np.ones(table.num_rows, dtype=bool)
-    column = table[find_column(table.column_names, plan.settings.id_column, "column in the new rows")]
-    rows = Rows(plan, pa.table({plan.settings.id_column: column}))
-    rows.check_ids()
-    ids = rows.ids(range(len(rows)))
-    return ids, np.array([row is None for row in data.rows.locate(ids)], dtype=bool)
+    ids, known = data.rows.check_new(table)
+    return ids, np.array([row is None for row in known], dtype=bool)
 
 
 def _targets(now: Round) -> list[Cell]:
     """The cells whose labels would narrow the gap; none while it is within the goal."""
     settings = now.settings
-    if settings.metric != "demographic_parity":
-        counts = now.validation_counts(now.model)
-    else:  # parity needs no labels
-        if "pool counts" not in now.cache:
-            population, groups = now.data.population, len(now.data.group_names)
-            decisions = now.model.decide(population.matrix) == 1
-            now.cache["pool counts"] = count(population.groups, population.labels, decisions, groups)
-        counts = now.cache["pool counts"]
+    on_pool = settings.metric == "demographic_parity"
+    counts = now.data.pool_counts(now.model) if on_pool else now.validation_counts(now.model)
     spread = widest_spread(counts, settings.metric, now.data.steering)
     return target_cells(spread) if spread and spread.gap > settings.max_gap else []
 

@@ -45,7 +45,7 @@ class _Column:
         decimals = 0 if self.number.whole else _DECIMALS - int(np.log10(self.number.scale))
         between = (first + steps * (last - first)).round(decimals)
         between = between.clip(np.minimum(first, last), np.maximum(first, last))
-        return self.number.typed(pa.array(np.where(np.isnan(between), values[places], between), from_pandas=True))
+        return self.number.typed(np.where(np.isnan(between), values[places], between))
 
 
 def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: int) -> tuple[pa.Table, list[str]]:

@@ -109,7 +109,7 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
             study, gain = strategy_named(ledger.settings.strategy).study(
                 fit.round(data, ledger), settled.model, settled.study
             )
-            fit = replace(fit, study=study)
+            fit = Fit(fit.version, fit.model, study, fit.training_revision, fit.spent, fit.cache)
         point = (
             checkpoint(data, ledger, settled.model, settled.spent)
             if settles and settled.model and _checkpoint_due(ledger, settled)
@@ -142,8 +142,8 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
 def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
     # A mitigated model also depends on the validation sample and on the goal.
     revision = ledger.use_revisions[TRAINING] if ledger.settings.mitigation == "none" else ledger.revision
-    if revision == trained.latest.training_revision:
-        return replace(trained.latest, spent=ledger.spent)
+    if revision == (last := trained.latest).training_revision:
+        return Fit(last.version, last.model, last.study, revision, ledger.spent, last.cache)
     rows = ledger.rows_in(TRAINING)
     labels = ledger.labels[rows]
     if not len(rows) or labels.min() == labels.max():

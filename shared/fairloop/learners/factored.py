@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix, row_width
+from fairloop.arrays import Array, Matrix, at, row_width
 
+_NOTHING = np.zeros(1, dtype=np.float32)  # the weight of column -1
 _LEAST_ROWS = 5000
 _ROWS_A_COMBINATION = 64
 
@@ -23,15 +24,15 @@ class Factored:
     dtype = np.float32
 
     def __matmul__(self, weights: Array) -> Array:
-        padded = np.append(weights, np.float32(0))
+        padded = np.concatenate([weights, _NOTHING])
         product = weights[self.number_columns] @ self.numbers
         for combinations, codes in zip(self.combinations, self.codes, strict=True):
-            product += padded.take(combinations).sum(axis=0).take(codes)
+            product += at(at(padded, combinations).sum(axis=0), codes)
         return np.asarray(product)
 
     def __getitem__(self, rows: Array) -> "Factored":
-        codes = [each[rows] for each in self.codes]
-        return Factored(self.numbers.take(rows, axis=1), self.number_columns, self.combinations, codes)
+        codes = [at(each, rows) for each in self.codes]
+        return Factored(at(self.numbers, rows, 1), self.number_columns, self.combinations, codes)
 
 
 def factored(matrix: Matrix) -> Matrix:

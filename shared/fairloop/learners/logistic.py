@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, Matrix, dense, pack, take_rows, unpack
+from fairloop.arrays import Array, Json, Matrix, dense, pack, take_rows, transposed, unpack
 from fairloop.errors import FairloopError
 
 TOLERANCE = 2e-4  # on the Newton decrement, which is about twice the loss still to gain
@@ -43,6 +43,8 @@ class InverseHessian:
     block: Array
 
     def __call__(self, vector: Array) -> Array:
+        if len(self.head) == len(vector):
+            return np.asarray(self.block @ vector)
         result = vector * self.diagonal
         result[self.head] = self.block @ vector[self.head]
         return np.asarray(result)
@@ -110,27 +112,29 @@ def fit_logistic(
     weights = start.weights if start else np.zeros(matrix.shape[1])
     stale = start is None or abs(len(rows) - len(start.anchor.rows)) > 0.2 * len(rows)
     anchor = start.anchor if start and not stale else Anchor(rows, weights)
-    steps = _STEPS_PER_ANCHOR if start else _STEPS_PER_ANCHOR // 3
+    # Where the inverse leaves out dense columns, a new anchor mends little and costs as much as many steps.
+    patience = _STEPS_PER_ANCHOR * (4 if isinstance(matrix, np.ndarray) and matrix.shape[1] > _DENSE_COLUMNS else 1)
+    steps = patience if start else _STEPS_PER_ANCHOR // 3
     for _ in range(_MOST_ANCHORS):
         weights, converged = _descend(
             training, labels.astype(np.float64), weights, anchor.inverse(matrix), steps, tolerance
         )
         if converged:
             return Logistic(weights, anchor)
-        anchor, steps = Anchor(rows, weights), _STEPS_PER_ANCHOR
+        anchor, steps = Anchor(rows, weights), patience
     raise FairloopError("The logistic model did not converge. Look for extreme values in the number columns.")
 
 
 def _descend(
     training: Matrix, labels: Array, weights: Array, inverse: InverseHessian, steps: int, tolerance: float
 ) -> tuple[Array, bool]:
-    transposed = training.T
+    by_column = transposed(training)
     margins = training @ weights
-    direction = last_gradient = np.zeros_like(weights)
+    direction = last_gradient = np.zeros(len(weights))
     last_decrement, length = np.inf, 0.0
     for _ in range(steps):
         chances = chances_of(margins)
-        gradient = transposed @ (chances - labels)
+        gradient = by_column @ (chances - labels)
         gradient[:-1] += weights[:-1]
         newton = inverse(gradient)
         decrement = gradient @ newton

@@ -30,7 +30,7 @@ local function mark_due(first_key, campaign, now)
 end
 """
 # KEYS: state, log, then `stage_keys`, the campaign's tables and the deleted ones.
-# ARGV: event, position, campaign, now, epoch, and the table that the event adds ('' for none).
+# ARGV: event, position, campaign, now, epoch, the table that the event adds ('' for none), and whether it gives work.
 _APPEND = (
     MARK_DUE
     + """
@@ -41,7 +41,7 @@ if ARGV[6] ~= '' then
 end
 local length = redis.call('RPUSH', KEYS[2], ARGV[1])
 local earlier = length - 1 > tonumber(ARGV[2]) and redis.call('LRANGE', KEYS[2], ARGV[2], length - 2) or {}
-return {mark_due(3, ARGV[3], ARGV[4]), earlier}
+return {ARGV[7] == '1' and mark_due(3, ARGV[3], ARGV[4]) or 0, earlier}
 """
 )
 # KEYS: state, the campaign's tables, the deleted ones, all campaigns, due. ARGV: campaign, now, definition, tables.
@@ -131,7 +131,15 @@ class Store:
         answer = self.run(
             _APPEND,
             [state, log, *stage_keys(stage, campaign_id), tables, DELETED_TABLES],
-            [json_bytes(event), position, campaign_id, time.time(), epoch, event.get("table", "")],
+            [
+                json_bytes(event),
+                position,
+                campaign_id,
+                time.time(),
+                epoch,
+                event.get("table", ""),
+                int(event["kind"] != "stream"),
+            ],
         )
         if answer == b"gone":
             raise ReplacedError if self.redis.exists(state) else no_campaign(campaign_id)

@@ -7,38 +7,47 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from fairloop.arrays import Array, Matrix
+from fairloop.arrays import Array, Matrix, order_for
 from fairloop.campaign.dataset import Dataset
 from fairloop.errors import NotFoundError
 from fairloop.store.tables import TableStore
+from fairloop.tables.encode import Encoder
 
-_LEAST_ROWS = 100_000
+_LEAST_CELLS = 1_000_000
 
 
 class MatrixStore:
     def __init__(self) -> None:
-        self._files = TableStore(".1.matrix")
+        self._files = TableStore(".2.matrix")
 
     def put(self, campaign_id: str, data: Dataset) -> None:
-        if len(data.rows) < _LEAST_ROWS:
+        if not _is_large(data.plan.encoder, data.rows.table):
             return
         matrix = data.matrix
         if isinstance(matrix, np.ndarray):
-            parts = {"by_column": matrix.ravel(order="F")}
+            parts = {"cells": matrix.ravel(order_for(matrix.shape[1]))}
         else:
             parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
         columns = {name: pa.LargeListArray.from_arrays([0, len(part)], part) for name, part in parts.items()}
         self._files.put(pa.table(columns), campaign_id)
 
-    def get(self, campaign_id: str, data: Dataset) -> Matrix | None:
-        if len(data.rows) < _LEAST_ROWS:
-            return None
+    def get(self, campaign_id: str, encoder: Encoder, table: pa.Table) -> Matrix:
+        """The matrix of the campaign's first table, encoded anew if it is not kept."""
         try:
-            parts: list[Array] = [column.chunk(0).values.to_numpy() for column in self._files.get(campaign_id).columns]
+            kept = self._files.get(campaign_id) if _is_large(encoder, table) else None
         except NotFoundError:
-            return None
-        shape = len(data.rows), data.plan.encoder.width
-        return parts[0].reshape(shape, order="F") if len(parts) == 1 else sparse.csr_array(tuple(parts), shape=shape)
+            kept = None
+        if kept is None:
+            return encoder.transform(table)
+        parts: list[Array] = [column.chunk(0).values.to_numpy() for column in kept.columns]
+        shape = table.num_rows, encoder.width
+        if len(parts) == 1:
+            return parts[0].reshape(shape, order=order_for(shape[1]))
+        return sparse.csr_array(tuple(parts), shape=shape)
 
     def delete(self, campaign_id: str) -> None:
         self._files.delete(campaign_id)
+
+
+def _is_large(encoder: Encoder, table: pa.Table) -> bool:
+    return bool(table.num_rows * len(encoder.columns) >= _LEAST_CELLS)

@@ -43,7 +43,6 @@ class Replica:
         self.plan = Plan.from_json(self.definition["plan"])
         self._first_rows: Rows = offload(self._open_rows)
         self._rows: Rows = self._first_rows
-        self._rows_added = 0
         self._data: Dataset | None = None
         self.ledger: Ledger = offload(self.empty_ledger)
         self._recording = 0  # requests that wait for their event's result
@@ -52,8 +51,11 @@ class Replica:
         offload(self.apply, 0, store.read(campaign_id, 0, epoch=epoch)[0])  # nobody shares the ledger yet
 
     def _open_rows(self) -> Rows:
-        rows = Rows(self.plan, self.store.tables.get(self.definition["tables"]["table"]))
-        _ = rows.seed_labels, rows.ids([0])  # read now, while off the gateway's event loop
+        table = self.store.tables.get(self.definition["tables"]["table"])
+        rows = Rows(self.plan, table, lambda: self.store.matrices.get(self.id, self.plan.encoder, table))
+        _ = rows.seed_labels
+        if self.offload is not in_place:  # only the gateway needs ids, and must not read them on its event loop
+            rows.ids([0])
         return rows
 
     @property
@@ -75,13 +77,16 @@ class Replica:
 
     @property
     def rows(self) -> Rows:
-        while self._rows_added < len(self.ledger.added):
-            added, rows = self._rows_added, self._rows
-            table_id, origin = list(self.ledger.added.items())[added]
-            extended = self.offload(rows.extended, self.offload(self.store.tables.get, table_id), origin)
-            if self._rows_added == added:
-                self._rows, self._rows_added = extended, added + 1
-        return self._rows
+        while len((rows := self._rows).added) < len(self.ledger.added):
+            extended = self.offload(self._extended, rows, list(self.ledger.added.items()))
+            if len(extended.added) > len(self._rows.added):
+                self._rows = extended
+        return rows
+
+    def _extended(self, rows: Rows, added: list[tuple[str, str]]) -> Rows:
+        for table_id, origin in added[len(rows.added) :]:
+            rows = rows.extended(self.store.tables.get(table_id), origin)
+        return rows
 
     @property
     def data(self) -> Dataset:
@@ -92,19 +97,17 @@ class Replica:
         return self._data
 
     def _open_data(self, rows: Rows) -> Dataset:
+        if self._data:
+            return self._data.with_rows(rows)
         tables, roles = self.store.tables, self.definition["tables"]
-        data = Dataset(rows, {role: tables.get(table_id) for role, table_id in roles.items() if role != "table"})
-        if rows is self._first_rows and (matrix := self.store.matrices.get(self.id, data)) is not None:
-            data.matrix = matrix
-        return data
+        return Dataset(rows, {role: tables.get(table_id) for role, table_id in roles.items() if role != "table"})
 
     def data_as_of(self, ledger: Ledger) -> Dataset:
         """The rows that an earlier ledger of this campaign knew."""
-        data, rows = self.data, self._first_rows
+        data = self.data
         if len(data.rows) == len(ledger.labels):
             return data
-        for table_id, origin in ledger.added.items():
-            rows = self.offload(rows.extended, self.offload(self.store.tables.get, table_id), origin)
+        rows = self.offload(self._extended, self._first_rows, list(ledger.added.items()))
         earlier: Dataset = self.offload(Dataset, rows, data.held_out_tables)
         return earlier
 

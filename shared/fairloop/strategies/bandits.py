@@ -5,7 +5,7 @@ here with an expert for each arm. The uniform rule learns nothing.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from fairloop.arrays import Json
@@ -85,7 +85,7 @@ class Bandit:
 
     def credited(self, arm: int, probability: float, gain: float, labels: int) -> "Bandit":
         if self.warming_up or self.rule == "uniform":
-            return replace(self, labels=self.labels + labels, largest_gain=max(self.largest_gain, gain))
+            return self._after(self.log_weights, labels, max(self.largest_gain, gain), self.updates)
         largest = self.largest_gain if self.exploration is None else max(self.largest_gain, gain)
         reward = min(1.0, max(0.0, gain / largest if self.normalisation and gain > 0 else gain))
         weights, rate = self._before_reward(arm, probability)
@@ -95,9 +95,11 @@ class Bandit:
                 weights[neighbour] += rate * reward / 2
         top = max(weights)
         weights = [max(weight - top, -_FURTHEST_BEHIND) for weight in weights]
-        return replace(
-            self, log_weights=weights, labels=self.labels + labels, largest_gain=largest, updates=self.updates + 1
-        )
+        return self._after(weights, labels, largest, self.updates + 1)
+
+    def _after(self, log_weights: list[float], labels: int, largest_gain: float, updates: int) -> "Bandit":
+        options = self.rule, self.normalisation, self.propagation
+        return Bandit(self.chains, log_weights, *options, self.labels + labels, largest_gain, updates, self.exploration)
 
     def _before_reward(self, arm: int, probability: float) -> tuple[list[float], float]:
         """The log weights after a draw that earned nothing, and what a whole reward adds to the arm's."""

@@ -64,7 +64,7 @@ class Round:
         return int.from_bytes(digest) / 2**48
 
     def rows_in(self, use: int) -> Array:
-        return np.flatnonzero(self.use == use)
+        return np.asarray(self.use == use).nonzero()[0]
 
     def margins(self, group: int | None = None) -> Array:
         """The model's log-odds for all rows, or for a group's members."""
@@ -79,7 +79,7 @@ class Round:
 
     @cached_property
     def validation(self) -> "Sample":
-        return self.data.validation(self.labels, self.use == VALIDATION)
+        return self.data.validation(self.labels, self.use)
 
     @cached_property
     def validation_decisions(self) -> Array:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairloop.arrays import Array
+from fairloop.arrays import Array, many_rows
 from fairloop.strategies.picking import best_rows, shortlist
 
 if TYPE_CHECKING:
@@ -36,9 +36,7 @@ class _Band:
         rows = np.flatnonzero(rings < _RINGS)
         rings = rings[rows].astype(np.uint8)
         rows = rows[np.argsort(rings, kind="stable")]
-        return cls(
-            normal, reach / _RINGS, np.bincount(rings, minlength=_RINGS).cumsum(), rows, matrix.T.take(rows, axis=1).T
-        )
+        return cls(normal, reach / _RINGS, np.bincount(rings, minlength=_RINGS).cumsum(), rows, many_rows(matrix, rows))
 
     def part_for(self, normal: Array) -> tuple[int, float] | None:
         """How many first rows to scan, and a distance from the boundary that all other rows exceed."""

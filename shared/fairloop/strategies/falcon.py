@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array, Json, at
 from fairloop.fairness.counts import Spread, widest_spread
 from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import chances_of
@@ -73,7 +73,7 @@ def rows_at_risk(now: Round, cell: Cell, risk: float, size: int) -> Array:
         now.cache["chances", group] = chances_of(now.margins(group))
     members = now.data.members[group]
     distance = now.cache["chances", group] - (1 - risk if label else risk)
-    return best_rows(now.data, np.copysign(distance, -1, out=distance), now.free.take(members), size, members)
+    return best_rows(now.data, np.copysign(distance, -1, out=distance), at(now.free, members), size, members)
 
 
 def _has_free(now: Round, group: int) -> bool:

@@ -17,6 +17,7 @@ from fairloop.tables.text import PLAIN_NUMBER, distinct, filled
 # A model remembers its column's spelling, for later rows that are too few to show it.
 GROUPING_COMMAS, DECIMAL_COMMA, GROUPING_POINTS = "1,234.5", "1234,5", "1.234,5"
 
+_HEAD = 32
 _MAY_GROUP_BY_POINTS = re.compile(r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})?)")
 _SURE_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
 _REWRITES = (
@@ -26,6 +27,22 @@ _REWRITES = (
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 )
+
+
+def plain_numbers(cells: Any, style: Style, *, one_column: bool = True) -> Array | None:
+    """Text that is all like `-12.5` or empty, in one cast; else None. It may be several columns, end to end."""
+    head = [cell for cell in cells[:_HEAD].to_pylist() if cell]
+    if not head or not all(map(PLAIN_NUMBER.fullmatch, head)):  # a cast that fails on many cells is slow
+        return None
+    is_clear = any(not _MAY_GROUP_BY_POINTS.fullmatch(cell) and (one_column or "." in cell) for cell in head)
+    if not is_clear and style.decimal != "." and _has_points(cells):
+        return None
+    if pc.min(lengths := pc.binary_length(cells)).as_py() == 0:
+        cells = pc.if_else(pc.equal(lengths, 0), None, cells)
+    try:
+        return floats(cells)
+    except pa.ArrowInvalid:
+        return None
 
 
 def parse_amounts(column: Any, cells: list[str], name: str, style: Style, usual: str | None) -> Parsed:
@@ -68,27 +85,15 @@ def floats(column: Any) -> Array:
 
 
 def _quick_readings(column: Any, cells: list[str]) -> Iterator[tuple[Any, str | None]]:
-    """What Arrow may be able to cast as it is, cheapest first."""
+    """What Arrow may be able to cast once it is tidied."""
     if all(map(PLAIN_NUMBER.fullmatch, cells)):
-        head = column.slice(0, 1000)  # tried first, since a cast that fails on many cells is slow
-        if _casts(head):
-            yield column, None
-        if _casts(_without_empty(head)):
-            yield _without_empty(column), None
         yield filled(column), None
-    elif any(map(_SURE_DECIMAL_COMMA.fullmatch, cells)) and not pc.any(pc.match_substring(column, ".")).as_py():
+    elif any(map(_SURE_DECIMAL_COMMA.fullmatch, cells)) and not _has_points(column):
         yield pc.replace_substring(filled(column), ",", "."), DECIMAL_COMMA
 
 
-def _casts(column: Any) -> bool:
-    try:
-        return column.cast(pa.float64()) is not None
-    except pa.ArrowInvalid:
-        return False
-
-
-def _without_empty(column: Any) -> Any:
-    return pc.if_else(pc.equal(pc.binary_length(column), 0), None, column)
+def _has_points(column: Any) -> bool:
+    return bool(pc.any(pc.match_substring(column, ".")).as_py())
 
 
 def _point_or_comma(style: Style, usual: str | None) -> str:
@@ -96,7 +101,7 @@ def _point_or_comma(style: Style, usual: str | None) -> str:
 
 
 def _groups_by_points(column: Any, cells: list[str], name: str, style: Style, usual: str | None) -> bool:
-    if not all(map(_MAY_GROUP_BY_POINTS.fullmatch, cells)) or not pc.any(pc.match_substring(column, ".")).as_py():
+    if not all(map(_MAY_GROUP_BY_POINTS.fullmatch, cells)) or not _has_points(column):
         return False
     pointed = [cell for cell in cells if "." in cell]
     # No format writes both `512` and `2.500` for decimals: it pads every number, or none.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array
+from fairloop.arrays import Array, at
 from fairloop.errors import InputError
-from fairloop.tables.amounts import floats, parse_amounts
+from fairloop.tables.amounts import floats, parse_amounts, plain_numbers
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
 from fairloop.tables.style import Parsed, Style
 from fairloop.tables.text import as_text, distinct, is_moment, is_text, key, plain, sample
@@ -41,6 +41,8 @@ def parse(column: Any, name: str, style: Style, usual: str | None = None, *, req
         column = as_text(column)
     if not is_text(column):
         return Parsed(floats(column))
+    if usual is None and (values := plain_numbers(column, style)) is not None:
+        return Parsed(values)
     cells = sample(column)
     if looks_like_dates(cells):
         parsed = parse_dates(column, cells, name, style, usual)
@@ -71,7 +73,7 @@ class Categories:
 
     def recode(self, index: dict[str, int]) -> Array:
         """Each row's entry in `index`, or -1."""
-        return np.array([index.get(name, -1) for name in self.keys], dtype=np.int32)[self.codes]
+        return at(np.array([index.get(name, -1) for name in self.keys], dtype=np.int32), self.codes)
 
 
 def categories(column: Any) -> Categories:
@@ -86,7 +88,7 @@ def categories(column: Any) -> Categories:
     index = {name: place for place, name in enumerate(sorted(set(keys)))}
     order = range(len(keys)) if len(index) == len(keys) else np.argsort(-np.bincount(rows), kind="stable")[::-1]
     commonest = {keys[place]: spellings[place] for place in order}
-    codes = np.array([index[name] for name in keys], dtype=np.int32)[rows]
+    codes = at(np.array([index[name] for name in keys], dtype=np.int32), rows)
     return Categories(codes, list(index), [_tidy(commonest[name]) for name in index])
 
 

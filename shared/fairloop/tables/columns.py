@@ -13,6 +13,8 @@ from fairloop.errors import InputError, listing
 from fairloop.tables.size import check_shape
 from fairloop.tables.text import as_text, plain
 
+_WIDE_COLUMNS, _SHORT_CELLS = 16, 4_000_000
+_COMMONEST = (pa.float64(), pa.string(), pa.large_string(), pa.int64())
 # A row of a sparse matrix, as one cell.
 SPARSE_ROW = pa.large_list(pa.struct([("index", pa.int32()), ("value", pa.float32())]))
 
@@ -22,7 +24,7 @@ def from_memory(source: Any) -> pa.Table:
         return source
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
         named = [name for name in source.index.names if name is not None and name not in source.columns]
-        return _from_columns((source.reset_index(named) if named else source).items())
+        return _from_frame(source.reset_index(named) if named else source)
     if isinstance(source, Mapping):
         return _from_columns(source.items())
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
@@ -40,6 +42,17 @@ def from_memory(source: Any) -> pa.Table:
         f"Cannot read this {type(source).__name__} as a table. "
         "Give a path, a DataFrame, a list of records, a dict of columns or a two-dimensional array."
     )
+
+
+def _from_frame(frame: Any) -> pa.Table:
+    """pandas is slow to give up a column, so a short, wide frame's floats are taken out together."""
+    if frame.shape[1] < _WIDE_COLUMNS or frame.size > _SHORT_CELLS:
+        return _from_columns(frame.items())
+    is_float = (frame.dtypes == np.float64).to_numpy()
+    floats = iter(np.ascontiguousarray(frame.loc[:, is_float].to_numpy(np.float64).T))
+    others = (column for _, column in frame.loc[:, ~is_float].items())
+    columns = (pa.array(next(floats), from_pandas=True) if own else as_column(next(others)) for own in is_float)
+    return pa.table(list(columns), names=list(map(str, frame.columns.tolist())))
 
 
 def from_records(records: Sequence[Json]) -> pa.Table:
@@ -92,6 +105,8 @@ def as_column(values: Any) -> Any:
 
 def usual(column: Any) -> Any:
     """The column in one of the types that Arrow's functions take."""
+    if column.type in _COMMONEST:
+        return column
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if isinstance(kind, pa.BaseExtensionType):  # such as periods and UUIDs
         return pa.array(column.to_pandas().astype("string"), from_pandas=True)

@@ -19,6 +19,7 @@ from fairloop.tables.write import unguarded
 
 _SEPARATORS = ",;\t|"
 _BLOCK = 2**20  # bytes parsed at once; small blocks stay in the processor's cache
+_COLUMN_BLOCK, _MOST_BLOCK = 2**14, 2**25  # but each column of a block has a fixed cost
 _SNIFFED = 4000  # characters, in whole lines
 
 
@@ -90,7 +91,7 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, threads:
         column_names=names,
         skip_rows=skipped,
         encoding="utf8" if source.survey.encoding == "utf-8" else source.survey.encoding,
-        block_size=_BLOCK if threads else 2 * limits.MOST_LINE_BYTES,
+        block_size=min(max(_BLOCK, _COLUMN_BLOCK * width), _MOST_BLOCK) if threads else 2 * limits.MOST_LINE_BYTES,
         use_threads=threads,
     )
     parsing = pyarrow.csv.ParseOptions(

@@ -1,10 +1,11 @@
 """Raw columns to a design matrix: numbers standardised, categories one-hot, and a last column of ones."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,16 @@ from fairloop.arrays import Json, Matrix
 from fairloop.errors import InputError, listing
 from fairloop.tables.cells import categories, parse
 from fairloop.tables.columns import SPARSE_ROW
-from fairloop.tables.features import CategoryFeature, MatrixFeature, NumberFeature
+from fairloop.tables.drafts import DenseDraft, SparseDraft
+from fairloop.tables.features import CategoryFeature, MatrixFeature, NumberFeature, read_numbers, standardised
+from fairloop.tables.names import columns_by_name
 from fairloop.tables.style import Style
-from fairloop.tables.text import UNNAMED, fold, plain, texts
+from fairloop.tables.text import UNNAMED, fold, is_text, plain, texts
+from fairloop.tables.threads import each
 
 _UNIQUE_SAMPLE = 20_000
-_THREADED_ROWS, _MOST_THREADS = 100_000, 8
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
-_BLOCK_CELLS = 100_000  # columns turn into rows fastest in blocks that fit the processor's cache
+_BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
 
 Feature = NumberFeature | CategoryFeature
 
@@ -39,46 +42,70 @@ class Encoder:
     def width(self) -> int:
         return sum(feature.width for feature in self.features) + sum(matrix.width for matrix in self.matrices) + 1
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [feature.name for feature in self.features] + [matrix.name for matrix in self.matrices]
 
     def notes(self) -> list[str]:
         return [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()]
 
+    @cached_property
+    def numbers(self) -> dict[str, NumberFeature]:
+        return {feature.name: feature for feature in self.features if isinstance(feature, NumberFeature)}
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, int]]:
+        """Each feature's first column, and its first entry in a sparse row."""
+        columns = accumulate((feature.width for feature in self.features), initial=0)
+        entries = accumulate((feature.entries for feature in self.features), initial=0)
+        return dict(zip((feature.name for feature in self.features), zip(columns, entries, strict=True), strict=False))
+
     def transform(self, table: pa.Table, parsed: dict[str, Any] | None = None) -> Matrix:
         """Encode rows, in any column order. `parsed` holds columns that fitting has already read."""
-        given = dict(zip(map(fold, table.column_names), table.columns, strict=True))
-        absent = [name for name in self.columns if fold(name) not in given]
-        if absent:
+        given = columns_by_name(table, self.columns)
+        if absent := [name for name in self.columns if name not in given]:
             raise InputError(f"The rows lack the column {listing(absent)}, which the model reads. Add it.")
-        entries = self._entries(table, given, parsed or {})
-        count = table.num_rows
-        if not self.is_sparse:
-            matrix = np.zeros((count, self.width), dtype=np.float32, order="F")
-            for columns, values in entries:
-                matrix[slice(None) if np.isscalar(columns) else np.arange(count), columns] = values
-            return matrix
-        encoded = _sparse(list(entries), count, self.width)
+        count, style, read = table.num_rows, Style(table), parsed or {}
+        draft = (
+            SparseDraft(count, self.width, sum(one.entries for one in self.features) + 1)
+            if self.is_sparse
+            else DenseDraft(count, self.width)
+        )
+
+        def put_category(feature: CategoryFeature) -> None:
+            found = read.pop(feature.name, None) or categories(given[feature.name])
+            draft.put_codes(*self._places[feature.name], feature.codes(found))
+
+        def put_numbers(features: list[NumberFeature]) -> None:
+            if features[0].name in read:
+                lines = [read.pop(feature.name) for feature in features]
+                values = np.stack(lines) if lines[1:] else lines[0][None]
+            else:
+                values = read_numbers(features, [given[feature.name] for feature in features], style)
+            scaled, missing = standardised(values, features)
+            columns, entries = np.array([self._places[feature.name] for feature in features]).T
+            draft.put(columns, entries, scaled)
+            if any(flagged := [feature.has_missing for feature in features]):
+                draft.put(columns[flagged] + 1, entries[flagged] + 1, missing[flagged])
+
+        work = [partial(put_numbers, block) for block in _blocks(list(self.numbers.values()), count)]
+        work += [partial(put_category, one) for one in self.features if isinstance(one, CategoryFeature)]
+        each(call, work, count * len(self.features))
+        encoded = draft.finished()
         if not self.matrices:
             return encoded
-        blocks = [matrix.block(given[fold(matrix.name)]) for matrix in self.matrices]
+        blocks = [matrix.block(given[matrix.name]) for matrix in self.matrices]
         own = sum(feature.width for feature in self.features)
         return sparse.hstack([encoded[:, :own], *blocks, encoded[:, -1:]], format="csr")
 
-    def _entries(self, table: pa.Table, given: dict[str, Any], parsed: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
-        style = Style(table)
-
-        def entries_of(feature: Feature) -> list[tuple[Any, Any]]:
-            cells = parsed.pop(feature.name, None)
-            return list(feature.entries(feature.read(given[fold(feature.name)], style) if cells is None else cells))
-
-        start = 0
-        for feature, entries in zip(self.features, _each(entries_of, self.features, table), strict=True):
-            for offset, values in entries:
-                yield start + offset, values
-            start += feature.width
-        yield self.width - 1, 1.0
+    def typed(self, table: pa.Table, style: Style | None = None) -> pa.Table:
+        """With number features' text as numbers and dates. With no `style`, it is of the table that was fitted."""
+        columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
+        written = [self.numbers[name] for name, column in columns.items() if name in self.numbers and is_text(column)]
+        for features in _blocks(written, table.num_rows):
+            values = read_numbers(features, [columns[feature.name] for feature in features], style)
+            columns.update((feature.name, feature.typed(line)) for feature, line in zip(features, values, strict=True))
+        return pa.table(list(columns.values()), names=list(columns)) if written else table
 
     def to_json(self) -> Json:
         return asdict(self)
@@ -93,27 +120,9 @@ class Encoder:
         return cls(features, stored["left_out"], stored["is_sparse"], matrices)
 
 
-def _each(work: Callable[[Any], Any], columns: Sequence[Any], table: pa.Table) -> Iterator[Any]:
-    """In order. A large table's columns go to Arrow's number of threads, since Arrow and NumPy let go of the GIL."""
-    if table.num_rows < _THREADED_ROWS or pa.cpu_count() == 1:
-        yield from map(work, columns)
-        return
-    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
-        yield from threads.map(work, columns)
-
-
-def _sparse(entries: list[tuple[Any, Any]], count: int, width: int) -> Matrix:
-    index_type = np.int32 if count * len(entries) < 2**31 else np.int64
-    indices = np.empty((count, len(entries)), dtype=index_type)
-    data = np.empty((count, len(entries)), dtype=np.float32)
-    step = max(1000, _BLOCK_CELLS // len(entries))
-    whole = [[np.broadcast_to(part, count) for part in entry] for entry in entries]
-    for start in range(0, count, step):
-        rows = slice(start, start + step)
-        indices[rows] = np.array([columns[rows] for columns, _ in whole], dtype=index_type).T
-        data[rows] = np.array([values[rows] for _, values in whole], dtype=np.float32).T
-    starts = np.arange(count + 1, dtype=index_type) * len(entries)
-    return sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(count, width))
+def _blocks(features: list[NumberFeature], rows: int) -> list[list[NumberFeature]]:
+    size = max(1, _BLOCK_CELLS // max(1, rows))
+    return [features[start : start + size] for start in range(0, len(features), size)]
 
 
 def fit_encoder(
@@ -125,15 +134,16 @@ def fit_encoder(
     left_out: dict[str, str] = {}
     parsed: dict[str, Any] = {}
     style = Style(table)
-    fitted = _each(lambda name: _fit(name, plain(table[name]), style, name in categorical), names, table)
-    for name, (feature, cells) in zip(names, fitted, strict=True):
+    cells = table.num_rows * len(names)
+    fitted = each(lambda name: _fit(name, plain(table[name]), style, name in categorical), names, cells)
+    for name, (feature, read) in zip(names, fitted, strict=True):
         if isinstance(feature, str):
             left_out[name] = feature
         elif isinstance(feature, MatrixFeature):
             matrices.append(feature)
         else:
             features.append(feature)
-            parsed[name] = cells
+            parsed[name] = read
     if not features and not matrices:
         reasons = "".join(f" {name!r} is left out: {why}." for name, why in left_out.items())
         raise InputError(f"The table has no column that a model could learn from.{reasons}")

@@ -1,7 +1,8 @@
 """The kinds of feature: how each reads its column, and which entries of the design matrix it fills."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,13 +14,14 @@ from scipy import sparse
 
 from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
-from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS
-from fairloop.tables.cells import Categories, categories, parse
+from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, floats, plain_numbers
+from fairloop.tables.cells import Categories, parse
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import MISSING
+from fairloop.tables.text import MISSING, is_text
 
 MOST_CATEGORIES = 1000  # per column; rarer values read as never seen
+_PLAIN_TYPES = {pa.string(), pa.large_string(), pa.float64(), pa.float32(), pa.int64(), pa.int32()}
 _FRACTION = re.compile(r"-?\d+[.,]\d+")
 _BLOCK = 2**15  # values scaled at once, within the processor's cache
 _LARGEST = 1e30  # past this, squares overflow
@@ -51,8 +53,13 @@ class NumberFeature:
     def width(self) -> int:
         return 1 + self.has_missing
 
+    entries = width  # in a sparse row
+
     def read(self, column: Any, style: Style | None = None) -> Any:
-        parsed = parse(column, self.name, style or Style(), self.spelling, required=True)
+        """With no `style`, the cells are from the table that was fitted."""
+        decimal = "," if self.spelling in (DECIMAL_COMMA, GROUPING_POINTS) else "."
+        style = style or Style.known(decimal, self.spelling if self.is_date else None)
+        parsed = parse(column, self.name, style, self.spelling, required=True)
         assert parsed is not None
         if parsed.is_date != self.is_date and not np.isnan(parsed.values).all():
             row = int(np.isnan(parsed.values).argmin())
@@ -60,36 +67,64 @@ class NumberFeature:
             raise InputError(f"Column {self.name!r} must hold {wanted}, but row {row + 1} has {str(column[row])!r}.")
         return parsed.values
 
-    def typed(self, column: Any, style: Style | None = None) -> Any:
-        """The cells as Arrow's numbers, dates or times. With no `style`, they are from the table that was fitted."""
-        decimal = "," if self.spelling in (DECIMAL_COMMA, GROUPING_POINTS) else "."
-        values = self.read(column, style or Style.known(decimal, self.spelling if self.is_date else None))
-        known, cells = np.nan_to_num(values), pa.array(values, from_pandas=True)
+    def typed(self, values: Array) -> Any:
+        """Values as Arrow's numbers, dates or times."""
+        cells = pa.array(values, from_pandas=True)
+        if not (self.is_date or self.whole):
+            return cells
+        known = np.where(np.isnan(values), 0, values)
         if self.is_date:
             moments = cells.cast(pa.int64()).cast(pa.timestamp("s"))
             return moments if (known % 86_400).any() else moments.cast(pa.date32())
-        is_whole = self.whole and not (known % 1).any() and (np.abs(known) < 2**53).all()
-        return cells.cast(pa.int64()) if is_whole else cells
+        return cells if (known % 1).any() or (np.abs(known) >= 2**53).any() else cells.cast(pa.int64())
 
-    def entries(self, values: Array) -> Iterator[tuple[Any, Any]]:
-        """Pairs of (offset within the feature, value), each a scalar or one for each row."""
-        scaled = np.empty(len(values), dtype=np.float32)
-        for start in range(0, len(values), _BLOCK):
-            block = values[start : start + _BLOCK] - self.mean
-            block /= self.scale
-            scaled[start : start + _BLOCK] = block.clip(-_FARTHEST, _FARTHEST, out=block)
-        missing = np.isnan(scaled)
-        if missing.any():
-            scaled[missing] = 0
-        yield 0, scaled
-        if self.has_missing:
-            yield 1, missing
+
+def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], style: Style | None) -> Array:
+    """A line of values for each feature. Plain columns of one type share a cast, which spares a wide table a call each.
+
+    With no `style`, the cells are from the table that was fitted.
+    """
+    if len(features) == 1:
+        return np.asarray(features[0].read(columns[0], style)[None])
+    values, alike = np.empty((len(features), len(columns[0]))), defaultdict(list)
+    for place, (feature, column) in enumerate(zip(features, columns, strict=True)):
+        alike[None if feature.is_date or feature.spelling else column.type].append(place)
+    for kind, places in alike.items():
+        together = None
+        if kind in _PLAIN_TYPES:
+            cells = pa.concat_arrays([chunk for place in places for chunk in columns[place].chunks])
+            together = (
+                plain_numbers(cells, style or Style.known(".", None), one_column=False)
+                if is_text(cells)
+                else floats(cells)
+            )
+        if together is None:
+            values[places] = [features[place].read(columns[place], style) for place in places]
+        else:
+            values[places] = together.reshape(len(places), -1)
+    return values
+
+
+def standardised(values: Array, features: Sequence[NumberFeature]) -> tuple[Array, Array]:
+    """Each feature's line of values as the model reads them, and which are missing."""
+    means, scales = np.array([(feature.mean, feature.scale) for feature in features]).T[:, :, None]
+    scaled, step = np.empty(values.shape, dtype=np.float32), max(1, _BLOCK // len(features))
+    for start in range(0, values.shape[1], step):
+        block = values[:, start : start + step] - means
+        block /= scales
+        scaled[:, start : start + step] = block.clip(-_FARTHEST, _FARTHEST, out=block)
+    missing = np.isnan(scaled)
+    if missing.any():
+        scaled[missing] = 0
+    return scaled, missing
 
 
 @dataclass(frozen=True)
 class CategoryFeature:
     name: str
     keys: list[str]
+
+    entries = 1  # in a sparse row
 
     @classmethod
     def fit(cls, name: str, found: Categories) -> "CategoryFeature":
@@ -108,12 +143,9 @@ class CategoryFeature:
         twins = {name.translate(marks): code for name, code in codes.items() if _FRACTION.fullmatch(name)}
         return twins | codes | dict.fromkeys(MISSING, codes.get("", -1))
 
-    def read(self, column: Any, style: Style | None = None) -> Any:
-        return categories(column)
-
-    def entries(self, found: Categories) -> Iterator[tuple[Any, Any]]:
-        codes = found.recode(self._codes)
-        yield np.maximum(codes, 0), codes >= 0
+    def codes(self, found: Categories) -> Array:
+        """Each row's place among the keys; -1 for a value never seen."""
+        return found.recode(self._codes)
 
 
 @dataclass(frozen=True)

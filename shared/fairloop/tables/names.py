@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from fairloop.errors import InputError, blaming, unknown
 from fairloop.tables.text import fold
 
@@ -11,10 +13,22 @@ Settings = TypeVar("Settings", bound=Any)
 
 
 def find_column(names: Iterable[str], wanted: str, role: str = "column") -> str:
+    if wanted in (names := list(names)):
+        return wanted
     by_fold = {fold(name): name for name in names}
     if fold(wanted) not in by_fold:
         raise InputError(unknown(role, wanted, by_fold.values()))
     return by_fold[fold(wanted)]
+
+
+def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, Any]:
+    """Those of the wanted columns that the table has, however it spells them."""
+    names = {name: place for place, name in enumerate(table.schema.names)}
+    places = {name: names.pop(name, None) for name in dict.fromkeys(wanted)}
+    if absent := [name for name, place in places.items() if place is None]:
+        folded = {fold(name): place for name, place in names.items()}
+        places.update((name, folded.get(fold(name))) for name in absent)
+    return {name: table.column(place) for name, place in places.items() if place is not None}
 
 
 def spell_columns(settings: Settings, names: list[str], *naming: str) -> Settings:

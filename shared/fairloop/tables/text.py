@@ -20,7 +20,9 @@ _SAMPLE = 200
 
 
 def fold(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).translate(_INVISIBLE).split()).casefold()
+    if not name.isascii() or "\0" in name:
+        name = unicodedata.normalize("NFKC", name).translate(_INVISIBLE)
+    return " ".join(name.split()).casefold()
 
 
 def key(value: Any) -> str:

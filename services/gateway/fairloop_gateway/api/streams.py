@@ -63,7 +63,7 @@ def offer(campaign_id: str) -> Json:
         fit = _latest(replica)
         sifted = offload(sift, replica.data, replica.ledger, fit, table, time.time())
         replica.record(sifted.event)  # first, so that a crash between the two cannot pass the rate
-        if sifted.rows.num_rows:
+        if sifted.rows is not None:
             add_rows(replica, sifted.rows, STREAM, sifted.keep)
     return {"ids": sifted.ids, **sifted.event["state"]}
 

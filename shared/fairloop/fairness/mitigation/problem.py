@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fairloop.arrays import Array, Matrix, with_groups
+from fairloop.arrays import Array, Matrix, stack_rows, with_groups
 from fairloop.campaign.dataset import LEAST_STEERING_ROWS
 from fairloop.campaign.samples import Sample
 from fairloop.campaign.verdict import gives_one_answer
@@ -196,9 +196,8 @@ def label_chances(learner: Any, labeled: list[Sample], pool: Sample, groups: int
 
 
 def joined(samples: list[Sample]) -> Sample:
-    matrices = [sample.matrix for sample in samples]
     return Sample(
-        np.vstack(matrices) if isinstance(matrices[0], np.ndarray) else sparse.vstack(matrices, format="csr"),
+        stack_rows([sample.matrix for sample in samples]),
         np.concatenate([sample.groups for sample in samples]),
         np.concatenate([sample.labels for sample in samples]),
     )

@@ -30,7 +30,7 @@ class Auto(Strategy):
         if notes:  # by the earlier second model, so that the gain is the labels' and not the estimate's
             counts, error = expected_counts(now, Outcomes.of(now, study))
             gain = notes["gap"] - _gap(now, counts)
-        basis = [now.settings.max_gap, len(now.use), now.is_last and int(now.labels.astype(np.int64).sum())]
+        basis = [now.settings.max_gap, now.data.rows.given, now.is_last and int(now.labels.astype(np.int64).sum())]
         seen = labels + now.use_counts[VALIDATION]
         if not notes or notes["basis"] != basis or abs(seen - notes["seen"]) > _REFRESH_GROWTH * seen:
             notes.update(outcomes=fit_outcomes(now, notes.get("outcomes")), basis=basis, seen=seen)

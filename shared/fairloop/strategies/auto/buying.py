@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairloop.arrays import Array
+from fairloop.arrays import Array, at
 from fairloop.fairness.counts import widest_spread
 from fairloop.strategies.auto.estimate import decisions_on
 from fairloop.strategies.auto.goal import Standing
@@ -25,7 +25,7 @@ def fairness_picks(standing: Standing, size: int) -> list[Pick]:
     influence = standing.influence(pull)
     fall = standing.affordable(pull.excess, influence.price)
     values, by_positive = influence.of_buying(now, standing.outcomes)
-    open_rows = now.free[data.guide.rows] & (values > 0)
+    open_rows = at(now.free, data.guide.rows) & (values > 0)
     if fall <= 0 or not open_rows.any():
         return []
     best = _diverse(now, values, open_rows, size)
@@ -72,7 +72,7 @@ def telling_picks(standing: Standing, size: int) -> list[Pick]:
     by_label = np.abs(pull.by_cell[:, 1] - pull.by_cell[:, 0]) * data.guide.weights[:, None]
     chances = standing.outcomes.on_guide
     spread = (by_label**2).ravel()[2 * data.guide.groups + decisions_on(now, data.guide)] * chances * (1 - chances)
-    open_rows = now.free[data.guide.rows] & (spread > 0)
+    open_rows = at(now.free, data.guide.rows) & (spread > 0)
     scores = spread / (now.random.standard_exponential(len(spread), dtype=np.float32) + 1e-12)
     rows = best_rows(data, scores, open_rows, size, data.guide.rows)
     return [Pick(rows, "evidence: narrows the estimate of the gap")] if len(rows) else []

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairloop.arrays import Array, Json, pack, take_rows, unpack, with_groups
+from fairloop.arrays import Array, Json, at, pack, take_rows, unpack, with_groups
 from fairloop.learners.logistic import ROUGH_TOLERANCE, Logistic, chances_of, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.strategies.base import POSTPONED, TRAINING, Round, Study
@@ -66,7 +66,7 @@ class Outcomes:
         known = self.weights[:-width][: len(by_group)]  # added rows may have brought new groups
         by_group[: len(known)] = known
         margins = matrix @ self.weights[-width:].astype(matrix.dtype)
-        return chances_of(margins + by_group[sample.groups])
+        return chances_of(margins + at(by_group, sample.groups))
 
     @cached_property
     def chances(self) -> Array:
@@ -94,8 +94,8 @@ class Outcomes:
 def margins_on(now: Round, model: Logistic, sample: "PoolSample") -> Array:
     name = sample, model.weights.tobytes()
     if name not in now.cache:
-        shares_product = model is now.model and 3 * len(now.data.population.rows) > len(now.use)  # with the pickers
-        now.cache[name] = now.margins()[sample.rows] if shares_product else model.margins(sample.for_linear)
+        shares_product = model is now.model and now.data.is_mostly_measured
+        now.cache[name] = at(now.margins(), sample.rows) if shares_product else model.margins(sample.for_linear)
     margins: Array = now.cache[name]
     return margins
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from fairloop.arrays import Array, take_rows
+from fairloop.arrays import Array, take_rows, transposed
 from fairloop.fairness.counts import METRICS, RATES
 from fairloop.learners.logistic import Logistic, chances_of
 from fairloop.strategies.auto.estimate import Outcomes, margins_on
@@ -73,7 +73,7 @@ class Influence:
         soft = expit(distance[near] / width)
         density = soft * (1 - soft) * (stride / width) * data.guide.weights[groups]
         flips = pull.by_cell[:, :, 1] - pull.by_cell[:, :, 0]
-        rows = take_rows(data.guide.matrix, near).T
+        rows = transposed(take_rows(data.guide.matrix, near))
         gap = rows @ (density * (chances * flips[groups, 1] + (1 - chances) * flips[groups, 0]))
         error = rows @ (density * (1 - 2 * chances) / data.pool_sizes.sum())
         if not isinstance(rows, np.ndarray):  # what a rare category says about the groups is mostly chance

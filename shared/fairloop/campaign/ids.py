@@ -1,0 +1,70 @@
+"""A table's row ids, which are text."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.errors import InputError, blaming
+from fairloop.tables.text import plain, texts
+
+# A larger table's ids stay in Arrow and are searched for, until the searches have cost as much as listing them would.
+_LISTED_ROWS, _MOST_LISTED_ROWS, _SEARCHES_A_LISTING = 100_000, 1_000_000, 30
+
+
+class Ids:
+    def __init__(self, columns: Sequence[Any], *, lasting: bool = True) -> None:
+        """The columns, end to end. Ids that are not `lasting` would not repay being listed."""
+        parts = [texts(plain(column)).cast(pa.large_string()) for column in columns]
+        self.cells = pa.concat_arrays([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
+        self._is_listed = lasting and len(self.cells) <= _LISTED_ROWS
+        self._searches = 0
+        self._known: dict[str, int] = {}  # ids that were handed out or looked up
+
+    @cached_property
+    def _listed(self) -> list[str]:
+        ids: list[str] = self.cells.to_pylist()
+        self._known.update(zip(ids, range(len(ids)), strict=True))
+        return ids
+
+    def of(self, rows: Sequence[int]) -> list[str]:
+        if self._is_listed:
+            return [self._listed[row] for row in rows]
+        ids: list[str] = self.cells.take(pa.array(rows, pa.int64())).to_pylist()
+        self._known.update(zip(ids, rows, strict=True))
+        return ids
+
+    def locate(self, ids: Sequence[str]) -> list[int | None]:
+        if self._is_listed:
+            _ = self._listed
+        elif new := [name for name in ids if name not in self._known]:
+            self.of(pc.indices_nonzero(pc.is_in(self.cells, pa.array(new, pa.large_string()))).to_pylist())
+            self._searches += 1
+            self._is_listed = self._searches >= _SEARCHES_A_LISTING and len(self.cells) <= _MOST_LISTED_ROWS
+        return list(map(self._known.get, ids))
+
+    def check(self, column: str) -> None:
+        with blaming("id_column"):
+            if (blank := pc.index(self.cells, "").as_py()) >= 0:
+                raise InputError(f"Row {blank + 1} has no id in column {column!r}. Give it one.")
+            if not _all_differ(self.cells):
+                counted = pc.value_counts(self.cells)
+                repeated = counted.filter(pc.greater(counted.field("counts"), 1))[0]
+                raise InputError(
+                    f"{repeated['counts']} rows have the id {repeated['values'].as_py()!r}. Ids must be unique."
+                )
+
+
+def _all_differ(ids: Any) -> bool:
+    """Most ids are in order, or are numbers, and either is quicker to check than to hash."""
+    if len(ids) < 2 or pc.all(pc.less(ids[:-1], ids[1:])).as_py():
+        return True
+    with suppress(pa.ArrowInvalid):
+        ids[:100].cast(pa.int64())  # a cast that fails on every cell is slow
+        if np.diff(np.sort(ids.cast(pa.int64()).to_numpy())).all():
+            return True
+    return len(pc.unique(ids)) == len(ids)
