@@ -110,9 +110,9 @@ class Dataset:
         """Each group's first pool rows in order of priority."""
         firsts = []
         for members in self.members:
-            pool = members[self.in_pool[members]]
+            pool = members[at(self.in_pool, members)]
             if len(pool) > most:
-                pool = pool[np.argpartition(self.priority[pool], most)[:most]]
+                pool = pool[np.argpartition(at(self.priority, pool), most)[:most]]
             firsts.append(pool)
         return firsts
 

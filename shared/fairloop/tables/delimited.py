@@ -42,7 +42,9 @@ def read_delimited(source: Source) -> pa.Table:
     check_shape(source.survey.lines - ends[place], len(header))
     if not "".join(lines[ends[place] :]).strip() and source.survey.lines <= len(lines):
         raise InputError("The table has no rows.")
-    columns = _parse(source, separator, ends[place], len(header)).columns
+    # A character takes at least one byte, so this never misses a quote below the header.
+    quoted = source.survey.quotes_end > sum(map(len, lines[: ends[place]]))
+    columns = _parse(source, separator, ends[place], len(header), quoted=quoted).columns
     _check_closed(source, columns[-1])
     if source.survey.has_apostrophes:
         header, columns = unguarded(pa.array(header)).to_pylist(), [unguarded(column) for column in columns]
@@ -77,7 +79,7 @@ def _separator(lines: list[str]) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else max(present, key=lines[0].count)
 
 
-def _parse(source: Source, separator: str, skipped: int, width: int, *, threads: bool = True) -> pa.Table:
+def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: bool, threads: bool = True) -> pa.Table:
     ragged: list[Any] = []
 
     def skip_or_refuse(row: Any) -> str:
@@ -96,7 +98,8 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, threads:
     )
     parsing = pyarrow.csv.ParseOptions(
         delimiter=separator,
-        newlines_in_values=source.survey.has_quotes,
+        quote_char='"' if quoted else False,
+        newlines_in_values=quoted,
         invalid_row_handler=None if threads else skip_or_refuse,
     )
     converting = pyarrow.csv.ConvertOptions(
@@ -107,7 +110,7 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, threads:
             return pyarrow.csv.read_csv(stream, reading, parsing, converting)
     except pa.ArrowInvalid as error:
         if threads:  # again with room for long lines, and on one thread, which knows the number of a bad row
-            return _parse(source, separator, skipped, width, threads=False)
+            return _parse(source, separator, skipped, width, quoted=quoted, threads=False)
         if ragged:
             raise InputError(
                 f"Row {ragged[0].number} of the file has {ragged[0].actual_columns} cells, but the header has {width}. "

@@ -161,7 +161,7 @@ def _fit(name: str, column: Any, style: Style, is_code: bool) -> tuple[Feature |
         if re.fullmatch(rf"{UNNAMED}:? \d+", fold(name)):
             return "it has no name, as with the row numbers that pandas writes", None
         if amounts := parse(column, name, style):
-            is_empty = np.isnan(amounts.values).all()
+            is_empty = np.isnan(amounts.values[0]) and np.isnan(amounts.values).all()
             return "it is empty" if is_empty else NumberFeature.fit(name, amounts), amounts.values
         if _nearly_unique(column):
             return "nearly every row has its own text, as with names or addresses", None

@@ -40,14 +40,14 @@ class NumberFeature:
 
     @classmethod
     def fit(cls, name: str, parsed: Parsed) -> "NumberFeature":
-        missing = np.isnan(parsed.values)
-        known = parsed.values[~missing] if missing.any() else parsed.values
-        low, high = known.min(), known.max()
+        has_missing = bool(np.isnan(low := parsed.values.min()))
+        known = parsed.values[~np.isnan(parsed.values)] if has_missing else parsed.values
+        low, high, mean = known.min() if has_missing else low, known.max(), known.mean()
         if max(-low, high) > _LARGEST:
             raise InputError(f"Column {name!r} has a number beyond {_LARGEST:g}. Correct it, or `ignore` the column.")
         whole = all((part == np.rint(part)).all() for part in (known[:100], known))
-        scale = (float(known.std()) if low < high else 0.0) or 1.0  # rounding gives a constant a tiny spread
-        return cls(name, float(known.mean()), scale, bool(missing.any()), whole, parsed.is_date, parsed.spelling)
+        scale = (float(known.std(mean=mean)) if low < high else 0.0) or 1.0  # rounding gives a constant a tiny spread
+        return cls(name, float(mean), scale, has_missing, whole, parsed.is_date, parsed.spelling)
 
     @property
     def width(self) -> int:

@@ -45,6 +45,8 @@ def tidy(columns: Sequence[Any], header: Sequence[Any]) -> pa.Table:
 def _without_empty_rows(table: pa.Table) -> pa.Table:
     empty = np.ones(table.num_rows, dtype=bool)
     for column in table.columns:
+        if is_text(column) and not column.null_count and pc.all(pc.ascii_is_alnum(column)).as_py():
+            return table  # as with most ids, and quicker to see
         blank = pc.is_in(texts(column), pa.array(["", "-"])) if is_text(column) else column.is_null()
         empty &= blank.to_numpy(zero_copy_only=False)
         if not empty.any():

@@ -28,7 +28,7 @@ class Survey:
     lines: int
     encoding: str
     is_ascii: bool
-    has_quotes: bool
+    quotes_end: int  # the bytes up to the last double quote
     has_apostrophes: bool
     tail: bytes
 
@@ -40,11 +40,13 @@ class Source:
         self.path = path
         with path.open("rb") as file:
             self.compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
+        with pa.memory_map(str(path)) as mapped:
+            self._content = mapped.read_buffer()
         with self.open() as stream:
             self.head: bytes = stream.read(_HEAD)
 
     def open(self) -> Any:
-        return pa.input_stream(self.path, self.compression)
+        return pa.input_stream(self._content, self.compression)
 
     def text(self, errors: str = "strict") -> io.TextIOWrapper:
         encoding = "utf-8-sig" if self.survey.encoding == "utf-8" else self.survey.encoding
@@ -72,8 +74,8 @@ class Source:
 
     @cached_property
     def survey(self) -> Survey:
-        size = lines = unbroken = 0
-        has_quotes = has_apostrophes = False
+        size = lines = unbroken = quotes_end = 0
+        has_apostrophes = False
         foreign = tail = b""
         with self.open() as stream:
             while block := stream.read(_BLOCK):
@@ -85,12 +87,13 @@ class Source:
                 else:
                     check_size(lines - 1, limits.MOST_ROWS, "lines")
                     check_line(unbroken)
-                has_quotes = has_quotes or b'"' in block
+                if (quote := block.rfind(b'"')) >= 0:
+                    quotes_end = size - len(block) + quote + 1
                 has_apostrophes = has_apostrophes or b"'" in block
                 if not foreign and not block.isascii():
                     foreign = tail + block
                 tail = (tail + block[-_HEAD:])[-_HEAD:]
-        return Survey(size, lines, self._encoding(foreign), not foreign, has_quotes, has_apostrophes, tail)
+        return Survey(size, lines, self._encoding(foreign), not foreign, quotes_end, has_apostrophes, tail)
 
     def _encoding(self, foreign: bytes) -> str:
         """`foreign` is the first part of the file that is not ASCII."""

@@ -61,7 +61,9 @@ def uploaded_table() -> pa.Table:
 
 
 def store_table(path: Path) -> Json:
+    """Read an uploaded file, and keep the table in its place."""
     table = offload(read_table, path)
+    offload(path.unlink)  # first, so that the table can have its room
     return {"id": offload(context().store.tables.put, table), "rows": table.num_rows, "columns": table.column_names}
 
 
