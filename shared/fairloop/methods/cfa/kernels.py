@@ -11,29 +11,30 @@ _LEAST_WEIGHTS = 32_768  # under this, converting the rows costs what the produc
 
 class _OneDnnLinear(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is nn.functional.linear and not kwargs and _suits(*args[:2]):
-            rows, weight, *rest = args
-            product = func(rows.to_mkldnn(), weight.detach()).to_dense()
-            return product + rest[0] if rest and rest[0] is not None else product
+        if func is nn.functional.linear and not kwargs and _suits(*args):
+            rows, *weights = args
+            return func(rows.to_mkldnn(), *(each.detach() for each in weights if each is not None)).to_dense()
         return func(*args, **kwargs or {})
 
 
-def _suits(rows: Tensor, weight: Tensor) -> bool:
+def _suits(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
+    weights = [weight] if bias is None else [weight, bias]
     return (
         weight.numel() >= _LEAST_WEIGHTS
+        and rows.dim() == weight.dim() == 2
+        and (bias is None or bias.shape == weight.shape[:1])
+        and all(type(each) is nn.Parameter for each in weights)  # a computed weight may depend on the inputs
         and all(
-            type(each) in (Tensor, nn.Parameter)
-            and (each.dim(), each.dtype, each.layout, each.is_cpu) == (2, torch.float32, torch.strided, True)
-            for each in (rows, weight)
+            (each.dtype, each.layout, each.is_cpu) == (torch.float32, torch.strided, True) for each in (rows, *weights)
         )
-        and not (weight.grad_fn or torch.is_autocast_enabled("cpu"))  # such a weight may depend on the inputs
+        and not torch.is_autocast_enabled("cpu")
     )
 
 
 def quick_products(network: nn.Module) -> AbstractContextManager[Any]:
     """Inside, no gradient reaches a wide layer's weights.
 
-    PyTorch's own products use half of AVX-512's width on AMD processors. oneDNN's, which it ships too, use all of it.
+    On AMD processors with AVX-512, PyTorch's default products take twice as long as oneDNN's, which it ships too.
     """
     wide = any(
         weight.is_cpu and weight.dim() == 2 and weight.numel() >= _LEAST_WEIGHTS for weight in network.parameters()
