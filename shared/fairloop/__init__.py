@@ -1,7 +1,8 @@
 """Fair active learning: choose the rows to label so that a model becomes fair and stays accurate."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fairloop.lazy import on_use
 
 if TYPE_CHECKING:
     from fairloop.campaign.local import Campaign as Campaign
@@ -22,28 +23,24 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# Imported on use, so that `import fairloop` and `fairloop --help` stay quick.
 _HOMES = {
-    "Campaign": "fairloop.campaign.local",
-    "Client": "fairloop.client",
-    "FairloopError": "fairloop.errors",
-    "InputError": "fairloop.errors",
-    "Model": "fairloop.campaign.model",
-    "audit": "fairloop.fairness.audit",
-    "compare": "fairloop.fairness.compare",
-    "Monitor": "fairloop.fairness.monitor",
-    "Reweighing": "fairloop.fairness.estimators",
-    "Penalty": "fairloop.fairness.estimators",
-    "Reductions": "fairloop.fairness.estimators",
-    "Adversarial": "fairloop.fairness.estimators",
-    "Thresholds": "fairloop.fairness.estimators",
-    "simulate": "fairloop.simulation",
-    "gap": "fairloop.fairness.decisions",
+    "Campaign": "campaign.local",
+    "Client": "client",
+    "FairloopError": "errors",
+    "InputError": "errors",
+    "Model": "campaign.model",
+    "audit": "fairness.audit",
+    "compare": "fairness.compare",
+    "Monitor": "fairness.monitor",
+    "Reweighing": "fairness.estimators",
+    "Penalty": "fairness.estimators",
+    "Reductions": "fairness.estimators",
+    "Adversarial": "fairness.estimators",
+    "Thresholds": "fairness.estimators",
+    "simulate": "simulation",
+    "gap": "fairness.decisions",
 }
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fairloop' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = on_use(__name__, _HOMES)

@@ -1,11 +1,32 @@
 """A batch as a labeler gets it, from the library or over HTTP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from fairloop.errors import InputError
+from fairloop.limits import MOST_NAME_LENGTH
+
 DEFAULT_LABELER = "default"
+
+
+def check_labeler(labeler: Any) -> str:
+    is_text = isinstance(labeler, str) and labeler.strip() and labeler.isprintable()
+    if not is_text or len(labeler) > MOST_NAME_LENGTH:
+        raise InputError(f"A labeler's name is printable text of 1 to {MOST_NAME_LENGTH} characters.")
+    return str(labeler.strip())
+
+
+def label_pairs(labels: Any) -> Iterable[tuple[Any, Any]]:
+    if not hasattr(labels, "items"):
+        raise InputError("Give the labels as a mapping from id to label, such as `dict(zip(batch.ids, labels))`.")
+    return list(labels.items())
+
+
+def id_list(ids: Any) -> list[Any]:
+    """One id may stand for a list of one."""
+    return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
 
 
 @dataclass(frozen=True)

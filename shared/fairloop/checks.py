@@ -58,6 +58,7 @@ def choice(choices: Any) -> fields.String:
 def setting(check: fields.Field[Any], meaning: str, default: Any = dataclasses.MISSING) -> Any:
     check.required = default is dataclasses.MISSING
     check.allow_none = default is None
+    check.error_messages = check.error_messages | {"required": "This setting is required."}
     check.metadata = {"description": meaning} | ({} if check.required else {"default": default})
     return dataclasses.field(default=default, metadata={"check": check})
 

@@ -15,7 +15,7 @@ import orjson
 import urllib3
 
 from fairloop import config
-from fairloop.batch import Batch
+from fairloop.batch import Batch, check_labeler, id_list, label_pairs
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.limits import MOST_UPLOAD_BYTES
 from fairloop.results import Results
@@ -83,7 +83,7 @@ class Client(Results):
         """
         deadline = time.monotonic() + (float("inf") if wait is None else wait)
         while True:
-            query = {"labeler": labeler, "size": size, "lease_seconds": lease_seconds}
+            query: dict[str, Any] = {**_naming(labeler), "size": size, "lease_seconds": lease_seconds}
             query["wait"] = max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))
             response = self.request("GET", self.path("/batch"), query=query, allow=(410,))
             if response.status == 410:
@@ -105,7 +105,7 @@ class Client(Results):
 
     def tell(self, labels: Any, labeler: str | None = None) -> dict[str, Any]:
         """Send a mapping from id to label, where None is a skip."""
-        body = {"labels": [{"id": row_id, "label": label} for row_id, label in labels.items()]}
+        body = {"labels": [{"id": row_id, "label": label} for row_id, label in label_pairs(labels)]}
         return self.call("POST", self.path("/labels"), json=body | _naming(labeler))
 
     def import_labels(self, path: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class Client(Results):
         return self.call("POST", self.path("/label-files"), query=options, body=table_body(path))
 
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> dict[str, Any]:
-        return self.call("POST", self.path("/withdrawals"), json={"ids": list(ids)} | _naming(labeler))
+        return self.call("POST", self.path("/withdrawals"), json={"ids": id_list(ids)} | _naming(labeler))
 
     def update(self, **changes: Any) -> dict[str, Any]:
         """Change the budget, the goal or the batch size. This and the next three return the status."""
@@ -183,7 +183,9 @@ class Client(Results):
         return list(self.call("GET", self.path("/history"))["history"])
 
     def predict(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
-        """`labels`, `scores` and `model_version` for a list of records."""
+        """`labels`, `scores` and `model_version` for a list of records. For a file or a DataFrame, use `model`."""
+        if not isinstance(rows, list):
+            raise InputError("`predict` takes a list of records. For any other table, use `client.model.predict`.")
         return self.call("POST", self.path("/predictions"), json={"rows": rows})
 
     def create_key(self, labeler: str) -> str:
@@ -288,7 +290,7 @@ def table_body(table: Any) -> bytes | Path:
 
 
 def _naming(labeler: str | None) -> dict[str, str]:
-    return {} if labeler is None else {"labeler": labeler}
+    return {} if labeler is None else {"labeler": check_labeler(labeler)}
 
 
 def _plain(value: Any) -> Any:

@@ -66,4 +66,6 @@ def token(*, create: bool = False) -> str:
     try:
         return path.read_text().strip()
     except OSError:
-        raise FairloopError(f"No token is set, and {path} cannot be read. Set FAIRLOOP_TOKEN.") from None
+        raise FairloopError(
+            f"No token is set, and {path} cannot be read. Start `fairloop serve` here, or set FAIRLOOP_TOKEN."
+        ) from None

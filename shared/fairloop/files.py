@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fairloop.errors import InputError
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -23,6 +25,12 @@ def replacing(path: Path) -> Iterator[Path]:
         Path(temporary).unlink(missing_ok=True)
 
 
+def check_writable(path: Path) -> None:
+    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot write {path}. Name a file in a folder that exists, and that you may write to.")
+
+
 def write_private(path: Path, content: bytes) -> None:
+    check_writable(path)
     with replacing(path) as temporary:
         temporary.write_bytes(content)

@@ -164,7 +164,7 @@ def test_the_command_on_a_table(tmp_path):
     assert (tmp_path / "said.parquet").read_bytes().startswith(b"PAR1")
     assert read_table(tmp_path / "said.parquet")["prediction"].to_pylist() == loaded.predict(table).tolist()
     assert "--label" in command("train", data, "-o", model, code=2)
-    assert "folder is missing" in command("train", data, "--label", "hired", "-o", tmp_path / "no" / "model", code=2)
+    assert "folder that exists" in command("train", data, "--label", "hired", "-o", tmp_path / "no" / "model", code=2)
     assert "would replace" in command("predict", model, data, "-o", data, code=2)
 
 

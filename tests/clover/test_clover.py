@@ -327,7 +327,7 @@ def test_the_commands(tmp_path, monkeypatch):
     for name, table in zip("rui", viewers(40), strict=True):
         table.to_csv(name, index=False)
     train = "train r u i --sensitive sex --multi-valued genres --query-size 4 --epochs 1 --questions 2"
-    assert "folder is missing" in run(f"{train} -o nowhere/model").stderr
+    assert "folder that exists" in run(f"{train} -o nowhere/model").stderr
     assert "would replace" in run(f"{train} -o r").stderr
     report = json.loads(run(f"{train} -o model --report page.html --json").stdout)
     assert list(report["test"]) == ["clover", "melu", "melu_without_attribute", "melu_improved", "median", "constant"]

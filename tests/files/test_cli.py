@@ -9,7 +9,7 @@ import pytest
 
 import fairloop
 from tests.files import tools
-from tests.people import hide, people
+from tests.people import SETTINGS, hide, people, play
 
 FLAGS = ["--label", "hired", "--positive", "yes", "--sensitive", "sex", "--id-column", "id", "--strategy", "entropy"]
 
@@ -104,10 +104,54 @@ def test_bad_input_exits_with_2_and_names_the_cause(run, campaign):
         (["batch", "export", campaign, "-o", "nowhere/batch.csv"], "folder"),
         (["labels", "import", campaign, "bad.csv"], "Id 'x4': No row has this id"),
         (["labels", "import", campaign, "bad.csv", "--preset", "prodigy"], "not JSON"),
-        (["export", campaign, "labels", "-o", "labels.xlsx"], "CSV"),
+        (["export", campaign, "labels", "-o", "labels.pdf"], ".csv"),
         (["predict", "bad.csv"], "--model"),
         (["predict", "bad.csv", "--model", "bad.csv"], "not a model"),
     ]:
         assert cause in run(*arguments, code=2).stderr
     assert len(json.loads(run("labels", "import", campaign, "bad.csv", "--json", code=2).stdout)["errors"]) == 5
     assert run("campaign", "status", campaign, "--json")["budget"]["in_flight"] == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["audit", "--prediction", "hired", "--report"],
+        ["compare", "--label", "hired", "--weights"],
+        ["compare", "--label", "hired", "--report"],
+        ["simulate", "--label", "hired", "--report"],
+    ],
+)
+def test_no_output_replaces_the_input(run, command):
+    people().to_csv(file := Path("mine.csv"), index=False)
+    before = file.read_bytes()
+    assert "would replace" in run(*command, file, file, "--positive", "yes", "--sensitive", "sex", code=2).stderr
+    assert file.read_bytes() == before
+
+
+def test_a_setting_is_turned_off(run, campaign):
+    assert run("campaign", "update", campaign, "--min-accuracy", 0.7, "--json")["settings"]["min_accuracy"] == 0.7
+    assert run("campaign", "update", campaign, "--min-accuracy", "off", "--json")["settings"]["min_accuracy"] is None
+
+
+def test_rows_are_streamed_and_made(run, campaign):
+    run("campaign", "update", campaign, "--stream-rate", 1, "--budget", 100)
+    run("campaign", "status", campaign)
+    (rows := people(5, seed=3).drop(columns="hired")).to_csv("new.csv", index=False)
+    assert run("campaign", "offer", campaign, "new.csv").stdout.split() == rows["id"].tolist()
+    assert run("campaign", "synthesize", campaign, 2).stdout.split() == ["synthetic-605", "synthetic-606"]
+
+
+def test_the_client_and_every_kind_of_export_give_the_librarys_results(service, run, tmp_path):
+    table, answers = hide(people())
+    settings = SETTINGS | {"budget": 40, "mitigation": "reweighing"}
+    local, remote = fairloop.Campaign(table, **settings), service.client.create(table, **settings)
+    assert play(local, answers) == play(remote, answers)
+    for name in ("labels", "training_set", "weights"):
+        pd.testing.assert_frame_equal(getattr(remote, name)(), getattr(local, name)())
+    pd.testing.assert_frame_equal(remote.answers().drop(columns="at"), local.answers().drop(columns="at"))
+    assert (remote.model.predict(table) == local.model.predict(table)).all()
+    assert (remote.model_version(1).predict(table) == local.model_version(1).predict(table)).all()
+    for file, read in (("a.xlsx", pd.read_excel), ("a.parquet", pd.read_parquet), ("a.csv", pd.read_csv)):
+        run("export", remote.id, "labels", "-o", file)
+        assert read(file)["id"].tolist() == local.labels()["id"].tolist()

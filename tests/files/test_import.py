@@ -118,7 +118,11 @@ def test_awkward_ids_columns_and_choices_survive_the_round_trip(tmp_path, ending
     ids, choices = ["007", "=1+1", "-é", "1-2"], {"yes": "=ja, gewiß", "no": "-nein"}
     table, _ = hide(people(44), 40)
     table = table.assign(key=[*table["id"][:40], *ids], hired=table["hired"].map(choices), id=range(44), Label="@x")
-    settings = SETTINGS | {"id_column": "key", "positive": choices["yes"]}
+    settings = SETTINGS | {
+        "id_column": "key",
+        "positive": choices["yes"],
+        "show": ["id", "skill", "network", "job", "Label"],
+    }
     campaign = fairloop.Campaign(table, **settings, budget=4, strategy="random")
     write_batch(batch := campaign.ask(), path := tmp_path / f"batch.{ending}")
     sheet = read_table(path).to_pandas()
@@ -204,3 +208,12 @@ def test_a_wrong_known_answer_never_corrects_the_seed_label(file):
         campaign.import_labels(path)
     assert campaign.import_labels(path, labeler="acme", labeler_column="by")["accepted"] == 1
     pd.testing.assert_series_equal(campaign.labels()["label"], before["label"])
+
+
+def test_a_file_with_no_labeler_named_is_credited_to_the_one_who_was_sent_it(file):
+    campaign = start()
+    campaign.ask(size=2)
+    theirs = campaign.ask("acme").ids
+    receipt = campaign.import_labels(file("id,label\n" + "".join(f"{row_id},yes\n" for row_id in theirs)))
+    assert (receipt["accepted"], receipt["open"]) == (2, 0)
+    assert set(campaign.answers()["labeler"]) == {"acme"}

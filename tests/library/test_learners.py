@@ -1,10 +1,15 @@
+import base64
+
 import numpy as np
 import pytest
+import skops.io
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fairloop
@@ -53,4 +58,16 @@ class Stranger(BaseEstimator):
 
 def test_a_stored_model_may_name_only_scikit_learns_classes():
     with pytest.raises(fairloop.InputError, match="Stranger"):
-        load_estimator(dump_estimator(Stranger()))
+        load_estimator(base64.b64encode(skops.io.dumps(Stranger())).decode())
+    with pytest.raises(fairloop.InputError, match=r"cannot be saved.*Stranger"):
+        dump_estimator(Stranger())
+
+
+@pytest.mark.parametrize("learner", [KNeighborsClassifier(), SVC()])
+def test_a_learner_that_keeps_sparse_rows_is_loaded_again(learner, tmp_path):
+    table = hide(people())[0].assign(town=[f"town {row % 40}" for row in range(600)])
+    campaign = fairloop.Campaign(table, **SETTINGS, budget=20, strategy="entropy", learner=learner)
+    assert campaign.model.encoder.is_sparse
+    campaign.save(tmp_path / "saved.zip")
+    loaded = fairloop.Campaign.load(tmp_path / "saved.zip")
+    assert (loaded.model.predict(table) == campaign.model.predict(table)).all()

@@ -88,4 +88,4 @@ def test_skipped_validation_rows_are_owned_up_to():
     campaign = fairloop.Campaign(hide(people())[0], **SETTINGS, budget=100)
     assert campaign.status()["notes"] == []
     campaign.tell(dict(zip(campaign.ask().ids, [None] * 3 + ["no"] * 7, strict=True)))
-    assert campaign.status()["notes"][0].startswith("3 rows of the validation sample were skipped")
+    assert campaign.status()["notes"][0].startswith("The validation sample lost 3 rows to skips")

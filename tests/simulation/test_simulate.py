@@ -105,7 +105,7 @@ def test_the_command_compares_and_plots(file, tmp_path):
         (["--positive", "maybe"], "maybe"),
         (["--strategy", "entropy", "--fairness-share", "0.5"], "Falcon's lambda"),
         ([part for size in range(1, 102) for part in ("--batch-size", size)], "at most 100"),
-        (["--report", "no/such/folder.html"], "does not exist"),
+        (["--report", "no/such/folder.html"], "folder that exists"),
         (["--service", "--processes", "2"], "Leave it out"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -159,3 +159,32 @@ def test_http_decides_as_the_library_does(service):
     assert remote.offer(more) == local.offer(more)
     columns = ["id", "label", "use", "origin"]
     assert pd.read_csv(io.BytesIO(remote.download("labels")))[columns].equals(local.labels()[columns])
+
+
+@pytest.mark.parametrize("strategy", ["auto", "falcon"])
+def test_batches_do_not_depend_on_how_offers_are_grouped_or_on_a_reload(strategy, tmp_path):
+    rows, answers = arriving(900)
+    rows.loc[500:600, "sex"] = "A"  # a new group, which sorts first
+
+    def batches(at_a_time, reload):
+        campaign, found = started(strategy=strategy, stream_rate=0.3), []
+        for start in range(0, len(rows), 60):
+            for part in range(start, start + 60, at_a_time):
+                campaign.offer(rows[part : part + at_a_time])
+                if reload and part % 180 == 0:
+                    campaign.status()
+                    campaign.save(tmp_path / "saved.zip")
+                    campaign = fairloop.Campaign.load(tmp_path / "saved.zip")
+            found.append(campaign.ask().items)
+            campaign.tell({item["id"]: answers[item["id"]] for item in found[-1]})
+        return found, campaign.status()["groups"]
+
+    assert batches(60, reload=False) == batches(4, reload=False) == batches(20, reload=True)
+
+
+def test_a_sent_row_is_read_as_its_whole_offer_was():
+    campaign = started(stream_rate=1)
+    campaign.update(budget=1)
+    rows = arriving(2)[0].assign(skill=["1,250", "0,5"], network="1")
+    assert campaign.offer(rows) == [rows["id"][0], None]
+    assert campaign.ask().items[0]["data"]["skill"] == 1.25

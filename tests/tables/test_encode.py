@@ -161,3 +161,41 @@ def test_a_constant_or_wild_number_gives_finite_features():
     encoder = fitted({"flat": [0.1] * 30, "x": range(30)})
     assert np.abs(encoded(encoder, [{"flat": 0.2, "x": 1}])).max() < 2
     assert np.isfinite(encoded(encoder, [{"flat": 0.1, "x": 1e300}])).all()
+
+
+@given(
+    st.lists(
+        st.sampled_from(["1", "-2.5", "", "1e3", "0.125", "2.500", "512", "NA", " 7 ", "nan"]),
+        min_size=240,
+        max_size=240,
+    ),
+    st.sampled_from([str, float]),
+)
+def test_columns_read_together_are_read_as_each_alone(cells, kind):
+    known = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 80))).add_prefix("x")
+    known.iloc[0, ::3] = NAN
+    rows = pd.DataFrame(np.reshape(cells, (3, 80)), columns=known.columns)
+    rows.iloc[0, 0], rows.iloc[1:, 0] = "0.5", "1"  # shows the decimal mark
+    values = rows.apply(pd.to_numeric, errors="coerce")
+    scaled = np.nan_to_num(StandardScaler().fit(known).transform(values))
+    expected = [
+        column
+        for place, name in enumerate(known)
+        for column in (scaled[:, place], values[name].isna())[: 1 + (place % 3 == 0)]
+    ]
+    found = encoded(fitted(known), rows if kind is str else values.astype(float))
+    np.testing.assert_allclose(found[:, :-1], np.column_stack(expected), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("values", [3, 200])
+def test_a_large_table_on_threads_is_encoded_as_its_parts_are(values):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(120_000, 8))).add_prefix("x").mask(random.random((120_000, 8)) < 0.01)
+    table = read_table(table.assign(kind=np.char.add("k", random.integers(values, size=len(table)).astype(str))))
+    encoder, parsed = fit_encoder(table, table.column_names)
+    whole = encoder.transform(table, parsed)
+    assert encoder.is_sparse == (values == 200)
+    for start in (0, 61_234, 119_900):
+        np.testing.assert_array_equal(
+            dense(whole[start : start + 100]), dense(encoder.transform(table.slice(start, 100)))
+        )

@@ -8,8 +8,7 @@ from flask import current_app, g, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, Unauthorized
 
-from fairloop.batch import DEFAULT_LABELER
-from fairloop.campaign.requests import check_labeler
+from fairloop.batch import DEFAULT_LABELER, check_labeler
 from fairloop.store.keys import LabelerKey, find_key
 from fairloop_gateway.context import context
 
@@ -34,9 +33,9 @@ def identify(token: str) -> LabelerKey | None:
         return None
     if token and (key := find_key(context().store, token)):
         return key
-    raise Unauthorized(
-        "Send the token or a labeler key as `Authorization: Bearer ...`.", www_authenticate=WWWAuthenticate("bearer")
-    )
+    wrong = "This is neither the service's token, which `fairloop token` prints there, nor a labeler key in force."
+    absent = "Send the token or a labeler key as `Authorization: Bearer ...`."
+    raise Unauthorized(wrong if token else absent, www_authenticate=WWWAuthenticate("bearer"))
 
 
 def check_access() -> None:

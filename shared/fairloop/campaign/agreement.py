@@ -18,10 +18,10 @@ from fairloop.phrases import timestamp
 _POSITIVE = 1
 _BIAS = "equalized_odds"  # of a labeler's answers against the reference, so that base rates do not pass for bias
 _LEAST_BIAS = 0.05  # the others' own mistakes leave a small gap wherever base rates differ
-_ONE_VOTE = "Each row gets one vote, so labelers are not compared with each other. Set `votes` to compare them."
+_ONE_VOTE = "This campaign has `votes` of 1, so labelers are not compared with each other."
 _TWO_VOTES = "Two votes cannot tell which labeler is off, so bias is judged on known answers alone."
 _TIED = "Tied rows have no label, so the model and its figures leave them out. A further labeler would settle them."
-_NO_CHECKS = "No known-answer rows are mixed in, so a bias that all labelers share cannot be seen. Set `known_answers`."
+_NO_CHECKS = "This campaign has no `known_answers`, so a bias that all labelers share cannot be seen."
 
 
 @dataclass(frozen=True)

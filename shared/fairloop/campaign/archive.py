@@ -22,7 +22,7 @@ import pyarrow as pa
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError
-from fairloop.files import replacing
+from fairloop.files import check_writable, replacing
 from fairloop.formats import FORMAT, check_format, json_bytes
 
 _ID = "[0-9a-f]{32}"
@@ -88,11 +88,16 @@ class Archive:
         return Saved(campaign_id, orjson.loads(self._file.read(f"campaigns/{campaign_id}/state.json")), events)
 
 
+def _is_archive(path: str | os.PathLike[str]) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, "fairloop.json").exists()
+
+
 @contextmanager
 def new_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
     """The file is private to its owner, and appears only if the block succeeds."""
-    if not Path(path).parent.is_dir() or Path(path).is_dir():
-        raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
+    check_writable(Path(path))
+    if Path(path).is_file() and Path(path).stat().st_size and not _is_archive(path):
+        raise InputError(f"{path} exists, and is not a file that Fairloop saved. Choose another name.")
     with replacing(Path(path)) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
         archive = Archive(file)
         yield archive

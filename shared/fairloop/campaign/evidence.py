@@ -14,7 +14,10 @@ from fairloop.fairness.counts import count
 from fairloop.fairness.figures import gap_figures, group_figures, rate_figure
 from fairloop.fairness.intervals import growth_to_decide, weighted_rate
 from fairloop.learners.base import Predictor
+from fairloop.phrases import counted
 from fairloop.strategies.base import POSTPONED, TRAINING, UNUSED
+
+_LARGE_COST = 0.05  # in accuracy
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
     ]
     if lost := _lost_from_validation(ledger):
         notes.append(
-            f"{lost:,} rows of the validation sample were skipped, withdrawn or tied. "
+            f"The validation sample lost {counted(lost, 'row')} to skips, withdrawals or ties. "
             "If they are the harder rows, the figures are too good."
         )
     evidence: Json = {
@@ -142,7 +145,19 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
                     test = _tally(data, other, data.held_out["test"], "test table")
                     scores["test"] = _scores(data, ledger.settings, test, test)
             evidence["models"][name] = measured[id(other)]
+    notes += _cost_notes(evidence["models"]["current"], evidence["models"]["unsteered"])
     return evidence
+
+
+def _cost_notes(current: Json, unsteered: Json) -> list[str]:
+    if current["accuracy"] is None or unsteered["accuracy"] - current["accuracy"] < _LARGE_COST:
+        return []
+    commoner = max(current["positive_labels"], 1 - current["positive_labels"])
+    return [
+        f"Fairness is costly here: accuracy is {current['accuracy']:.3f}, against {unsteered['accuracy']:.3f} with no "
+        f"steering and {commoner:.3f} for always giving one answer. "
+        "To give up less, raise `max_gap` or set `min_accuracy`."
+    ]
 
 
 def _lost_from_validation(ledger: Ledger) -> int:

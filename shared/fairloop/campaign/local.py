@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from fairloop.arrays import Json
-from fairloop.batch import DEFAULT_LABELER, Batch
+from fairloop.batch import DEFAULT_LABELER, Batch, id_list, label_pairs
 from fairloop.campaign import exports, requests
 from fairloop.campaign.archive import Saved, new_archive, open_archive, write_table
 from fairloop.campaign.dataset import Dataset, prepare
@@ -21,16 +21,19 @@ from fairloop.campaign.plan import POOL, STREAM, SYNTHETIC, Plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.selection import Selection, select
 from fairloop.campaign.settings import load_settings
-from fairloop.campaign.status import history, status
+from fairloop.campaign.status import history, status, why_idle
 from fairloop.campaign.training import Trained, train
 from fairloop.checks import load
-from fairloop.errors import InputError, listing
+from fairloop.errors import InputError, NotReadyError, listing
 from fairloop.phrases import timestamp
 from fairloop.results import Results
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
     from fairloop.report.page import Report
+
+
+_SPIN_ASKS, _SPIN_SECONDS = 1000, 10
 
 
 class Campaign(Results):
@@ -66,17 +69,23 @@ class Campaign(Results):
         self._trained, self._selection = Trained(), Selection()
         self._evidence: Json | None = None
         self._offered_at: int | None = None
+        self._idle: tuple[object, float, int] = None, 0.0, 0
 
-    def ask(self, labeler: str = DEFAULT_LABELER, *, size: int | None = None) -> Batch | None:
+    def ask(
+        self, labeler: str = DEFAULT_LABELER, *, size: int | None = None, lease_seconds: float | None = None
+    ) -> Batch | None:
         """The labeler's open batch, or a new one; None when the campaign is finished."""
         now, ledger, rows = self._clock(), self._ledger, self._data.rows
-        want = requests.want(labeler, now, size)
+        want = requests.want(labeler, now, size, lease_seconds)
         if not ledger.lease_of(want["labeler"], now) and not ledger.finished:
             self._record(want)
             self._catch_up(now)
         lease = ledger.lease_of(want["labeler"], now)
         if lease is None:
-            return None if ledger.finished else Batch(None, [], rows.plan.choices, None)
+            if ledger.finished:
+                return None
+            self._check_not_spinning()
+            return Batch(None, [], rows.plan.choices, None)
         unanswered = list(lease.open)
         return Batch(
             lease.id,
@@ -86,10 +95,20 @@ class Campaign(Results):
             lambda: rows.items(unanswered),
         )
 
+    def _check_not_spinning(self) -> None:
+        """Nobody else can change a campaign in this process, so a loop that only gets empty batches would never end."""
+        ledger, now = self._ledger, time.monotonic()
+        standing, since, asks = self._idle
+        if standing != (ledger.revision, ledger.batches, ledger.stream) or now - since > _SPIN_SECONDS:
+            since, asks = now, 0
+        self._idle = (ledger.revision, ledger.batches, ledger.stream), since, asks + 1
+        if asks >= _SPIN_ASKS:
+            raise NotReadyError(f"`ask` has had no rows to give {asks:,} times in a row. {why_idle(ledger)}")
+
     def tell(self, labels: Any, labeler: str = DEFAULT_LABELER) -> Json:
         """Take a mapping from id to label, where None is a skip. A new label for a row corrects it."""
         receipt: Json = self._record(
-            requests.labels(self._data.rows, self._ledger, labeler, labels.items(), self._clock())
+            requests.labels(self._data.rows, self._ledger, labeler, label_pairs(labels), self._clock())
         )
         return receipt
 
@@ -108,7 +127,9 @@ class Campaign(Results):
 
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> Json:
         """Take back one labeler's answers to these rows, or everyone's. They stay charged."""
-        receipt: Json = self._record(requests.withdrawal(self._data.rows, self._ledger, labeler, ids, self._clock()))
+        receipt: Json = self._record(
+            requests.withdrawal(self._data.rows, self._ledger, labeler, id_list(ids), self._clock())
+        )
         return receipt
 
     def update(self, **changes: Any) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairloop.arrays import Array, Json
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError, blaming, listing
+from fairloop.errors import InputError, blaming, listing, unknown
 from fairloop.fairness.decisions import NO_OUTCOME
 from fairloop.formats import FORMAT, check_format
 from fairloop.limits import MOST_CLASSES
@@ -84,6 +84,10 @@ def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> t
 
 def _spelled(settings: Settings, names: list[str]) -> Settings:
     label = [] if settings.classes and fold(settings.label) not in map(fold, names) else ["label"]
+    if label and fold(settings.label) not in map(fold, names):
+        with blaming("label"):
+            remedy = "If no row has a label yet, list the label values in `classes`."
+            raise InputError(f"{unknown('`label` column', settings.label, names)} {remedy}")
     settings = spell_columns(settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "show")
     for setting, used in (
         ("sensitive", settings.sensitive),
@@ -112,7 +116,7 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
             values.setdefault(positive, settings.positive)
     if len(values) < 2:
         with blaming("classes"):
-            raise InputError("Fewer than two label values are known. List them all in `classes`.")
+            raise InputError("Fewer than two label values are known. List them all in `classes`, each on its own.")
     if len(values) > MOST_CLASSES:
         with blaming("label"):
             raise InputError(f"Column {settings.label!r} has {len(values):,} values; a label may have {MOST_CLASSES}.")

@@ -6,24 +6,14 @@ from typing import Any
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.batch import check_labeler
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.errors import InputError, listing
-from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS, MOST_NAME_LENGTH
+from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS
 from fairloop.tables.text import id_text, key
-
-
-def check_labeler(labeler: Any) -> str:
-    if (
-        not isinstance(labeler, str)
-        or not labeler.strip()
-        or len(labeler) > MOST_NAME_LENGTH
-        or not labeler.isprintable()
-    ):
-        raise InputError(f"A labeler's name is printable text of 1 to {MOST_NAME_LENGTH} characters.")
-    return labeler.strip()
 
 
 def want(labeler: str, until: float, size: int | None = None, lease_seconds: float | None = None) -> Json:

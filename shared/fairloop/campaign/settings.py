@@ -1,5 +1,6 @@
 """The settings, with the one schema that the library, the CLI and HTTP check them by."""
 
+import copy
 import dataclasses
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -115,6 +116,12 @@ class Settings:
 
 SETTING_FIELDS = fields_of(Settings)
 SettingsSchema = Schema.from_dict(dict(SETTING_FIELDS), name="Settings")
+
+
+def as_in_campaigns(name: str) -> tuple[fields.Field[Any], str, Any]:
+    """What `setting` takes, for another kind of settings that has this one too."""
+    field = copy.copy(SETTING_FIELDS[name])
+    return field, field.metadata["description"], field.metadata.get("default", dataclasses.MISSING)
 
 
 def load_settings(given: Json) -> Settings:

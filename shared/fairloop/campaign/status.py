@@ -6,6 +6,7 @@ from fairloop.arrays import Json
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.verdict import history_point, stopped_helping, verdict
+from fairloop.errors import listing
 from fairloop.strategies.base import USES
 
 _UNMEASURED: Json = {
@@ -86,7 +87,7 @@ def _state(ledger: Ledger, error: str | None, *, has_model: bool) -> tuple[str, 
     if ledger.ending:
         return "running", "The last labels are being trained on."
     if ledger.stopped or not ledger.affordable_rows:
-        return "waiting", "The remaining rows are with labelers, or wait for further votes."
+        return "waiting", "The remaining rows are in flight, or wait for further votes."
     return (
         "running",
         None if has_model else "No model yet: batches are drawn to cover the groups until one can be fitted.",
@@ -115,3 +116,14 @@ def _summary(scores: Json | None) -> dict[str, Any] | None:
         return None
     summary: Json = scores["fairness"] | {name: scores[name] for name in _ACCURACY}
     return summary | ({"test": _summary(scores["test"])} if "test" in scores else {})
+
+
+def why_idle(ledger: Ledger) -> str:
+    """Why a labeler gets no rows from a campaign that is not finished."""
+    if ledger.paused:
+        return "The campaign is paused."
+    if ledger.owed_votes:
+        return f"Each row needs {ledger.settings.votes} votes, so ask under as many labelers' names."
+    if ledger.leases:
+        return f"The remaining rows are in flight with {listing(ledger.leases)}."
+    return "The campaign waits for rows of its stream: call `offer`."

@@ -18,6 +18,7 @@ from fairloop.campaign.streaming import room_for_rows
 from fairloop.errors import InputError, NotReadyError
 from fairloop.learners.base import Predictor
 from fairloop.strategies.uncertainty import margin_scores
+from fairloop.tables.amounts import PADDED
 from fairloop.tables.features import NumberFeature
 from fairloop.tables.text import plain
 
@@ -100,7 +101,7 @@ def _path_ends(data: Dataset, model: Predictor, paths: int, random: np.random.Ge
 
 def _columns(data: Dataset, ends: Array, random: np.random.Generator) -> dict[str, _Column]:
     encoder = data.plan.encoder
-    moving = {each.name: each for each in encoder.features if isinstance(each, NumberFeature) and not each.is_date}
+    moving = {name: each for name, each in encoder.numbers.items() if not each.is_date and each.spelling != PADDED}
     cells = data.rows.take(ends, list(dict.fromkeys([*encoder.columns, *data.plan.settings.sensitive])))
     return {
         name: _Column(plain(cells[name]), random.random(len(ends) // 2), moving.get(name))

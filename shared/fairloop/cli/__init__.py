@@ -11,7 +11,7 @@ from fairloop.errors import FairloopError, InputError
 # name: (module:function, summary)
 COMMANDS = {
     "demo": ("demo:demo", "Run a campaign on the Adult sample through the real services."),
-    "simulate": ("simulate:simulate", "Replay a campaign on a labeled table, in one process."),
+    "simulate": ("simulate:simulate", "Replay campaigns on a labeled table, to see what labels would buy."),
     "campaign": ("campaigns:campaign", "Create, list, watch, update and delete campaigns on the service."),
     "batch": ("exchange:batch", "Write a batch to a file for labelers."),
     "labels": ("exchange:labels", "Import labels from a file, or take them back."),

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -5,6 +6,7 @@ import click
 from fairloop.arrays import Json
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.paths import check_outputs, report_option
 from fairloop.fairness.audit import FAIL, PASS, UNDECIDED
 from fairloop.fairness.audit import audit as run_audit
 from fairloop.fairness.settings import AUDIT_FIELDS
@@ -18,17 +20,16 @@ _SHOWN_FEATURES = 5
 @click.command()
 @click.argument("file")
 @setting_options(of=AUDIT_FIELDS)
-@click.option("--report", metavar="FILE", help="Also write the audit as one HTML file.")
+@report_option
 @json_option
-def audit(file: str, report: str | None, as_json: bool, **options: Any) -> None:
+def audit(file: str, report: Path | None, as_json: bool, **options: Any) -> None:
     """Check the decisions in FILE for gaps between groups, and its features for proxies.
 
     The exit code is 0 for a pass, 1 for a fail, 2 for bad input and 3 when the rows cannot tell.
     Give a threshold as `off` to leave its check out.
     """
-    settings = given_settings(options)
-    settings |= {name: None for name in settings if name.endswith(("_gap", "_ratio")) and settings[name] == "off"}
-    result = run_audit(file, **settings)
+    check_outputs([report], [file])
+    result = run_audit(file, **given_settings(options))
     (print_json if as_json else _print_audit)(result)
     if report:
         from fairloop.report.audit import audit_report

@@ -11,20 +11,12 @@ from fairloop.arrays import Json
 from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, progress, say, working
-from fairloop.cli.remote import (
-    FILE,
-    GOAL_NOT_MET,
-    NOT_READY,
-    campaign_argument,
-    deliver,
-    kind_of,
-    output_option,
-    service,
-)
+from fairloop.cli.output import json_option, print_json, print_table, printable, progress, say, working
+from fairloop.cli.paths import FILE, deliver, kind_of, output_option
+from fairloop.cli.remote import GOAL_NOT_MET, NOT_READY, campaign_argument, service
 from fairloop.client import Client
 from fairloop.errors import InputError
-from fairloop.phrases import figure
+from fairloop.phrases import counted, figure
 
 _POLL_SECONDS = 0.25
 _SETTLE_SECONDS = 5  # how long `status` gives the trainer to take in the latest labels
@@ -167,10 +159,10 @@ def resume(client: Client, as_json: bool) -> None:
 
 @campaign.command()
 @campaign_argument
-@setting_options(*CHANGEABLE)
+@setting_options(*CHANGEABLE, defaults=False)
 @json_option
 def update(client: Client, as_json: bool, **options: Any) -> None:
-    """Change the budget, the goal or the batch size."""
+    """Change the budget, the goal or the batch size. What is not named stays as it is."""
     _show(client.update(**given_settings(options)), as_json, views.print_state)
 
 
@@ -183,6 +175,31 @@ def add_rows(client: Client, table: Path, as_json: bool) -> None:
     with working(f"Uploading and checking {table.name}"):
         found = client.add_rows(table)
     _show(found, as_json, views.print_state)
+
+
+@campaign.command()
+@campaign_argument
+@click.argument("table", type=FILE)
+@json_option
+def offer(client: Client, table: Path, as_json: bool) -> None:
+    """Show the campaign TABLE's rows as a stream, and print the ids of those that are sent for labeling."""
+    ids = client.offer(table)
+    _show({"ids": ids}, as_json, _print_ids)
+    say(f"{sum(row_id is not None for row_id in ids):,} of {counted(len(ids), 'row')} will be labeled.")
+
+
+@campaign.command()
+@campaign_argument
+@click.argument("count", type=int)
+@json_option
+def synthesize(client: Client, count: int, as_json: bool) -> None:
+    """Make up to COUNT new rows near the decision boundary, to be labeled next, and print their ids."""
+    _show({"ids": client.synthesize(count)}, as_json, _print_ids)
+
+
+def _print_ids(answer: Json) -> None:
+    for row_id in filter(None, answer["ids"]):
+        click.echo(printable(row_id))
 
 
 @campaign.command()

@@ -8,10 +8,10 @@ import click
 
 from fairloop.arrays import Json
 from fairloop.checks import fields_of
-from fairloop.cli.methods import keep_apart, model_output_option, report_option, stages
+from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable, working
-from fairloop.cli.remote import NEW_FILE, deliver, kind_of
+from fairloop.cli.paths import NEW_FILE, check_outputs, deliver, kind_of, report_option
 from fairloop.errors import InputError
 from fairloop.methods.cfa.settings import Settings
 
@@ -70,7 +70,7 @@ def train(
     from fairloop.methods.cfa.images import holds_images
     from fairloop.methods.cfa.report import CHOSEN_ON, describe_checkpoint
 
-    keep_apart([output, report], [data, validation])
+    check_outputs([output, report], [data, validation])
     settings = given_settings(options)
     columns = {name: settings.pop(name) for name in list(settings) if name not in _FIELDS}
     if holds_images(data) and columns:
@@ -118,7 +118,7 @@ def evaluate(
     **attack: Any,
 ) -> None:
     """Attack MODEL on labeled DATA, and give each class's accuracy."""
-    keep_apart([report], [model_file, data])
+    check_outputs([report], [model_file, data])
     model = _load(model_file, network, device)
     labeled = (data,) if model.columns else _labeled_images(data, model.shape)
     with working("Attacking"):
@@ -144,7 +144,7 @@ def predict(model_file: Path, data: Path, output: Path | None, network: str | No
     from fairloop.tables.read import read_table
     from fairloop.tables.write import table_bytes
 
-    keep_apart([output], [model_file, data])
+    check_outputs([output], [model_file, data])
     kind = kind_of(output) or "csv"
     model = _load(model_file, network, device)
     if model.columns:

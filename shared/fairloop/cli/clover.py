@@ -8,9 +8,10 @@ import click
 
 from fairloop.arrays import Json
 from fairloop.checks import fields_of
-from fairloop.cli.methods import estimate, keep_apart, model_output_option, report_option, stages
+from fairloop.cli.methods import estimate, model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.methods import clover as method
 from fairloop.methods.clover.scores import TITLES
@@ -45,7 +46,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train on three tables, and score on users that training never saw."""
-    keep_apart([output, report], [ratings, users, items])
+    check_outputs([output, report], [ratings, users, items])
     counts = [count for count in questions if count] if questions else QUESTIONS
     with stages() as show:
         study = method.train(ratings, users, items, questions=counts, progress=show, **given_settings(options))

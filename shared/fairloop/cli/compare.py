@@ -6,7 +6,7 @@ import click
 from fairloop.arrays import Json
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable, progress
-from fairloop.errors import InputError
+from fairloop.cli.paths import NEW_FILE, check_outputs, report_option
 from fairloop.fairness.compare import TITLES, row_weights
 from fairloop.fairness.compare import compare as run_comparison
 from fairloop.fairness.settings import COMPARE_FIELDS
@@ -19,17 +19,16 @@ from fairloop.tables.write import csv_bytes
 @click.command()
 @click.argument("file")
 @setting_options(of=COMPARE_FIELDS)
-@click.option("--report", metavar="FILE", help="Also write the comparison as one HTML file.")
+@report_option
 @click.option(
     "--weights",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=NEW_FILE,
     help="Also write the labeled rows, with the weights of reweighing, as CSV.",
 )
 @json_option
-def compare(file: str, report: str | None, weights: Path | None, as_json: bool, **options: Any) -> None:
+def compare(file: str, report: Path | None, weights: Path | None, as_json: bool, **options: Any) -> None:
     """Fit every mitigation on 70% of the labeled rows of FILE, and score it on the rest."""
-    if weights and not weights.parent.is_dir():
-        raise InputError(f"Cannot write {weights}: its folder does not exist.")
+    check_outputs([report, weights], [file])
     settings, table = given_settings(options), read_table(file)
     with progress("Fitting", len(set(settings.get("methods", TITLES)))) as advance:
         result = run_comparison(table, lambda _: advance(1), **settings)

@@ -10,9 +10,11 @@ from pathlib import Path
 import click
 
 from fairloop.cli.output import print_before_and_after, printable
+from fairloop.cli.paths import NEW_FILE
 from fairloop.cli.services import wait_for_stop
 from fairloop.cli.supervisor import Supervisor
 from fairloop.client import Client
+from fairloop.files import check_writable
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, hide_labels, play
 from fairloop.tables.read import ADULT
@@ -23,7 +25,7 @@ from fairloop.tables.read import ADULT
 @click.option(
     "--report",
     default="fairloop-demo.html",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=NEW_FILE,
     show_default=True,
     help="File to write the report to.",
 )
@@ -31,8 +33,7 @@ from fairloop.tables.read import ADULT
 @click.option("--port", default=0, type=click.IntRange(0, 65535), help="The dashboard's port.  [default: a free one]")
 def demo(budget: int, report: Path, keep: bool, port: int) -> None:
     """Start the services, run a campaign on the Adult sample through them, and write its report."""
-    if not os.access(report.parent, os.W_OK):
-        raise click.BadParameter(f"{report.parent} is not a folder that can be written to.", param_hint="--report")
+    check_writable(report)
     settings = ADULT_SETTINGS | {"budget": budget}
     scenario, token = hide_labels(ADULT, settings), secrets.token_urlsafe(16)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

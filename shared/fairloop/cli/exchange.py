@@ -7,18 +7,12 @@ from typing import Any
 import click
 
 from fairloop.cli.output import json_option, print_json, printable, say, working
-from fairloop.cli.remote import (
-    FILE,
-    FINISHED,
-    NEW_FILE,
-    NOT_READY,
-    campaign_argument,
-    check_writable,
-    deliver,
-)
+from fairloop.cli.paths import FILE, NEW_FILE, deliver
+from fairloop.cli.remote import FINISHED, NOT_READY, campaign_argument
 from fairloop.cli.views import print_budget
 from fairloop.client import Client
 from fairloop.errors import InputError, listing
+from fairloop.files import check_writable
 from fairloop.limits import MOST_BATCH_ROWS
 from fairloop.phrases import counted
 from fairloop.vendors.files import PRESETS
@@ -39,7 +33,7 @@ def batch() -> None:
 @click.option("--labeler", help="Who gets the batch. Each name gets other rows.")
 @click.option("--size", type=click.IntRange(1, MOST_BATCH_ROWS), help="Rows in a new batch; else `batch_size`.")
 @click.option(
-    "--lease-days", type=click.FloatRange(0, min_open=True), help="How long the rows are held for the labeler."
+    "--lease-seconds", type=click.FloatRange(0, min_open=True), help="How long the rows are held for the labeler."
 )
 @click.option("--wait", type=click.FloatRange(0), default=120, show_default=True, help="Seconds to wait for a batch.")
 @_preset
@@ -52,7 +46,7 @@ def export_batch(
     output: Path,
     labeler: str | None,
     size: int | None,
-    lease_days: float | None,
+    lease_seconds: float | None,
     wait: float,
     preset: str | None,
     force: bool,
@@ -69,7 +63,7 @@ def export_batch(
     if output.is_file() and output.stat().st_size and not force:
         raise InputError(f"{output} exists, and may hold labels. Choose another name, or add --force.")
     with working("Waiting for a batch"):
-        made = client.ask(labeler, size=size, wait=wait, lease_seconds=lease_days and lease_days * 86_400)
+        made = client.ask(labeler, size=size, wait=wait, lease_seconds=lease_seconds)
     if made is None or not made.ids:
         status = client.status()
         say(f"No batch: the campaign is {status['state']}. {status['reason'] or 'Try again shortly.'}")
@@ -81,6 +75,8 @@ def export_batch(
         print_json(facts | {"file": printable(output)})
         return
     say(f"{output} has {counted(len(made.ids), 'row')} of batch {made.id}, held until {made.expires_at}.")
+    if size and len(made.ids) > size:
+        say("That is more than --size, because the labeler's earlier batch is still open.")
     say(f"The choices are {listing(made.choices, 100)}. When the file is back:")
     flags = [*(["--labeler", labeler] if labeler else []), *(["--preset", preset] if preset else [])]
     say(shlex.join(["fairloop", "labels", "import", str(client.id), "EXPORT" if preset else str(output), *flags]))

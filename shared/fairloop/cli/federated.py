@@ -7,9 +7,10 @@ import click
 
 from fairloop.arrays import Json
 from fairloop.checks import fields_of
-from fairloop.cli.methods import estimate, keep_apart, model_output_option, report_option, stages
+from fairloop.cli.methods import estimate, model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.methods import federated as method
 from fairloop.methods.federated.settings import COLUMN_SETTINGS
@@ -59,7 +60,7 @@ def train(
     if not files + workers:
         raise InputError("Name the clients, each with --client FILE or --worker NAME.")
     federation = method.Federation(_clients(files, workers), validation, test=test, **given_settings(options))
-    keep_apart([output], federation.files)
+    check_outputs([output], federation.files)
     with stages() as show:
         outcome = federation.train(show)
     federation.save(output)
@@ -94,7 +95,7 @@ def forget(
     federation = method.Federation.load(
         model, _clients(files, workers), validation, test=test, **given_settings(options)
     )
-    keep_apart([report], [model, *federation.files])
+    check_outputs([report], [model, *federation.files])
     with stages() as show:
         outcome = federation.forget(leaver, show)
     federation.save(model)

@@ -10,11 +10,15 @@ from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.checks import with_lists
 
+_OFF = object()  # None itself stands for an option that was left out
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def setting_options(
-    *names: str, without: tuple[str, ...] = (), of: Mapping[str, fields.Field[Any]] = SETTING_FIELDS
+    *names: str,
+    without: tuple[str, ...] = (),
+    defaults: bool = True,
+    of: Mapping[str, fields.Field[Any]] = SETTING_FIELDS,
 ) -> Callable[[Command], Command]:
     """Options for the named settings, or for all. The schema checks their values."""
 
@@ -25,18 +29,31 @@ def setting_options(
             choices = [check.choices for check in field.validators if isinstance(check, validate.OneOf)]
             text = field.metadata["description"] + "".join(f" One of: {', '.join(each)}." for each in choices)
             text += " Repeat it for several." if isinstance(field, fields.List) else ""
-            text += "" if default in (None, ()) else f" [default: {default}]"
+            may_be_off = field.allow_none and isinstance(field, fields.Number) and (default is not None or not defaults)
+            text += " Give `off` for none." * may_be_off
+            if defaults:
+                text += " [required]" if field.required else "" if default in (None, ()) else f" [default: {default}]"
             if isinstance(field, fields.Boolean):
                 command = click.option(f"--{flag}/--no-{flag}", default=None, help=text)(command)
             else:
                 command = click.option(
-                    f"--{flag}", multiple=isinstance(field, fields.List), metavar="VALUE", help=text
+                    f"--{flag}",
+                    multiple=isinstance(field, fields.List),
+                    metavar="VALUE",
+                    help=text,
+                    callback=_off if may_be_off else None,
                 )(command)
         return command
 
     return add
 
 
+def _off(_context: click.Context, _option: click.Parameter, value: Any) -> Any:
+    return _OFF if value == "off" else value
+
+
 def given_settings(options: Json) -> Json:
     """The settings that the user typed."""
-    return with_lists({name: value for name, value in options.items() if value not in (None, ())})
+    return with_lists(
+        {name: None if value is _OFF else value for name, value in options.items() if value not in (None, ())}
+    )

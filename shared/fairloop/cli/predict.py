@@ -6,7 +6,8 @@ import click
 
 from fairloop.campaign.model import Model
 from fairloop.cli.output import say, working
-from fairloop.cli.remote import FILE, NEW_FILE, deliver, kind_of, service
+from fairloop.cli.paths import FILE, NEW_FILE, check_outputs, deliver, kind_of
+from fairloop.cli.remote import service
 from fairloop.errors import InputError
 from fairloop.phrases import counted
 from fairloop.tables.columns import as_column
@@ -35,8 +36,7 @@ def predict(
     """Write TABLE's rows with a `prediction` and a `score`, the probability of the positive class."""
     if (model_file is None) == (campaign is None):
         raise InputError("Give either --model FILE or --campaign ID.")
-    if output and output.exists() and output.samefile(table):
-        raise InputError(f"The predictions would replace {table}. Choose another name.")
+    check_outputs([output], [table, model_file])
     kind = kind_of(output) or ("jsonl" if as_json else "csv")
     model = Model.load(model_file) if model_file else service().campaign(str(campaign)).model
     with working(f"Predicting on {table.name}"):

@@ -59,19 +59,18 @@ def selector() -> None:
 
 @click.command()
 @click.argument("service", type=click.Choice(["gateway", "trainer", "selector"]))
-@_port
-def health(service: str, port: int) -> None:
+@click.option("--port", type=click.IntRange(1, 65535), help="The gateway's port. [default: it is at FAIRLOOP_URL]")
+def health(service: str, port: int | None) -> None:
     """Exit with 0 if SERVICE is working on this machine, and with 1 if not."""
+    url = (f"http://127.0.0.1:{port}" if port else config.service_url()).rstrip("/")
     try:
-        working = (
-            gateway_answers(f"http://127.0.0.1:{port}")
-            if service == "gateway"
-            else connect().exists(heartbeat_key(service))
-        )
+        working = gateway_answers(url) if service == "gateway" else connect().exists(heartbeat_key(service))
     except RedisError:
         working = False
     if not working:
-        raise FairloopError(f"The {service} is not working, or cannot reach Redis.")
+        raise FairloopError(
+            f"The {service}{f' at {url}' * (service == 'gateway')} is not working, or cannot reach Redis."
+        )
 
 
 @click.command()

@@ -9,6 +9,7 @@ from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_before_and_after, print_json, print_table, printable, progress
+from fairloop.cli.paths import check_outputs, report_option
 from fairloop.client import Client
 from fairloop.errors import InputError
 from fairloop.phrases import figure
@@ -30,7 +31,7 @@ _OPTIONS = {name: _repeatable(field) if name in COMPARED else field for name, fi
 @click.command()
 @click.argument("file", required=False)
 @click.option("--seeds", metavar="N", help=f"Random splits to compare over. [default: {DEFAULT_SEEDS}]")
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write the plots to this HTML file.")
+@report_option
 @click.option("--service", is_flag=True, help="Run on the trainers of the service at FAIRLOOP_URL.")
 @click.option("--processes", type=click.IntRange(1), help="Local processes to run on. [default: one a core]")
 @setting_options(of=_OPTIONS, without=("stream_rate",))
@@ -51,8 +52,7 @@ def simulate(
     if not (repeated or "seeds" in settings or report or service or processes):
         _replay_one(file or ADULT, comparison.settings_of(0), as_json)
         return
-    if report and not report.absolute().parent.is_dir():
-        raise InputError(f"Cannot write {report}: the folder {report.parent} does not exist.")
+    check_outputs([report], [file])
     if service and processes:
         raise InputError("--processes is for this machine. Leave it out with --service.")
     with progress("Replaying", comparison.runs) as advance:

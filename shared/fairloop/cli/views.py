@@ -21,7 +21,7 @@ def _source(measured_on: Json | None) -> str:
 
 def print_budget(budget: Json) -> None:
     extra = f"; {counted(budget['extra'], 'late label')} kept beyond it" if budget.get("extra") else ""
-    _line(f"Budget: {budget['spent']:,} spent, {budget['in_flight']:,} with labelers, {budget['left']:,} left{extra}.")
+    _line(f"Budget: {budget['spent']:,} spent, {budget['in_flight']:,} in flight, {budget['left']:,} left{extra}.")
 
 
 def print_state(status: Json) -> None:
@@ -93,7 +93,7 @@ def print_campaigns(statuses: list[Json]) -> None:
 def print_labelers(report: Json) -> None:
     counts = ("sent", "answered", "skipped", "open")
     print_table(
-        ["labeler", *counts, "agrees with others", "right on known answers"],
+        ["labeler", *counts[:-1], "in flight", "agrees with others", "right on known answers"],
         [
             (
                 each["labeler"],

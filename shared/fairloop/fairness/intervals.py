@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairloop.arrays import Array
+from fairloop.arrays import Array, Json
 from fairloop.fairness.counts import METRICS, RATES, metric_gap
 
 ALPHA = 0.05
@@ -63,3 +63,17 @@ def weighted_rate(hits: Array, total: Array, weights: Array) -> tuple[float, tup
     low, high = wilson(np.array(min(rate, 1.0) * rows), np.array(rows))
     covered = float(weights[seen].sum() / weights.sum())
     return rate, (float(low) * covered, float(high) * covered + 1 - covered)
+
+
+def mean_figure(values: Array, least: float = 0, most: float = 1) -> Json:
+    """The mean of those of some runs' figures that are defined, with Student's interval."""
+    from scipy.special import stdtrit
+
+    values = values[~np.isnan(values)]
+    if len(values) < 2:
+        return {"value": float(values[0]) if len(values) else None, "interval": None}
+    mean, reach = (
+        float(values.mean()),
+        stdtrit(len(values) - 1, 1 - ALPHA / 2) * values.std(ddof=1) / len(values) ** 0.5,
+    )
+    return {"value": mean, "interval": [max(least, mean - float(reach)), min(most, mean + float(reach))]}

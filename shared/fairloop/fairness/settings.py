@@ -1,13 +1,11 @@
 """The settings of an audit, a comparison and a monitor. One schema each serves the library, the CLI and HTTP."""
 
-import copy
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 from marshmallow import fields, validate
 
-from fairloop.campaign.settings import SETTING_FIELDS
+from fairloop.campaign.settings import SETTING_FIELDS, as_in_campaigns
 from fairloop.checks import LabelValue, Names, Whole, choice, fields_of, setting, share
 from fairloop.fairness.mitigation import METHODS
 from fairloop.learners.base import LEARNERS
@@ -17,15 +15,10 @@ BASELINES = ("none", "drop_sensitive", "drop_proxies")
 MOST_KEPT_ROWS = 1_000_000
 
 
-def _as_in_campaigns(name: str) -> tuple[fields.Field[Any], str, Any]:
-    field = copy.copy(SETTING_FIELDS[name])
-    return field, field.metadata["description"], field.metadata.get("default", dataclasses.MISSING)
-
-
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings:
     prediction: str = setting(fields.String(), "Column of the model's decisions.")
-    sensitive: list[str] = setting(*_as_in_campaigns("sensitive"))
+    sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
     positive: Any = setting(LabelValue(), "The decision whose rates are compared; the favourable one, as a rule.")
     label: str | None = setting(fields.String(), "Column of true labels; cells may be empty.", None)
     max_parity_gap: float | None = setting(share(), "The demographic parity gap must be under this.", 0.2)
@@ -37,14 +30,14 @@ class AuditSettings:
     min_rows: int = setting(Whole(1, 10**9), "A rate over fewer rows fails a check only with its whole interval.", 10)
     proxies: bool = setting(fields.Boolean(), "Look for features that give the sensitive columns away.", True)
     id_column: str | None = setting(fields.String(), "Column of row ids, which is no feature.", None)
-    categorical: list[str] = setting(*_as_in_campaigns("categorical"))
-    ignore: list[str] = setting(*_as_in_campaigns("ignore"))
-    seed: int = setting(*_as_in_campaigns("seed"))
+    categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    ignore: list[str] = setting(*as_in_campaigns("ignore"))
+    seed: int = setting(*as_in_campaigns("seed"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class MonitorSettings:
-    sensitive: list[str] = setting(*_as_in_campaigns("sensitive"))
+    sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
     positive: Any = setting(LabelValue(), "The decision whose rates are compared.")
     classes: list[Any] | None = setting(
         fields.List(LabelValue()), "All decision values; needed unless they are 0 and 1, or yes and no.", None
@@ -53,7 +46,7 @@ class MonitorSettings:
     id_column: str = setting(fields.String(), "Column of the ids that outcomes refer to.", "id")
     prediction: str = setting(fields.String(), "Column of decisions.", "decision")
     label: str = setting(fields.String(), "Column of outcomes, for those that are known at once.", "outcome")
-    metric: str = setting(*_as_in_campaigns("metric"))
+    metric: str = setting(*as_in_campaigns("metric"))
     max_gap: float = setting(share(), "Alert when the gap is surely over this.", 0.05)
     min_accuracy: float | None = setting(share(), "Alert when accuracy is surely under this.", None)
     max_drift: float | None = setting(share(), "Alert when a column is surely further than this from the pool.", 0.2)
@@ -61,8 +54,8 @@ class MonitorSettings:
     keep_rows: int = setting(
         Whole(1, MOST_KEPT_ROWS), "Recent rows that are kept, to match outcomes and to start a campaign on.", 100_000
     )
-    categorical: list[str] = setting(*_as_in_campaigns("categorical"))
-    ignore: list[str] = setting(*_as_in_campaigns("ignore"))
+    categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    ignore: list[str] = setting(*as_in_campaigns("ignore"))
 
 
 AUDIT_FIELDS = fields_of(AuditSettings)

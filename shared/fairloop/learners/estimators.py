@@ -1,6 +1,7 @@
 """scikit-learn classifiers as learners, stored with skops."""
 
 import base64
+import re
 import warnings
 import zipfile
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from sklearn.utils import get_tags
 from fairloop.arrays import Array, Json, Matrix, dense
 from fairloop.errors import InputError, listing
 
+_ARRAY_TYPES = re.compile(r"numpy\.dtype|scipy\.sparse\._cs[rc]\.cs[rc]_(array|matrix)")
 _DENSE_CELLS = 20_000_000  # how much of a sparse matrix is made dense at a time
 
 
@@ -99,23 +101,33 @@ def fit_estimator(
 
 
 def dump_estimator(estimator: Any) -> str:
+    """Refuses what could not be loaded again."""
     import skops.io
 
-    return base64.b64encode(skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)).decode()
+    stored = skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+    _trusted_types(stored, "This model cannot be saved: it")
+    return base64.b64encode(stored).decode()
 
 
 def load_estimator(text: str) -> Any:
-    """Load an estimator made of scikit-learn's classes and NumPy's types, and nothing else."""
     import skops.io
 
     stored = base64.b64decode(text)
-    asked = skops.io.get_untrusted_types(data=stored)
-    refused = [name for name in asked if not _is_trusted(name)]
-    if refused:
-        raise InputError(f"The stored model needs {listing(refused)}, which is not a scikit-learn class.")
-    return skops.io.loads(stored, trusted=asked)
+    return skops.io.loads(stored, trusted=_trusted_types(stored, "The stored model"))
+
+
+def _trusted_types(stored: bytes, subject: str) -> list[str]:
+    """A model may be made of scikit-learn's classes and of arrays, and of nothing else: loading must run no code."""
+    import skops.io
+
+    asked: list[str] = skops.io.get_untrusted_types(data=stored)
+    if refused := [name for name in asked if not _is_trusted(name)]:
+        raise InputError(f"{subject} needs {listing(refused)}, which is not a scikit-learn class.")
+    return asked
 
 
 def _is_trusted(name: str) -> bool:
     is_class = name.rpartition(".")[2].lstrip("_")[:1].isupper()
-    return name == "numpy.dtype" or (is_class and name.startswith("sklearn.") and ".externals." not in name)
+    return bool(_ARRAY_TYPES.fullmatch(name)) or (
+        is_class and name.startswith("sklearn.") and ".externals." not in name
+    )

@@ -228,7 +228,7 @@ def _labelers(found: Json) -> list[Block]:
     caption = f"The {_MOST_LABELERS} busiest of {len(people):,} labelers. " if len(people) > _MOST_LABELERS else ""
     if found["alpha"] is not None:
         caption += f"Krippendorff's alpha is {found['alpha']:.3f}, over {counted(found['rows']['compared'], 'row')}. "
-    header = ["Labeler", "Answered", "Skipped", "In hand", *rates, "Last answer"]
+    header = ["Labeler", "Answered", "Skipped", "In flight", *rates, "Last answer"]
     blocks: list[Block] = [Table(header, lines, caption=caption + " ".join(found["notes"]))]
     if flagged := [each["labeler"] for each in people if each["bias"] and each["bias"]["flagged"]]:
         blocks.insert(0, Verdict("bad", "Some answers differ by group", f"Review the work of: {', '.join(flagged)}."))

@@ -6,14 +6,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fairloop.arrays import Json
 from fairloop.campaign.local import Campaign
 from fairloop.campaign.settings import load_settings
 from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
-from fairloop.fairness.intervals import ALPHA
+from fairloop.fairness.intervals import mean_figure
 from fairloop.formats import FORMAT
 from fairloop.simulation.scenario import Scenario, hide_labels, play
 
@@ -122,15 +121,14 @@ def _listed(name: str, value: Any) -> list[Any]:
 
 
 def _estimates(figures: Any, least: float = 0) -> Json:
-    """The mean gap and accuracy of some seeds' figures, with Student's intervals."""
-    found: Json = {}
-    for column, name, interval in ((1, "gap", "interval"), (2, "accuracy", "accuracy_interval")):
-        values = figures[~np.isnan(figures[:, column]), column]
-        found[name], found[interval] = float(values.mean()) if len(values) else None, None
-        if len(values) > 1:
-            half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2) * values.std(ddof=1) / np.sqrt(len(values)))
-            found[interval] = [max(least, found[name] - half), min(1.0, found[name] + half)]
-    return found
+    """The mean gap and accuracy of some seeds' figures."""
+    gap, accuracy = (mean_figure(figures[:, column], least) for column in (1, 2))
+    return {
+        "gap": gap["value"],
+        "interval": gap["interval"],
+        "accuracy": accuracy["value"],
+        "accuracy_interval": accuracy["interval"],
+    }
 
 
 def staged(table: Any, settings: Json) -> tuple[Campaign, Scenario]:

@@ -13,7 +13,7 @@ from fairloop.errors import NotFoundError
 from fairloop.store.tables import TableStore
 from fairloop.tables.encode import Encoder
 
-_LEAST_CELLS = 1_000_000
+_LEAST_CELLS = 250_000
 
 
 class MatrixStore:

@@ -17,6 +17,7 @@ from fairloop.tables.text import PLAIN_NUMBER, distinct, filled
 # A model remembers its column's spelling, for later rows that are too few to show it.
 GROUPING_COMMAS, DECIMAL_COMMA, GROUPING_POINTS = "1,234.5", "1234,5", "1.234,5"
 
+PADDED = "007"  # perhaps a code, so its text is shown as it was written
 _HEAD = 32
 _MAY_GROUP_BY_POINTS = re.compile(r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})?)")
 _SURE_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairloop.arrays import Array, at
 from fairloop.errors import InputError
-from fairloop.tables.amounts import floats, parse_amounts, plain_numbers
+from fairloop.tables.amounts import PADDED, floats, parse_amounts, plain_numbers
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
 from fairloop.tables.style import Parsed, Style
 from fairloop.tables.text import as_text, distinct, is_moment, is_text, key, plain, sample
@@ -41,7 +41,7 @@ def parse(column: Any, name: str, style: Style, usual: str | None = None, *, req
         column = as_text(column)
     if not is_text(column):
         return Parsed(floats(column))
-    if usual is None and (values := plain_numbers(column, style)) is not None:
+    if usual in (None, PADDED) and (values := plain_numbers(column, style)) is not None:
         return Parsed(values)
     cells = sample(column)
     if looks_like_dates(cells):

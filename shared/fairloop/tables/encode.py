@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
 from operator import call
@@ -15,16 +15,18 @@ from scipy import sparse
 
 from fairloop.arrays import Json, Matrix
 from fairloop.errors import InputError, listing
+from fairloop.tables.amounts import PADDED
 from fairloop.tables.cells import categories, parse
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.drafts import DenseDraft, SparseDraft
 from fairloop.tables.features import CategoryFeature, MatrixFeature, NumberFeature, read_numbers, standardised
 from fairloop.tables.names import columns_by_name
-from fairloop.tables.style import Style
+from fairloop.tables.style import Parsed, Style
 from fairloop.tables.text import UNNAMED, fold, is_text, plain, texts
 from fairloop.tables.threads import each
 
-_UNIQUE_SAMPLE = 20_000
+_UNIQUE_SAMPLE, _PADDED_SAMPLE = 20_000, 2_000
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
 _BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
 
@@ -47,7 +49,11 @@ class Encoder:
         return [feature.name for feature in self.features] + [matrix.name for matrix in self.matrices]
 
     def notes(self) -> list[str]:
-        return [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()]
+        padded = [name for name, feature in self.numbers.items() if feature.spelling == PADDED]
+        return [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()] + [
+            f"Column {name!r} has leading zeros, and is read as numbers. If it is codes, list it under `categorical`."
+            for name in padded
+        ]
 
     @cached_property
     def numbers(self) -> dict[str, NumberFeature]:
@@ -102,6 +108,7 @@ class Encoder:
         """With number features' text as numbers and dates. With no `style`, it is of the table that was fitted."""
         columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
         written = [self.numbers[name] for name, column in columns.items() if name in self.numbers and is_text(column)]
+        written = [feature for feature in written if feature.spelling != PADDED]
         for features in _blocks(written, table.num_rows):
             values = read_numbers(features, [columns[feature.name] for feature in features], style)
             columns.update((feature.name, feature.typed(line)) for feature, line in zip(features, values, strict=True))
@@ -162,11 +169,21 @@ def _fit(name: str, column: Any, style: Style, is_code: bool) -> tuple[Feature |
             return "it has no name, as with the row numbers that pandas writes", None
         if amounts := parse(column, name, style):
             is_empty = np.isnan(amounts.values[0]) and np.isnan(amounts.values).all()
-            return "it is empty" if is_empty else NumberFeature.fit(name, amounts), amounts.values
+            return "it is empty" if is_empty else _number_feature(name, column, amounts), amounts.values
         if _nearly_unique(column):
             return "nearly every row has its own text, as with names or addresses", None
     found = categories(column)
     return CategoryFeature.fit(name, found), found
+
+
+def _number_feature(name: str, column: Any, amounts: Parsed) -> NumberFeature | str:
+    feature = NumberFeature.fit(name, amounts)
+    if not feature.whole or feature.is_date:
+        return feature
+    if _ID_NAME.fullmatch(name) and _nearly_unique(column):
+        return "it looks like an id; if it names the rows, give it as `id_column`"
+    is_padded = is_text(column) and pc.any(pc.match_substring_regex(column[:_PADDED_SAMPLE], r"^0\d+$")).as_py()
+    return replace(feature, spelling=feature.spelling or PADDED) if is_padded else feature
 
 
 def _nearly_unique(column: Any) -> bool:

@@ -3,7 +3,7 @@ import logging
 from flask import Response
 
 from fairloop.arrays import Json
-from fairloop.campaign.requests import check_labeler
+from fairloop.batch import check_labeler
 from fairloop.store.keys import LabelerKey, issue_key, key_id, list_keys, revoke_key
 from fairloop_gateway import schemas
 from fairloop_gateway.context import current

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 from flask import Flask, Response, request
-from werkzeug.exceptions import BadRequest
+from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
 from fairloop import config
 from fairloop.arrays import Json
@@ -40,6 +40,8 @@ def start(_: Flask) -> None:
 @contextmanager
 def uploaded_file() -> Iterator[Path]:
     """The request's body as a file, which is gone after the block."""
+    if request.mimetype == "multipart/form-data":
+        raise UnsupportedMediaType("Send the file's bytes as the body, not a form: `curl --data-binary @FILE`.")
     request.max_content_length = MOST_UPLOAD_BYTES
     path = Path(tempfile.mkdtemp(dir=config.private_dir("uploads"))) / "the upload"
     try:

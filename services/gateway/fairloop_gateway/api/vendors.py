@@ -10,7 +10,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from werkzeug.exceptions import Unauthorized
 
 from fairloop.arrays import Json
-from fairloop.campaign.requests import check_labeler
+from fairloop.batch import check_labeler
 from fairloop.errors import InputError
 from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS, MOST_NAME_LENGTH
 from fairloop.store.outbox import OUTBOX

@@ -6,7 +6,7 @@ from functools import partial
 from flask import abort, request
 
 from fairloop.arrays import Json
-from fairloop.campaign.requests import check_labeler
+from fairloop.batch import check_labeler
 from fairloop.phrases import minute
 from fairloop.report.campaign import VERDICTS, campaign_sections, goal_of, title_of
 from fairloop.store.keys import LabelerKey, issue_key, list_keys, revoke_key

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fairloop.methods import on_use
+from fairloop.lazy import on_use
 
 if TYPE_CHECKING:
     from fairloop.methods.clover.recommender import Recommender as Recommender

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from marshmallow import fields, validate
+from marshmallow import fields
 
-from fairloop.checks import LabelValue, Names, Whole, choice, number, setting, share
-from fairloop.fairness.counts import METRICS
+from fairloop.campaign.settings import as_in_campaigns
+from fairloop.checks import Whole, choice, number, setting, share
 
 # These fix how rows are read, and stay as they were at training.
 COLUMN_SETTINGS = ("label", "positive", "sensitive", "id_column", "categorical", "ignore", "group_aware")
@@ -15,16 +15,14 @@ COLUMN_SETTINGS = ("label", "positive", "sensitive", "id_column", "categorical",
 @dataclass(frozen=True)
 class Settings:
     label: str = setting(fields.String(), "Label column, with two values.")
-    positive: Any = setting(LabelValue(), "The label value whose rates are compared.")
-    sensitive: list[str] = setting(
-        Names(validate=validate.Length(min=1)), "Group columns; several give their intersections."
-    )
+    positive: Any = setting(*as_in_campaigns("positive"))
+    sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
     id_column: str | None = setting(fields.String(), "Column of row ids, which is no feature.", None)
-    categorical: list[str] = setting(Names(), "Number columns that are codes.", ())
-    ignore: list[str] = setting(Names(), "Columns that are not features.", ())
-    group_aware: bool = setting(fields.Boolean(), "Whether the model may read the sensitive columns.", False)
-    metric: str = setting(choice(METRICS), "The rates that should be equal across groups.", "demographic_parity")
-    seed: int = setting(Whole(0, 2**32 - 1), "Seed of every random choice.", 0)
+    categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    ignore: list[str] = setting(*as_in_campaigns("ignore"))
+    group_aware: bool = setting(*as_in_campaigns("group_aware"))
+    metric: str = setting(*as_in_campaigns("metric"))
+    seed: int = setting(*as_in_campaigns("seed"))
 
     rounds: int = setting(Whole(1, 100_000), "Rounds of FedAvg, with one local epoch in each.", 30)
     learning_rate: float = setting(number(0, 100, above=True), "The size of a client's gradient steps.", 0.1)

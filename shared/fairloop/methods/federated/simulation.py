@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import stdtrit
 
 from fairloop.arrays import Array, Json
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
 from fairloop.checks import load
 from fairloop.errors import InputError
-from fairloop.fairness.intervals import ALPHA
+from fairloop.fairness.intervals import mean_figure
 from fairloop.methods.federated.federation import Federation
 from fairloop.methods.federated.rows import binary_plan
 from fairloop.methods.federated.settings import Settings
@@ -98,11 +97,7 @@ def _mean(values: Array, least: float = -1, most: float = 1) -> Json | None:
     """The mean over the runs with Student's interval; None if it is undefined in any."""
     if np.isnan(values).any():
         return None
-    mean = float(values.mean())
-    if len(values) < 2:
-        return {"value": mean, "interval": None}
-    reach = float(stdtrit(len(values) - 1, 1 - ALPHA / 2) * values.std(ddof=1) / np.sqrt(len(values)))
-    return {"value": mean, "interval": [max(least, mean - reach), min(most, mean + reach)]}
+    return mean_figure(values, least, most)
 
 
 def simulate(source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = silent, **given: Any) -> Json:

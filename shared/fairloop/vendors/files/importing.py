@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairloop.arrays import Json
-from fairloop.batch import DEFAULT_LABELER
+from fairloop.batch import DEFAULT_LABELER, check_labeler
 from fairloop.campaign import requests
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
@@ -55,12 +55,21 @@ def import_labels(
 class _Import:
     def __init__(self, answers: Answers, rows: Rows, ledger: Ledger, options: ImportOptions) -> None:
         self.answers, self.rows, self.ledger, self.options = answers, rows, ledger, options
-        self.labeler = requests.check_labeler(DEFAULT_LABELER if options.labeler is None else options.labeler)
+        self.labeler = self._sole_recipient() if options.labeler is None else check_labeler(options.labeler)
         self.problems: list[tuple[str, str]] = []
         self.restored: dict[str, str] = {}
         self.tied: list[str] = []
         self.outvoted = 0
         self._handed_over: list[str] = []
+
+    def _sole_recipient(self) -> str:
+        """With no labeler named, the one who was sent all of the file's rows, if just one was."""
+        settings = self.ledger.settings
+        if settings.votes > 1 or settings.known_answers or self.ledger.given.keys() <= {DEFAULT_LABELER}:
+            return DEFAULT_LABELER
+        rows = set(self.rows.locate(self.answers.ids)) - {None}
+        recipients = [name for name, given in self.ledger.given.items() if rows <= given]
+        return recipients[0] if rows and len(recipients) == 1 else DEFAULT_LABELER
 
     def events(self, now: float) -> list[Json]:
         events = []
