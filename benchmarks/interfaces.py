@@ -12,9 +12,10 @@ import warnings
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from statistics import median
+from statistics import median_low
 
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
 import fairloop
@@ -29,13 +30,13 @@ Jobs = Iterator[tuple[str, Work, Work | float]]  # a name, our way, and the plai
 
 
 def seconds(work: Work, most: float = 1.0) -> float:
-    """The median of the runs that fit into `most` seconds: two at least, since the first may load a library."""
+    """The median of the runs that fit into `most` seconds: three at least, less the first, which may load a library."""
     times = []
-    while len(times) < 2 or (sum(times) < most and len(times) < 40):
+    while len(times) < 3 or (sum(times) < most and len(times) < 40):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return median(times[1:])
+    return median_low(times[1:])
 
 
 def flags(settings: dict) -> list[str]:
@@ -66,6 +67,15 @@ class Bench:
 
     def plain_audit(self) -> pd.DataFrame:
         table = pd.read_csv(self.audited)
+        return group_rates(table["label"], table["decision"], table["group"])
+
+    def plain_proxies(self) -> pd.DataFrame:
+        """An audit, and one model of the group, of the size that ours are, on a sample as large."""
+        table = pd.read_csv(self.audited)
+        sample = table.sample(min(len(table), 20_000), random_state=0)
+        features = sample[self.plain.shown].apply(lambda cells: cells if cells.name[0] == "x" else cells.factorize()[0])
+        trees = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=16, early_stopping=False)
+        trees.fit(features[::2], sample["group"][::2]).predict_proba(features[1::2])
         return group_rates(table["label"], table["decision"], table["group"])
 
     def plain_training_set(self) -> str:
@@ -103,7 +113,7 @@ class Bench:
         yield "report", lambda: (self.measured(campaign), campaign.report()), lambda: chart(self.plain_rates())
         yield (
             "training set",
-            lambda: campaign.download("training-set") if hasattr(campaign, "download") else campaign.training_set(),
+            lambda: campaign.training_set(),
             self.plain_training_set,
         )
         yield (
@@ -129,12 +139,12 @@ class Bench:
             lambda: self.plain.predict(pd.read_csv(self.audited)),
         )
         yield "audit", lambda: fairloop.audit(self.audited, **AUDIT, proxies=False), self.plain_audit
-        yield "audit with proxies", lambda: fairloop.audit(self.audited, **AUDIT), self.plain_audit
+        yield "audit with proxies", lambda: fairloop.audit(self.audited, **AUDIT), self.plain_proxies
         monitor, decided = fairloop.Monitor(self.rows, sensitive="group", positive="yes"), self.answers[:STREAMED]
         yield (
             "monitor",
             lambda: (monitor.record(self.arriving(STREAMED).assign(decision=decided)), monitor.status()),
-            lambda: group_rates(decided, decided, self.arriving(STREAMED)["group"]),
+            lambda: (group_rates(decided, decided, (rows := self.arriving(STREAMED))["group"]), rows.to_json()),
         )
 
     def http(self) -> Jobs:
@@ -223,7 +233,7 @@ class Bench:
         yield (
             "audit with proxies",
             lambda: page(visitor.post(form("/audit", self.audited), **AUDIT)),
-            lambda: chart(self.plain_audit()),
+            lambda: chart(self.plain_proxies()),
         )
 
 
@@ -236,8 +246,6 @@ def main() -> None:
     parser.add_argument("--interface", action="append", choices=INTERFACES)
     arguments, ratios = parser.parse_args(), {}
     warnings.simplefilter("ignore")  # the plain way's solver stops early on some shapes, which only favours it
-    import sklearn.linear_model  # noqa: F401  (loads the libraries whose threads are limited)
-
     threadpool_limits(1)  # on shared cores, more threads slow the plain way's small fits tenfold
     for shape in arguments.shape or SHAPES:
         with tempfile.TemporaryDirectory() as name, serving(Path(name) / "data") as service:

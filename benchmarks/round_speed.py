@@ -2,10 +2,12 @@
 
 import argparse
 import time
+import warnings
 from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
@@ -53,14 +55,18 @@ def library_round_seconds(task: tasks.Task, strategy: str) -> float:
     return (time.perf_counter() - start) / rounds
 
 
-def ratios(strategies: list[str], repeats: int = 3) -> dict[str, dict[str, float]]:
+def ratios(strategies: list[str], repeats: int = 5) -> dict[str, dict[str, float]]:
     found: dict[str, dict[str, float]] = {strategy: {} for strategy in strategies}
-    with threadpool_limits(1):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for name in tasks.NAMES:
             splits = [tasks.load(name, seed) for seed in range(repeats)]
-            plain = np.median([plain_round_seconds(task) for task in splits])
-            for strategy in strategies:
-                ours = np.median([library_round_seconds(task, strategy) for task in splits])
+            # Split by split, so that both sides meet the same load on the machine.
+            times = [
+                [plain_round_seconds(task), *(library_round_seconds(task, strategy) for strategy in strategies)]
+                for task in splits
+            ]
+            plain, *own = np.median(times, axis=0)
+            for strategy, ours in zip(strategies, own, strict=True):
                 found[strategy][name] = float(plain / ours)
                 print(f"{name}, {strategy}: {ours * 1e3:.2f} ms against {plain * 1e3:.1f} ms, {plain / ours:.1f}x")
     return found

@@ -1,11 +1,17 @@
 """Made-up tables of several shapes, and each job on them done the plain way: pandas, scikit-learn and Fairlearn."""
 
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from fairlearn import metrics
+from matplotlib.figure import Figure
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 SETTINGS = {"label": "label", "positive": "yes", "sensitive": ["group"], "id_column": "id"}
 SEED_ROWS = 500
@@ -52,9 +58,6 @@ class Plain:
     """A campaign as a careful user would write it: encoded once, then a fresh fit and the most uncertain rows."""
 
     def __init__(self, path: Path) -> None:
-        from sklearn.compose import make_column_transformer
-        from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
         self.table = pd.read_csv(path, dtype={"label": "str"})
         numbers, words = ([name for name in self.table if name[0] == letter] for letter in "xc")
         steps = (StandardScaler(), numbers), (OneHotEncoder(handle_unknown="ignore"), words)
@@ -63,8 +66,6 @@ class Plain:
         self.labels = self.table["label"].to_numpy(object, na_value="")
 
     def ask(self) -> list[dict]:
-        from sklearn.linear_model import LogisticRegression
-
         known = self.labels != ""
         self.model = LogisticRegression().fit(self.matrix[known], self.labels[known])
         distances = np.where(known, np.inf, np.abs(self.model.decision_function(self.matrix)))
@@ -81,8 +82,6 @@ class Plain:
 
 def group_rates(labels: object, decisions: object, groups: object) -> pd.DataFrame:
     """Three rates for each group, with no intervals."""
-    from fairlearn import metrics
-
     rates = {name: getattr(metrics, name) for name in ("selection_rate", "true_positive_rate", "false_positive_rate")}
     truth, said = np.asarray(labels) == "yes", np.asarray(decisions) == "yes"
     return metrics.MetricFrame(metrics=rates, y_true=truth, y_pred=said, sensitive_features=groups).by_group
@@ -90,10 +89,6 @@ def group_rates(labels: object, decisions: object, groups: object) -> pd.DataFra
 
 def chart(rates: pd.DataFrame) -> str:
     """One bar chart and a table, as a page."""
-    import io
-
-    from matplotlib.figure import Figure
-
     sheet = Figure()
     rates.plot.barh(ax=sheet.subplots())
     sheet.savefig(text := io.StringIO(), format="svg")

@@ -1,4 +1,6 @@
+import gc
 import io
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -188,3 +190,16 @@ def test_a_sent_row_is_read_as_its_whole_offer_was():
     rows = arriving(2)[0].assign(skill=["1,250", "0,5"], network="1")
     assert campaign.offer(rows) == [rows["id"][0], None]
     assert campaign.ask().items[0]["data"]["skill"] == 1.25
+
+
+@pytest.mark.parametrize("strategy", ["auto", "falcon"])
+def test_a_matrix_is_let_go_as_soon_as_a_longer_one_replaces_it(strategy):
+    campaign, (rows, answers) = started(strategy=strategy), arriving(600)
+    gc.disable()
+    try:
+        run(campaign, rows[:300], answers)
+        earlier = weakref.ref(campaign._data.matrix)
+        run(campaign, rows[300:], answers)
+        assert earlier() is None
+    finally:
+        gc.enable()

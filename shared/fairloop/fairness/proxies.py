@@ -17,6 +17,7 @@ from fairloop.fairness.intervals import ALPHA
 from fairloop.tables.cells import Categories
 from fairloop.tables.encode import fit_encoder
 from fairloop.tables.groups import find_groups
+from fairloop.tables.threads import each
 
 PROXY_AUC = 0.65
 MOST_ROWS = 20_000
@@ -38,15 +39,21 @@ def find_proxies(
     """An entry for each sensitive column, and notes on what could not be looked at."""
     rows = np.random.default_rng([seed, 6]).choice(table.num_rows, min(table.num_rows, MOST_ROWS), replace=False)
     sample = table.select([*sensitive, *features]).take(rows)
-    read, notes = {}, []
-    for name in features:
+
+    def coded(name: str) -> _Feature | None:
         try:
-            read[name] = _coded(fit_encoder(sample, [name], categorical)[1][name])
+            return _coded(fit_encoder(sample, [name], categorical)[1][name])
         except InputError:
-            notes.append(
-                f"Column {name!r} was not checked for proxies: it is empty, nearly unique, or mixes numbers and text. "
-                "List it under `categorical` to check it."
-            )
+            return None
+
+    found = dict(zip(features, each(coded, features, len(rows) * len(features)), strict=True))
+    read = {name: feature for name, feature in found.items() if feature}
+    notes = [
+        f"Column {name!r} was not checked for proxies: it is empty, nearly unique, or mixes numbers and text. "
+        "List it under `categorical` to check it."
+        for name in features
+        if name not in read
+    ]
     entries = []
     for column in sensitive if read else ():
         groups = find_groups([sample[column]]).codes
@@ -61,11 +68,14 @@ def _coded(values: Array | Categories) -> _Feature:
     if isinstance(values, Categories):
         ranks = np.argsort(np.argsort(-np.bincount(values.codes), kind="stable"))
         return _Feature(ranks[values.codes], is_category=True)
-    known = values[~np.isnan(values)]
-    edges, bins = np.unique(known), int(np.clip(len(known) // 50, 4, _MOST_BINS))
+    order = np.argsort(values)  # a missing number sorts last
+    known = values[order[: np.count_nonzero(~np.isnan(values))]]
+    edges, bins = known[np.append(True, known[1:] > known[:-1])], int(np.clip(len(known) // 50, 4, _MOST_BINS))
     if len(edges) > 2 * bins:
-        edges = np.unique(np.quantile(known, np.linspace(0, 1, bins + 1)[1:], method="lower"))
-    return _Feature(np.searchsorted(edges, values), is_category=False)  # a missing number sorts last
+        edges = np.unique(known[((len(known) - 1) * np.linspace(0, 1, bins + 1)[1:]).astype(int)])
+    ends, codes = np.searchsorted(known, edges, "right"), np.empty(len(values), dtype=np.intp)
+    codes[order] = np.repeat(np.arange(len(edges) + 1), np.diff(ends, prepend=0, append=len(values)))
+    return _Feature(codes, is_category=False)
 
 
 def _entry(features: dict[str, _Feature], groups: Array) -> Json | None:
@@ -106,7 +116,7 @@ def _by_trees(features: list[_Feature], known: Array) -> Array:
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
-    matrix = np.column_stack([np.minimum(feature.codes, _TREE_CATEGORIES) for feature in features])
+    matrix = np.array([np.minimum(feature.codes, _TREE_CATEGORIES) for feature in features], dtype=float).T
     trees = HistGradientBoostingClassifier(
         learning_rate=0.2,
         max_iter=30,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from cachetools import TTLCache
 from flask import request
 
 from fairloop import config
@@ -18,7 +19,7 @@ from fairloop_gateway.web.forms import Field
 
 FILE = Field("file", "File", "file", "CSV, TSV, Excel, JSON Lines or Parquet, gzipped or not.", True)
 
-_MOST_CELLS, _LEAST_ROWS, _MOST_VALUES = 3_000_000, 200, 20
+_MOST_CELLS, _LEAST_ROWS, _MOST_VALUES = 1_000_000, 200, 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Outline:
         return next((name for name in unique if name.casefold().replace(" ", "_").split("_")[-1] == "id"), "")
 
 
+_outlines: TTLCache[str, Outline] = TTLCache(8, 600)  # a form needs its outline again when it is sent
+
+
 def store_upload(field: str) -> str | None:
     """The id of the table that was sent in this field; None if none was."""
     if not (file := request.files.get(field)):
@@ -62,7 +66,10 @@ def store_required_upload() -> str:
 
 
 def outline_of(table_id: str) -> Outline:
-    return offload(_outline, offload(context().store.tables.get, table_id))
+    table = offload(context().store.tables.get, table_id)
+    if (outline := _outlines.get(table_id)) is None:
+        outline = _outlines[table_id] = offload(_outline, table)
+    return outline
 
 
 def _outline(table: pa.Table) -> Outline:

@@ -4,6 +4,7 @@ These figures steer. They are sharper than the validation sample's but may be bi
 status never reports them.
 """
 
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -49,14 +50,14 @@ def fit_outcomes(now: Round, earlier: Json | None) -> Json:
 class Outcomes:
     """The second model: it has seen every label but the validation ones, postponed labels included."""
 
-    data: "Dataset"
+    data: "Dataset"  # held weakly: it holds this, and a cycle would keep a large matrix until the collector came
     weights: Array
 
     @classmethod
     def of(cls, now: Round, study: Study) -> "Outcomes":
         stored = study.notes["outcomes"]["weights"]
         if now.data.memo.get("outcomes", (None,))[0] != stored["bytes"]:
-            now.data.memo["outcomes"] = stored["bytes"], cls(now.data, unpack(stored))
+            now.data.memo["outcomes"] = stored["bytes"], cls(weakref.proxy(now.data), unpack(stored))
         outcomes: Outcomes = now.data.memo["outcomes"][1]
         return outcomes
 
