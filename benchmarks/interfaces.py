@@ -111,11 +111,7 @@ class Bench:
             yield f"{strategy} round", lambda campaign=campaign: self.play(campaign), self.plain_round
         yield "round and status", lambda: self.measured(campaign), lambda: (self.plain_round(), self.plain_rates())
         yield "report", lambda: (self.measured(campaign), campaign.report()), lambda: chart(self.plain_rates())
-        yield (
-            "training set",
-            lambda: campaign.training_set(),
-            self.plain_training_set,
-        )
+        yield "training set", campaign.training_set, self.plain_training_set
         yield (
             "predict a row",
             lambda: predict(campaign, self.record),

@@ -65,7 +65,7 @@ def ratios(strategies: list[str], repeats: int = 5) -> dict[str, dict[str, float
                 [plain_round_seconds(task), *(library_round_seconds(task, strategy) for strategy in strategies)]
                 for task in splits
             ]
-            plain, *own = np.median(times, axis=0)
+            plain, *own = np.mean(times, axis=0)
             for strategy, ours in zip(strategies, own, strict=True):
                 found[strategy][name] = float(plain / ours)
                 print(f"{name}, {strategy}: {ours * 1e3:.2f} ms against {plain * 1e3:.1f} ms, {plain / ours:.1f}x")

@@ -203,3 +203,22 @@ def test_a_matrix_is_let_go_as_soon_as_a_longer_one_replaces_it(strategy):
         assert earlier() is None
     finally:
         gc.enable()
+
+
+def test_a_files_rows_and_added_ones_come_back_in_order_and_as_numbers(tmp_path):
+    table, answers = hide(people(300))
+    table.assign(remark="kept").to_csv(path := tmp_path / "first.csv", index=False)
+    campaign = fairloop.Campaign(path, **STREAMING | {"stream_rate": None, "ignore": ["remark"], "batch_size": 40})
+    rows, more = arriving(300)
+    campaign.add_rows(rows.astype(str).rename(columns=str.upper))
+    whole, shown = pd.concat([table, rows]).set_index("id"), []
+    for _ in range(5):
+        shown += (batch := campaign.ask()).items
+        campaign.tell({row_id: (answers | more)[row_id] for row_id in batch.ids})
+    assert {item["id"][0] for item in shown[-40:]} == {"0", "2"}
+    assert [item["data"] for item in shown] == whole.loc[
+        [item["id"] for item in shown], ["skill", "network", "job"]
+    ].to_dict("records")
+    trained = campaign.training_set().set_index("id")
+    assert trained["skill"].tolist() == whole["skill"][trained.index].tolist()
+    assert trained["remark"].notna().tolist() == [row_id in answers for row_id in trained.index]

@@ -250,3 +250,10 @@ def test_any_text_survives_csv(tmp_path_factory, words):
         csv_bytes(pa.table({"id": range(len(words)), "word": words}))
     )
     assert read_table(path)["word"].to_pylist() == words
+
+
+def test_a_wide_frame_is_read_as_its_columns_are():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 30))).mask(np.eye(5, 30, dtype=bool))
+    frame[3], frame[7], frame[8] = list("abcde"), pd.array([1, None, 3, 4, 5], "Int64"), pd.Categorical(list("xyxyx"))
+    frame[9], frame[20] = pd.array([0.5, None, 1, 2, 3], "Float64"), pd.date_range("2024-01-01", periods=5)
+    assert read_table(frame).equals(read_table(dict(frame.items())))

@@ -96,7 +96,7 @@ def answers_table(rows: Rows, ledger: Ledger) -> pa.Table:
 def training_table(rows: Rows, ledger: Ledger) -> pa.Table:
     """The rows that the model is trained on, with all of their columns."""
     chosen, label = ledger.rows_in(TRAINING), rows.plan.settings.label
-    table = rows.take(chosen, [name for name in rows.table.column_names if name != label])
+    table = rows.take(chosen, [name for name in rows.column_names if name != label])
     if ledger.queued:
         name = unused_name("origin", [*table.column_names, label], "row")
         table = table.append_column(name, _origins(ledger, chosen.tolist()))

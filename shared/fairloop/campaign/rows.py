@@ -20,7 +20,7 @@ from fairloop.tables.groups import Groups, find_groups
 from fairloop.tables.names import columns_by_name, find_column
 from fairloop.tables.style import Style
 
-_GROWING = ("table", "matrix", "seed_labels", "groups", "_added_ids")
+_GROWING = ("matrix", "seed_labels", "groups", "_added_table", "_added_ids")
 _MOST_CHUNKS = 512  # every added table is one more, and each slows a look-up
 
 
@@ -87,18 +87,19 @@ class Rows:
 
     @cached_property
     def table(self) -> pa.Table:
-        if not self.added:
-            return self._first
-        known, new = self._so_far("table", lambda: self._first)
         # Each table may have its own decimal mark, so numbers are joined as numbers.
-        tables = [self.plan.encoder.typed(known), *(self.aligned(table, Style(table)) for table in new)]
-        if all(table.schema.equals(tables[0].schema) for table in tables):
-            joined = pa.concat_tables(tables)
-        else:
-            parts = [(dict(zip(table.column_names, table.columns, strict=True)), table.num_rows) for table in tables]
-            names = dict.fromkeys(name for table in tables for name in table.column_names)
-            joined = pa.table({name: stacked([own.get(name, pa.nulls(rows)) for own, rows in parts]) for name in names})
+        return _joined([self.plan.encoder.typed(self._first), self._added_table]) if self.added else self._first
+
+    @cached_property
+    def _added_table(self) -> pa.Table:
+        known, new = self._so_far("_added_table", lambda: None)
+        tables = [self.aligned(table, Style(table)) for table in new]
+        joined = _joined(tables if known is None else [known, *tables])
         return joined.combine_chunks() if joined.column(0).num_chunks > _MOST_CHUNKS else joined
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self._first.column_names)
 
     def aligned(self, more: pa.Table, style: Style) -> pa.Table:
         """New rows with the campaign's columns only, spelled as it spells them, and with numbers as numbers."""
@@ -156,7 +157,16 @@ class Rows:
 
     def take(self, rows: Sequence[int] | Array, names: Sequence[str]) -> pa.Table:
         """The named columns of some rows, with numbers as numbers and dates as dates."""
-        return self.plan.encoder.typed(_take(self.table.select(names), np.asarray(rows, dtype=np.int64)))
+        places, start = np.asarray(rows, dtype=np.int64), self._first.num_rows
+        is_added, parts = places >= start, []
+        if not (len(places) and is_added.all()):
+            parts.append(self.plan.encoder.typed(_take(self._first.select(names), places[~is_added])))
+        if not is_added.any():
+            return parts[0]
+        given, count = columns_by_name(self._added_table, names), len(self) - start
+        added = pa.table({name: given[name] if name in given else pa.nulls(count) for name in names})
+        parts.append(_take(added, places[is_added] - start))
+        return _joined(parts).take(np.argsort(np.argsort(is_added, kind="stable")))
 
     def items(self, rows: Sequence[int]) -> list[Json]:
         """What a labeler sees of the rows."""
@@ -169,6 +179,15 @@ class Rows:
 
 def groups_of(plan: Plan, table: pa.Table) -> Groups:
     return find_groups([table[find_column(table.column_names, name)] for name in plan.settings.sensitive])
+
+
+def _joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """End to end. A column that one lacks is empty there."""
+    if all(table.schema.equals(tables[0].schema) for table in tables):
+        return pa.concat_tables(tables)
+    parts = [(dict(zip(table.column_names, table.columns, strict=True)), table.num_rows) for table in tables]
+    names = dict.fromkeys(name for table in tables for name in table.column_names)
+    return pa.table({name: stacked([own.get(name, pa.nulls(rows)) for own, rows in parts]) for name in names})
 
 
 def _take(table: pa.Table, rows: Array) -> pa.Table:

@@ -128,5 +128,5 @@ def _named(data: Dataset, table: pa.Table) -> tuple[pa.Table, list[str]]:
         table = table.append_column(id_column, pa.array(ids))
     for name in data.plan.shown:
         if name not in table.column_names:
-            table = table.append_column(name, pa.nulls(table.num_rows, plain(data.rows.table[name]).type))
+            table = table.append_column(name, pa.nulls(table.num_rows, data.rows.take([0], [name])[name].type))
     return table, ids

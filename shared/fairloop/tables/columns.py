@@ -48,9 +48,9 @@ def _from_frame(frame: Any) -> pa.Table:
     """pandas is slow to give up a column, so a short, wide frame's floats are taken out together."""
     if frame.shape[1] < _WIDE_COLUMNS or frame.size > _SHORT_CELLS:
         return _from_columns(frame.items())
-    is_float = (frame.dtypes == np.float64).to_numpy()
-    floats = iter(np.ascontiguousarray(frame.loc[:, is_float].to_numpy(np.float64).T))
-    others = (column for _, column in frame.loc[:, ~is_float].items())
+    is_float = np.array([kind == np.float64 for kind in frame.dtypes.tolist()])
+    floats = iter(np.ascontiguousarray(frame.take(is_float.nonzero()[0], axis=1).to_numpy(np.float64).T))
+    others = (frame.iloc[:, place] for place in (~is_float).nonzero()[0].tolist())
     columns = (pa.array(next(floats), from_pandas=True) if own else as_column(next(others)) for own in is_float)
     return pa.table(list(columns), names=list(map(str, frame.columns.tolist())))
 

@@ -11,11 +11,12 @@ from fairloop.errors import InputError
 from fairloop.phrases import timestamp
 from fairloop_gateway import schemas
 from fairloop_gateway.access import for_labelers, labeler_named
-from fairloop_gateway.context import context, current
+from fairloop_gateway.context import context, current, offload
 from fairloop_gateway.routing import Blueprint, answer
 
 routes = Blueprint("labeling", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Batches and labels")
 
+_QUICK_CELLS = 20_000  # a larger batch is put together off the event loop
 _WANT_GRACE_SECONDS = 60  # a poll that ends empty still gets its batch made, for the next poll to find
 
 
@@ -40,12 +41,13 @@ def next_batch(
             replica = current(campaign_id)
             ledger = replica.ledger
             if lease := ledger.lease_of(labeler, time.time()):
-                rows = list(lease.open)
+                rows, unanswered = replica.rows, list(lease.open)
+                is_quick = not rows.added and len(unanswered) * len(replica.plan.shown) < _QUICK_CELLS
                 return {
                     "id": lease.id,
                     "expires_at": timestamp(lease.expires_at),
                     "choices": replica.plan.choices,
-                    "items": replica.rows.items(rows),
+                    "items": rows.items(unanswered) if is_quick else offload(rows.items, unanswered),
                 }
             if ledger.finished:
                 raise Gone(f"The campaign is finished. {ledger.finished}")
