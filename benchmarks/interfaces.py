@@ -14,8 +14,11 @@ from itertools import count
 from pathlib import Path
 from statistics import median_low
 
+import numpy as np
 import pandas as pd
+from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import fairloop
@@ -25,6 +28,7 @@ from tests.web.visitor import Visitor
 
 AUDIT = SETTINGS | {"prediction": "decision"}
 BUDGET, WARM_ROUNDS, STREAMED = 4000, 100, 1000  # the warm rounds buy the validation sample
+REPLAYED_ROUNDS = 30  # once with `auto`, and once with random labels
 Work = Callable[[], object]
 Jobs = Iterator[tuple[str, Work, Work | float]]  # a name, our way, and the plain way or its seconds
 
@@ -77,6 +81,19 @@ class Bench:
         trees = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=16, early_stopping=False)
         trees.fit(features[::2], sample["group"][::2]).predict_proba(features[1::2])
         return group_rates(table["label"], table["decision"], table["group"])
+
+    def plain_thresholds(self) -> pd.DataFrame:
+        """Fairlearn's, fitted on 70% of at most 200,000 rows and measured on the rest, as `compare` does."""
+        table = pd.read_csv(self.audited)[:200_000]
+        matrix, groups, labels = self.plain.columns.transform(table), table["group"], table["label"]
+        fit, rest = slice(cut := len(table) * 7 // 10), slice(cut, None)
+        model = LogisticRegression().fit(matrix[fit], labels[fit] == "yes")
+        scores = model.decision_function(matrix)[:, None]  # it takes no sparse matrix, so it is given the scores
+        ranking = LogisticRegression().fit(scores[fit], labels[fit] == "yes")
+        rule = ThresholdOptimizer(estimator=ranking, prefit=True)
+        rule.fit(scores[fit], labels[fit] == "yes", sensitive_features=groups[fit])
+        decisions = np.where(rule.predict(scores[rest], sensitive_features=groups[rest]), "yes", "no")
+        return group_rates(labels[rest], decisions, groups[rest])
 
     def plain_training_set(self) -> str:
         return self.plain.table.assign(label=self.plain.labels)[self.plain.labels != ""].to_csv()
@@ -141,6 +158,18 @@ class Bench:
             "monitor",
             lambda: (monitor.record(self.arriving(STREAMED).assign(decision=decided)), monitor.status()),
             lambda: (group_rates(decided, decided, (rows := self.arriving(STREAMED))["group"]), rows.to_json()),
+        )
+
+        replayed = SETTINGS | {"ignore": ["decision"]}
+        yield (
+            "simulation",
+            lambda: fairloop.simulate(self.audited, **replayed, budget=10 * REPLAYED_ROUNDS, seeds=1),
+            2 * (seconds(lambda: Plain(self.pool).ask()) + REPLAYED_ROUNDS * seconds(self.plain_round)),
+        )
+        yield (
+            "thresholds",
+            lambda: fairloop.compare(self.audited, **replayed, methods="thresholds"),
+            self.plain_thresholds,
         )
 
     def http(self) -> Jobs:

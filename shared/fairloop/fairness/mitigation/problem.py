@@ -49,10 +49,14 @@ class Population:
     def steering(self) -> Array:
         return np.asarray(self.sizes >= LEAST_STEERING_ROWS)
 
+    @cached_property
+    def _codes(self) -> Array:
+        return self.groups.astype(np.intp)  # or `bincount` converts them each time
+
     def counts(self, decisions: Array) -> Array:
         """The expected table of counts."""
-        rows = np.bincount(self.groups, decisions, len(self.sizes))
-        positives = np.bincount(self.groups, decisions * self.chances, len(self.sizes))
+        rows = np.bincount(self._codes, decisions, len(self.sizes))
+        positives = np.bincount(self._codes, decisions * self.chances, len(self.sizes))
         chosen = np.column_stack([rows - positives, positives])
         return np.stack([self.totals - chosen, chosen], axis=2).clip(0)
 
@@ -100,8 +104,10 @@ class Problem:
         return float(max(self.max_gap - margin, self.max_gap / 2))
 
     def judge(self, margins: Array) -> tuple[bool, float, float]:
+        return self.judge_counts(self.population.counts(margins > 0))
+
+    def judge_counts(self, counts: Array) -> tuple[bool, float, float]:
         """Whether the decisions are nearly all alike, their gap beyond the aim, and their error: least is best."""
-        counts = self.population.counts(margins > 0)
         whole = self.population.whole(counts)
         spread = widest_spread(counts, self.metric, self.population.steering, least_rows=1)
         beyond = max(0.0, spread.gap - max(self.aim, _CLOSE_ENOUGH)) if spread else 0.0

@@ -35,15 +35,17 @@ def fit(problem: Problem) -> Thresholded:
     multipliers = np.zeros((len(rates), len(population.sizes)))
     slopes = np.ones_like(multipliers) * population.sizes.sum() / np.maximum(population.sizes, 1)  # a first guess
     band, prices = max(problem.aim - _TOLERANCE, 0), np.zeros((2, len(population.sizes)))
-    margins = 2 * chances - 1
-    counts, tried = population.counts(margins > 0), [(problem.judge(margins), prices)]
+    margins = unpriced = 2 * chances - 1
+    counts = population.counts(margins > 0)
+    tried = [(problem.judge_counts(counts), prices)]
     for _ in range(_STEPS_PER_MULTIPLIER * multipliers.size):
         if not (chosen := _next_pair(rates, counts, population.steering, multipliers, slopes, band)):
             break
         which, high, low, excess = chosen
         change = np.zeros_like(prices)
         change[:, high], change[:, low] = unit_prices[which, :, high], -unit_prices[which, :, low]
-        cost = 2 * chances - 1 - priced_margins(chances, membership, change)
+        pair = sorted((high, low))
+        cost = unpriced - priced_margins(chances, membership[pair], change[:, pair])
         # A multiplier stops at zero, where its group moves to the other edge of the band.
         step = min(
             _step(population, rates[which], counts, margins, cost, (high, low), excess),
@@ -56,7 +58,7 @@ def fit(problem: Problem) -> Thresholded:
         counts = population.counts(margins > 0)
         moved = np.nan_to_num(np.abs(rates[which].values(counts) - before)[[high, low]])
         slopes[which, [high, low]] = (slopes[which, [high, low]] + moved / step) / 2
-        tried.append((problem.judge(margins), prices))
+        tried.append((problem.judge_counts(counts), prices))
     return Thresholded(problem.plain, group_weights, min(tried, key=lambda pair: pair[0])[1])
 
 
@@ -122,8 +124,8 @@ def _step(
     population: Population, rate: Rate, counts: Array, margins: Array, cost: Array, pair: tuple[int, int], excess: float
 ) -> float:
     """The least t at which `margins - t * cost` narrows the pair's difference by `excess`, or by most."""
-    in_pair = (population.groups == pair[0]) | (population.groups == pair[1])
-    rows = np.flatnonzero(in_pair & ((margins > 0) == (cost > 0)) & (np.abs(cost) > 1e-9))
+    rows = np.flatnonzero((population.groups == pair[0]) | (population.groups == pair[1]))
+    rows = rows[((margins[rows] > 0) == (cost[rows] > 0)) & (np.abs(cost[rows]) > 1e-9)]
     if not len(rows):
         return 0.0
     turns = margins[rows] / cost[rows]
