@@ -4,6 +4,7 @@
 """
 
 import resource
+import shutil
 import sys
 import tempfile
 import time
@@ -23,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fairloop
+from fairloop.files import replacing
 from fairloop.tables.encode import fit_encoder
 from fairloop.tables.read import read_table
 from tests.running import serving
@@ -68,7 +70,14 @@ def _pandas(path: Path) -> pd.DataFrame:
 
 def first_batch(path: Path, client: fairloop.Client) -> dict[str, float]:
     """From the file to the first batch, over the time of `pandas.read_csv`. The target is at most 2."""
-    peer, library = seconds(lambda: _pandas(path), lambda: fairloop.Campaign(path, **SETTINGS, budget=100).ask().items)
+
+    def keep() -> None:
+        with replacing(path.with_suffix(".kept")) as copy:
+            shutil.copyfile(path, copy)
+
+    peer, library, kept = seconds(
+        lambda: _pandas(path), lambda: fairloop.Campaign(path, **SETTINGS, budget=100).ask().items, keep
+    )
     served = float("inf")
     for _ in range(2):
         start = time.perf_counter()
@@ -77,7 +86,13 @@ def first_batch(path: Path, client: fairloop.Client) -> dict[str, float]:
         served = min(served, time.perf_counter() - start)
         campaign.delete()
     wall, cpu = library / peer
-    return {"library": wall, "library CPU": cpu, "service": served / peer[0], "pandas seconds": peer[0]}
+    return {
+        "library": wall,
+        "library CPU": cpu,
+        "service": served / peer[0],
+        "a durable copy alone": kept[0] / peer[0],
+        "pandas seconds": peer[0],
+    }
 
 
 def prediction(path: Path) -> dict[str, float]:

@@ -95,8 +95,8 @@ class Bench:
         decisions = np.where(rule.predict(scores[rest], sensitive_features=groups[rest]), "yes", "no")
         return group_rates(labels[rest], decisions, groups[rest])
 
-    def plain_training_set(self) -> str:
-        return self.plain.table.assign(label=self.plain.labels)[self.plain.labels != ""].to_csv()
+    def plain_training_set(self) -> pd.DataFrame:
+        return self.plain.table.assign(label=self.plain.labels)[self.plain.labels != ""]
 
     def play(self, campaign, rounds: int = 1) -> None:
         for _ in range(rounds):
@@ -183,10 +183,13 @@ class Bench:
         )
 
     def cli(self) -> Jobs:
-        def ours(*arguments: object) -> Work:
-            def run() -> None:
+        def ours(*arguments: object, after_round: bool = False) -> Callable[[], str]:
+            def run() -> str:
+                if after_round:  # or its figures and charts would be ready
+                    self.measured(campaign)
                 done = self.service.cli(*arguments)
                 assert not done.returncode or "Verdict" in done.stdout, done.stderr
+                return done.stdout.strip()
 
             return run
 
@@ -201,9 +204,10 @@ class Bench:
             self.folder / "batch.csv",
             self.folder / "model.json",
         )
+        create = ours("campaign", "create", self.pool, *flags(self.settings))
         yield (
             "first batch",
-            ours("campaign", "create", self.pool, *flags(self.settings)),
+            lambda: ours("batch", "export", create(), "-o", batch, "--force")(),
             plain(learning, lambda: Plain(self.pool).ask()),
         )
 
@@ -213,13 +217,17 @@ class Bench:
             ours("labels", "import", campaign.id, batch)()
 
         yield "auto round", exchange, plain(learning, self.plain_round)
-        yield "status", ours("campaign", "status", campaign.id), plain(measuring, self.plain_rates)
+        yield "status", ours("campaign", "status", campaign.id, after_round=True), plain(measuring, self.plain_rates)
         yield (
             "report",
-            ours("report", campaign.id, "-o", self.folder / "report.html"),
+            ours("report", campaign.id, "-o", self.folder / "report.html", after_round=True),
             plain(f"{measuring}, matplotlib.figure", lambda: chart(self.plain_rates())),
         )
-        yield "training set", ours("export", campaign.id, "training-set"), plain("pandas", self.plain_training_set)
+        yield (
+            "training set",
+            ours("export", campaign.id, "training-set"),
+            plain("pandas", lambda: self.plain_training_set().to_csv()),
+        )
         ours("export", campaign.id, "model", "-o", model)()
 
         def plain_predictions() -> None:

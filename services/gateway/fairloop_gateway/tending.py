@@ -15,9 +15,9 @@ from fairloop.vendors.desk import Desk
 from fairloop.vendors.label_studio.sync import Sync
 from fairloop.vendors.push import Push
 from fairloop.vendors.wire import VendorError, back_off
-from fairloop_gateway.api.labeling import next_batch
 from fairloop_gateway.background import look_now
 from fairloop_gateway.context import context, current
+from fairloop_gateway.polling import next_batch
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from fairloop.arrays import Array, Matrix, order_for
+from fairloop.arrays import Array, Matrix
 from fairloop.campaign.dataset import Dataset
 from fairloop.errors import NotFoundError
 from fairloop.store.tables import TableStore
@@ -18,14 +18,14 @@ _LEAST_CELLS = 250_000
 
 class MatrixStore:
     def __init__(self) -> None:
-        self._files = TableStore(".2.matrix")
+        self._files = TableStore(".1.matrix")
 
     def put(self, campaign_id: str, data: Dataset) -> None:
         if not _is_large(data.plan.encoder, data.rows.table):
             return
         matrix = data.matrix
         if isinstance(matrix, np.ndarray):
-            parts = {"cells": matrix.ravel(order_for(matrix.shape[1]))}
+            parts = {"by_column": matrix.ravel("F")} if matrix.flags.f_contiguous else {"by_row": matrix.ravel()}
         else:
             parts = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
         columns = {name: pa.LargeListArray.from_arrays([0, len(part)], part) for name, part in parts.items()}
@@ -42,7 +42,7 @@ class MatrixStore:
         parts: list[Array] = [column.chunk(0).values.to_numpy() for column in kept.columns]
         shape = table.num_rows, encoder.width
         if len(parts) == 1:
-            return parts[0].reshape(shape, order=order_for(shape[1]))
+            return parts[0].reshape(shape, order="F" if "by_column" in kept.column_names else "C")
         return sparse.csr_array(tuple(parts), shape=shape)
 
     def delete(self, campaign_id: str) -> None:

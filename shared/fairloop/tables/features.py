@@ -24,6 +24,7 @@ MOST_CATEGORIES = 1000  # per column; rarer values read as never seen
 _PLAIN_TYPES = {pa.string(), pa.large_string(), pa.float64(), pa.float32(), pa.int64(), pa.int32()}
 _FRACTION = re.compile(r"-?\d+[.,]\d+")
 _BLOCK = 2**15  # values scaled at once, within the processor's cache
+_SHORT_CHUNK = 500  # cells; shorter chunks are quicker to join than to cast one by one
 _LARGEST = 1e30  # past this, squares overflow
 _FARTHEST = 1e6  # standard deviations; a wilder value would overflow the model's 32-bit sums
 
@@ -92,7 +93,8 @@ def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], styl
     for kind, places in alike.items():
         together = None
         if kind in _PLAIN_TYPES:
-            cells = pa.concat_arrays([chunk for place in places for chunk in columns[place].chunks])
+            cells = pa.chunked_array([chunk for place in places for chunk in columns[place].chunks], kind)
+            cells = cells.combine_chunks() if len(cells) < _SHORT_CHUNK * cells.num_chunks else cells
             together = (
                 plain_numbers(cells, style or Style.known(".", None), one_column=False)
                 if is_text(cells)
@@ -100,6 +102,8 @@ def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], styl
             )
         if together is None:
             values[places] = [features[place].read(columns[place], style) for place in places]
+        elif len(places) == len(features):
+            return together.reshape(values.shape)
         else:
             values[places] = together.reshape(len(places), -1)
     return values

@@ -3,66 +3,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from flask import Response, g, jsonify
-from werkzeug.exceptions import Gone
 
 from fairloop.arrays import Json
 from fairloop.campaign import requests
 from fairloop.errors import InputError
-from fairloop.phrases import timestamp
 from fairloop_gateway import schemas
 from fairloop_gateway.access import for_labelers, labeler_named
-from fairloop_gateway.context import context, current, offload
+from fairloop_gateway.context import context, current
+from fairloop_gateway.polling import has_failed, next_batch
 from fairloop_gateway.routing import Blueprint, answer
 
 routes = Blueprint("labeling", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Batches and labels")
-
-_QUICK_CELLS = 20_000  # a larger batch is put together off the event loop
-_WANT_GRACE_SECONDS = 60  # a poll that ends empty still gets its batch made, for the next poll to find
-
-
-def _has_failed(campaign_id: str) -> bool:
-    return any(context().store.fields(campaign_id, "error:trainer", "error:selector"))
-
-
-def next_batch(
-    campaign_id: str,
-    labeler: str,
-    wait: float,
-    size: int | None = None,
-    lease_seconds: float | None = None,
-    *,
-    through_failures: bool = True,
-) -> Json | None:
-    """The labeler's open batch or a new one; None if none is ready in time. Raises Gone when finished."""
-    deadline = time.time() + wait
-    with context().waiters.watching(campaign_id, labeler) as news:
-        while True:
-            news.clear()
-            replica = current(campaign_id)
-            ledger = replica.ledger
-            if lease := ledger.lease_of(labeler, time.time()):
-                rows, unanswered = replica.rows, list(lease.open)
-                is_quick = not rows.added and len(unanswered) * len(replica.plan.shown) < _QUICK_CELLS
-                return {
-                    "id": lease.id,
-                    "expires_at": timestamp(lease.expires_at),
-                    "choices": replica.plan.choices,
-                    "items": rows.items(unanswered) if is_quick else offload(rows.items, unanswered),
-                }
-            if ledger.finished:
-                raise Gone(f"The campaign is finished. {ledger.finished}")
-            standing = ledger.wants.get(labeler)
-            if (
-                not standing
-                or standing["until"] < deadline + 1
-                or (standing["size"], standing["lease"]) != (size, lease_seconds)
-            ):
-                want = requests.want(labeler, deadline + _WANT_GRACE_SECONDS, size, lease_seconds)
-                replica.record(want | {"at": time.time()})
-            if not through_failures and _has_failed(campaign_id):
-                return None
-            if not news.wait(max(0.0, deadline - time.time())):
-                return None
 
 
 def take_labels(campaign_id: str, labeler: str, answers: Iterable[tuple[Any, Any]], *, only_given: bool) -> Json:
@@ -93,7 +44,7 @@ def poll(query: Json, campaign_id: str) -> Response:
     labeler, size, lease_seconds = labeler_named(query.get("labeler")), query.get("size"), query.get("lease_seconds")
     if batch := next_batch(campaign_id, labeler, query["wait"], size, lease_seconds, through_failures=False):
         return jsonify(batch)
-    if _has_failed(campaign_id):
+    if has_failed(campaign_id):
         return Response(status=204, headers={"Retry-After": "30", "Fairloop-State": "failed"})
     state = "paused" if context().replicas[campaign_id].ledger.paused else "waiting"
     return Response(status=204, headers={"Retry-After": "1", "Fairloop-State": state})

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from fairloop.store.connection import SELECTOR, TRAINER, due_key, timings_key
 from fairloop.store.turns import TIMING_BOUNDS
 from fairloop_gateway.api import modules
-from fairloop_gateway.api.campaigns import all_statuses
+from fairloop_gateway.campaigns import all_statuses
 from fairloop_gateway.context import context
 from fairloop_gateway.routing import Blueprint
 

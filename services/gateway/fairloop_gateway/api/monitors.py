@@ -1,10 +1,7 @@
-import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
-import orjson
 from flask import Response, jsonify
 from gevent.lock import Semaphore
 from marshmallow import INCLUDE, Schema, fields
@@ -12,34 +9,28 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from fairloop.arrays import Json
-from fairloop.errors import InputError, NotFoundError, blaming
+from fairloop.errors import InputError, blaming
 from fairloop.fairness.monitor import views
-from fairloop.fairness.monitor.watch import make_watch
 from fairloop.fairness.settings import MONITOR_FIELDS
-from fairloop.store.monitors import StoredMonitor, create_monitor, monitor_ids
 from fairloop.tables.read import read_table
 from fairloop.tables.write import csv_bytes
 from fairloop.vendors.wire import check_url, new_secret
 from fairloop_gateway import schemas
-from fairloop_gateway.adding import named_table
-from fairloop_gateway.api.campaigns import start_campaign, status_of
-from fairloop_gateway.context import context, current, offload
+from fairloop_gateway.campaigns import status_of
+from fairloop_gateway.context import offload
+from fairloop_gateway.monitors import (
+    all_monitors,
+    campaign_from_alert,
+    list_monitors,
+    monitor_of,
+    monitor_status,
+    start_monitor,
+)
 from fairloop_gateway.routing import Blueprint, answer
 
 log = logging.getLogger(__name__)
 routes = Blueprint("monitors", __name__, url_prefix="/v1/monitors", description="Watch a model in use")
 
-_FROM_CAMPAIGN = (
-    "label",
-    "positive",
-    "sensitive",
-    "id_column",
-    "categorical",
-    "ignore",
-    "metric",
-    "max_gap",
-    "min_accuracy",
-)
 _KINDS = ("gap", "accuracy", "drift")
 _TURNS = [Semaphore() for _ in range(16)]  # posts to one monitor queue here, rather than retry against each other
 
@@ -70,72 +61,6 @@ class Outcomes(Schema):
     outcomes = schemas.records("Each has an `id` and an `outcome`; null takes an outcome back.")
 
 
-def _monitor(monitor_id: str) -> StoredMonitor:
-    return StoredMonitor(context().store.redis, monitor_id, offload)
-
-
-def start_monitor(body: Json, secret: str | None = None) -> str:
-    """Check the settings and store the monitor. `secret` signs what goes to `webhook_url`."""
-    settings = {name: value for name, value in body.items() if name not in ("campaign", "pool", "webhook_url")}
-    pool = named_table(body["pool"], "pool") if body.get("pool") else None
-    origin: Json = {"campaign": body.get("campaign"), "settings": {}}
-    if origin["campaign"]:
-        with blaming("campaign"):
-            try:
-                replica = current(body["campaign"])
-            except NotFoundError as error:
-                raise InputError(str(error)) from None
-        data, origin["settings"] = replica.data, replica.ledger.settings.public()
-        taken = {name: origin["settings"][name] for name in _FROM_CAMPAIGN if origin["settings"][name] is not None}
-        settings = taken | {"classes": data.plan.classes} | settings
-        pool = offload(lambda: data.rows.table.filter(data.in_pool)) if pool is None else pool
-    with blaming("webhook_url"):
-        webhook = (check_url(body["webhook_url"]), secret or new_secret()) if "webhook_url" in body else None
-    return create_monitor(context().store.redis, offload(make_watch, settings, pool), origin, webhook)
-
-
-def _about(monitor: StoredMonitor) -> Json:
-    return {"id": monitor.id} | {name: monitor.definition[name] for name in ("campaign", "created_at")}
-
-
-def _all_monitors() -> Iterator[tuple[StoredMonitor, Json]]:
-    for monitor in map(_monitor, monitor_ids(context().store.redis)):
-        with suppress(NotFoundError):  # deleted meanwhile
-            state, _ = monitor.state(), monitor.watch
-            yield monitor, state
-
-
-def list_monitors() -> list[Json]:
-    return [_about(monitor) | views.summary(monitor.watch, state) for monitor, state in _all_monitors()]
-
-
-def monitor_status(monitor_id: str) -> Json:
-    monitor = _monitor(monitor_id)
-    status = offload(views.status, monitor.watch, monitor.state())
-    return _about(monitor) | status | {"webhook": monitor.outbox().status()}
-
-
-def campaign_from_alert(monitor_id: str, alert_id: int, settings: Json) -> str:
-    """Start a campaign on the recent rows. The same call again gives the same campaign."""
-    monitor, store = _monitor(monitor_id), context().store
-    if all(alert["id"] != alert_id for alert in monitor.state()["alerts"]):
-        raise NotFoundError(f"This monitor has no alert {alert_id}.")
-    if "table" in settings:
-        raise InputError("This campaign's table is the monitor's recent rows. Leave `table` out.")
-    asked = orjson.dumps([monitor_id, alert_id, settings], option=orjson.OPT_SORT_KEYS)
-    campaign_id = hashlib.sha256(asked).hexdigest()[:32]
-    if campaign_id not in store.campaign_ids():
-        table, start = offload(views.campaign_start, monitor.watch, monitor.recent(), monitor.definition["settings"])
-        table_id = offload(store.tables.put, table)
-        try:
-            start_campaign(start | settings | {"table": table_id}, campaign_id)
-        except InputError:
-            offload(store.tables.delete, table_id)
-            raise
-    monitor.note_campaign(alert_id, campaign_id)
-    return campaign_id
-
-
 def metrics() -> Iterator[Metric]:
     by_kind = ["monitor", "kind"]
     alert = GaugeMetricFamily("fairloop_monitor_alert", "1 while an alert is open.", labels=by_kind)
@@ -147,7 +72,7 @@ def metrics() -> Iterator[Metric]:
         )
         for kind in _KINDS
     }
-    for monitor, state in _all_monitors():
+    for monitor, state in all_monitors():
         decisions.add_metric([monitor.id], state["decisions"])
         latest = views.latest_figures(monitor.watch, state)
         for kind in _KINDS:
@@ -198,7 +123,7 @@ def show(monitor_id: str) -> Response:
 @routes.response(204)
 def delete(monitor_id: str) -> Response:
     """Delete the monitor, with its rows and any webhooks that wait."""
-    _monitor(monitor_id).delete()
+    monitor_of(monitor_id).delete()
     return Response(status=204)
 
 
@@ -208,7 +133,7 @@ def delete(monitor_id: str) -> Response:
 def put_webhook(body: Json, monitor_id: str) -> Response:
     """Send alerts, those that wait included, to this URL, under a new secret."""
     with blaming("url"):
-        _monitor(monitor_id).set_webhook(check_url(body["url"]), secret := new_secret())
+        monitor_of(monitor_id).set_webhook(check_url(body["url"]), secret := new_secret())
     return jsonify(webhook_secret=secret)
 
 
@@ -217,7 +142,7 @@ def put_webhook(body: Json, monitor_id: str) -> Response:
 @routes.response(202)
 def post_decisions(body: Json, monitor_id: str) -> Response:
     """Take decisions from production. An id counts once, so sending again is safe."""
-    monitor = _monitor(monitor_id)
+    monitor = monitor_of(monitor_id)
     watch = monitor.watch
     return _posted(monitor_id, monitor.take_decisions, offload(lambda: watch.read_decisions(read_table(body["rows"]))))
 
@@ -227,7 +152,7 @@ def post_decisions(body: Json, monitor_id: str) -> Response:
 @routes.response(202)
 def post_outcomes(body: Json, monitor_id: str) -> Response:
     """Take what really happened, by id. Ids that are not, or no longer, kept are listed in the answer."""
-    monitor = _monitor(monitor_id)
+    monitor = monitor_of(monitor_id)
     for place, item in enumerate(body["outcomes"]):
         if item.keys() != {"id", "outcome"} or not isinstance(item["id"], str | int | float):
             raise InputError(f"Item {place + 1} of `outcomes` must have just an `id` and an `outcome`.")
@@ -239,7 +164,7 @@ def post_outcomes(body: Json, monitor_id: str) -> Response:
 @routes.response(200, {"type": "string"}, content_type="text/csv")
 def download_rows(monitor_id: str) -> Response:
     """The recent rows, with their decisions and outcomes."""
-    return Response(offload(csv_bytes, _monitor(monitor_id).recent()), mimetype="text/csv")
+    return Response(offload(csv_bytes, monitor_of(monitor_id).recent()), mimetype="text/csv")
 
 
 @routes.post("/<monitor_id>/alerts/<int:alert_id>/campaign")

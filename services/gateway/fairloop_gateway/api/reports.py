@@ -4,8 +4,8 @@ from fairloop.arrays import Json
 from fairloop.report.campaign import campaign_report
 from fairloop.report.facts import campaign_facts
 from fairloop.report.page import POLICY
-from fairloop_gateway.api.campaigns import history_of, status_of
 from fairloop_gateway.api.labelers import agreement_of
+from fairloop_gateway.campaigns import history_of, status_of
 from fairloop_gateway.context import current
 from fairloop_gateway.routing import Blueprint
 from fairloop_gateway.web.drawing import drawn

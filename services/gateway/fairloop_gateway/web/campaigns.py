@@ -11,8 +11,8 @@ from fairloop.phrases import minute
 from fairloop.report.campaign import VERDICTS, campaign_sections, goal_of, title_of
 from fairloop.store.keys import LabelerKey, issue_key, list_keys, revoke_key
 from fairloop_gateway.api import reports, results
-from fairloop_gateway.api.campaigns import all_statuses, change_settings, set_paused
 from fairloop_gateway.api.vendors import connections_of
+from fairloop_gateway.campaigns import all_statuses, change_settings, set_paused
 from fairloop_gateway.context import context, current
 from fairloop_gateway.web.drawing import drawn
 from fairloop_gateway.web.forms import Field, Form, setting

@@ -4,8 +4,9 @@ from fairloop.fairness.settings import MONITOR_FIELDS
 from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
 from fairloop.report.monitor import STATES, monitor_sections, monitor_summary, monitor_title
-from fairloop_gateway.api import monitors as api
-from fairloop_gateway.api.campaigns import all_statuses
+from fairloop_gateway.campaigns import all_statuses
+from fairloop_gateway.monitors import campaign_from_alert, list_monitors, monitor_status
+from fairloop_gateway.monitors import start_monitor as start
 from fairloop_gateway.web.drawing import drawn
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
@@ -28,7 +29,7 @@ def _list(form: Form, code: int = 200) -> Page:
     return render(
         "monitors.html",
         code,
-        monitors=api.list_monitors(),
+        monitors=list_monitors(),
         states=STATES,
         title_of=monitor_title,
         minute=minute,
@@ -44,12 +45,12 @@ def monitors() -> Page:
 @route("POST", "/monitors")
 def start_monitor() -> Page:
     with (form := _form()).catching("campaign"):
-        return go_to("monitor", monitor_id=api.start_monitor(form.read()))
+        return go_to("monitor", monitor_id=start(form.read()))
     return _list(form, 422)
 
 
 def _page(monitor_id: str, code: int = 200, form: Form | None = None) -> Page:
-    status = api.monitor_status(monitor_id)
+    status = monitor_status(monitor_id)
     return render(
         "monitor.html",
         code,
@@ -70,5 +71,5 @@ def monitor(monitor_id: str) -> Page:
 @route("POST", "/monitors/<monitor_id>/alerts/<int:alert_id>/campaign")
 def respond(monitor_id: str, alert_id: int) -> Page:
     with (form := Form(_RESPONSE)).catching():
-        return go_to("campaign", campaign_id=api.campaign_from_alert(monitor_id, alert_id, form.read()))
+        return go_to("campaign", campaign_id=campaign_from_alert(monitor_id, alert_id, form.read()))
     return _page(monitor_id, 422, form)

@@ -7,7 +7,7 @@ from fairloop.report.wording import METRIC_MEANINGS
 from fairloop.simulation import ADULT_SETTINGS, hide_labels
 from fairloop.strategies import STRATEGIES
 from fairloop.tables.read import ADULT
-from fairloop_gateway.api.campaigns import start_campaign
+from fairloop_gateway.campaigns import start_campaign
 from fairloop_gateway.context import context, offload
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
