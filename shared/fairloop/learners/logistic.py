@@ -112,16 +112,14 @@ def fit_logistic(
     weights = start.weights if start else np.zeros(matrix.shape[1])
     stale = start is None or abs(len(rows) - len(start.anchor.rows)) > 0.2 * len(rows)
     anchor = start.anchor if start and not stale else Anchor(rows, weights)
-    # Where the inverse leaves out dense columns, a new anchor mends little and costs as much as many steps.
-    patience = _STEPS_PER_ANCHOR * (4 if isinstance(matrix, np.ndarray) and matrix.shape[1] > _DENSE_COLUMNS else 1)
-    steps = patience if start else _STEPS_PER_ANCHOR // 3
+    steps = _STEPS_PER_ANCHOR if start else _STEPS_PER_ANCHOR // 3
     for _ in range(_MOST_ANCHORS):
         weights, converged = _descend(
             training, labels.astype(np.float64), weights, anchor.inverse(matrix), steps, tolerance
         )
         if converged:
             return Logistic(weights, anchor)
-        anchor, steps = Anchor(rows, weights), patience
+        anchor, steps = Anchor(rows, weights), _STEPS_PER_ANCHOR
     raise FairloopError("The logistic model did not converge. Look for extreme values in the number columns.")
 
 
