@@ -76,7 +76,7 @@ def first_batch(path: Path, client: fairloop.Client) -> dict[str, float]:
             shutil.copyfile(path, copy)
 
     peer, library, kept = seconds(
-        lambda: _pandas(path), lambda: fairloop.Campaign(path, **SETTINGS, budget=100).ask().items, keep
+        lambda: _pandas(path), lambda: fairloop.Campaign(path, **SETTINGS, budget=100).ask().items, keep, repeats=5
     )
     served = float("inf")
     for _ in range(2):

@@ -287,7 +287,7 @@ def main() -> None:
                 for job, ours, plain in INTERFACES[interface](Bench(shape, Path(name), service)):
                     own, peer = seconds(ours), seconds(plain) if callable(plain) else plain
                     ratios.setdefault((interface, job), []).append(
-                        f"{peer / own:.1f}" if peer < 10 * own else f"{peer / own:.0f}"
+                        f"{peer / own:.0f}" if peer >= 10 * own else f"{peer / own:.{1 if 5 * peer > own else 2}f}"
                     )
                     print(
                         f"{shape}, {interface}, {job}: {own * 1e3:.1f} ms against {peer * 1e3:.1f}: {peer / own:.2f}x",

@@ -9,6 +9,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import geometric_mean
 
+import numpy as np
+
 from benchmarks import files, http_round, long_campaign, round_speed, strategy_speed, ten_million
 from tests.running import serving
 
@@ -56,7 +58,8 @@ def csv() -> Iterator[Line]:
 
 
 def scale() -> Iterator[Line]:
-    (small_time, small_memory), (time, memory) = ten_million.run(1_000_000), ten_million.run(10_000_000)
+    runs = [[ten_million.run(rows) for rows in (1_000_000, 10_000_000)] for _ in range(3)]
+    (small_time, small_memory), (time, memory) = np.median(runs, axis=0)
     what = "10,000,000 x 20 through the services"
     yield _at_most(f"{what}, over a million rows", 12, {"time": time / small_time, "memory": memory / small_memory})
     yield f"{what}, the largest process", "under 8 GB", f"{memory:.1f} GB", memory < 8

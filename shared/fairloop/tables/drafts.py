@@ -9,7 +9,7 @@ from scipy import sparse
 from fairloop.arrays import Array, Matrix, order_for
 from fairloop.tables.threads import each
 
-_BLOCK_CELLS = 100_000  # columns turn into rows fastest in blocks that fit the processor's cache
+_BLOCK_CELLS = 400_000  # columns turn into rows fastest in blocks that fit the processor's cache
 
 
 class DenseDraft:
@@ -35,29 +35,33 @@ class SparseDraft:
     """Every row has the same number of entries: an unseen category is a stored zero."""
 
     def __init__(self, rows: int, width: int, entries: int) -> None:
-        self._width = width
-        self._values = np.empty((entries, rows), dtype=np.float32)
-        self._columns = np.zeros(entries, dtype=np.int32 if rows * entries < 2**31 else np.int64)
+        self._rows, self._width = rows, width
+        self._columns = np.full(entries, width - 1, dtype=np.int32 if rows * entries < 2**31 else np.int64)
+        self._values: list[tuple[Array, Array]] = []
         self._codes: dict[int, Array] = {}
-        self._values[-1], self._columns[-1] = 1, width - 1
 
     def put(self, columns: Array, entries: Array, values: Array) -> None:
-        self._values[entries], self._columns[entries] = values, columns
+        self._columns[entries] = columns
+        self._values.append((entries, values))
 
     def put_codes(self, column: int, entry: int, codes: Array) -> None:
-        self._values[entry], self._codes[entry] = codes >= 0, np.maximum(codes, 0) + int(column)
+        self._columns[entry], self._codes[entry] = column, codes
 
     def finished(self) -> Matrix:
-        entries, rows = self._values.shape
-        data, indices = np.empty((rows, entries), np.float32), np.empty((rows, entries), self._columns.dtype)
-        step = max(1000, _BLOCK_CELLS // entries)
+        shape = self._rows, len(self._columns)
+        data, indices = np.empty(shape, np.float32), np.empty(shape, self._columns.dtype)
+        step = max(1000, _BLOCK_CELLS // shape[1])
 
         def turn(start: int) -> None:
             part = slice(start, start + step)
-            data[part], indices[part] = self._values[:, part].T, self._columns
-            for entry, columns in self._codes.items():
-                indices[part, entry] = columns[part]
+            values, indices[part] = np.ones(data[part].shape[::-1], np.float32), self._columns
+            for entries, lines in self._values:
+                values[entries] = lines[:, part]
+            for entry, codes in self._codes.items():
+                values[entry] = codes[part] >= 0
+                indices[part, entry] += np.maximum(codes[part], 0)
+            data[part] = values.T
 
-        each(turn, range(0, rows, step), data.size)
-        starts = np.arange(rows + 1, dtype=indices.dtype) * entries
-        return sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(rows, self._width))
+        each(turn, range(0, self._rows, step), data.size)
+        starts = np.arange(self._rows + 1, dtype=indices.dtype) * shape[1]
+        return sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(self._rows, self._width))
