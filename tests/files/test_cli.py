@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -152,6 +153,10 @@ def test_the_client_and_every_kind_of_export_give_the_librarys_results(service, 
     pd.testing.assert_frame_equal(remote.answers().drop(columns="at"), local.answers().drop(columns="at"))
     assert (remote.model.predict(table) == local.model.predict(table)).all()
     assert (remote.model_version(1).predict(table) == local.model_version(1).predict(table)).all()
-    for file, read in (("a.xlsx", pd.read_excel), ("a.parquet", pd.read_parquet), ("a.csv", pd.read_csv)):
+    for file, read in (
+        ("a.xlsx", partial(pd.read_excel, engine="openpyxl")),
+        ("a.parquet", pd.read_parquet),
+        ("a.csv", pd.read_csv),
+    ):
         run("export", remote.id, "labels", "-o", file)
         assert read(file)["id"].tolist() == local.labels()["id"].tolist()
