@@ -35,8 +35,8 @@ def test_labels_without_ids_are_refused_and_one_id_is_not_taken_apart():
     assert campaign.withdraw(first) == {"accepted": 1, "duplicates": 0}
 
 
-def test_a_size_is_not_taken_for_a_labeler():
-    for campaign in (start(), fairloop.Client("http://127.0.0.1:1", "token", "id")):
+def test_a_size_is_not_taken_for_a_labeler(service):
+    for campaign in (start(), service.client.create(TABLE, **SETTINGS, budget=60)):
         with pytest.raises(fairloop.InputError, match="labeler's name"):
             campaign.ask(5)
 
