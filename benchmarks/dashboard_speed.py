@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from tests.people import SETTINGS, hide, people, play
+from tests.processes.web.visitor import Visitor, chromium, sign_in
 from tests.running import eventually, serving
-from tests.web.visitor import Visitor, chromium, sign_in
 
 ROUNDS, REPEATS, RESTARTS, TARGET = (100, 10_000), 9, 3, 3
 

@@ -24,8 +24,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fairloop
+from fairloop.features.encoder import fit_encoder
 from fairloop.files import replacing
-from fairloop.tables.encode import fit_encoder
 from fairloop.tables.read import read_table
 from tests.running import serving
 

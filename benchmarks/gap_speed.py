@@ -13,7 +13,7 @@ from sklearn.metrics import precision_score
 
 import fairloop
 
-ROWS, LEAST_RATIO = 200_000, 30
+ROWS, MIN_RATIO = 200_000, 30
 
 
 def _predictive_parity(labels: Any, decisions: Any, *, sensitive_features: Any) -> float:
@@ -56,7 +56,7 @@ def main() -> int:
         ours, own_time = _timed(partial(fairloop.gap, labels, decisions, groups=groups, metric=metric))
         theirs, their_time = _timed(partial(FAIRLEARN[metric], labels, decisions, sensitive_features=groups))
         is_equal, ratio = abs(ours - theirs) < 1e-12, their_time / own_time
-        missed += not is_equal or ratio < LEAST_RATIO
+        missed += not is_equal or ratio < MIN_RATIO
         times = f"{1000 * own_time:.1f} | {1000 * their_time:.0f}"
         print(f"| {metric} | {form} | {'yes' if is_equal else 'NO'} | {times} | {ratio:.0f} |", flush=True)
     return missed

@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_limits
 
 import fairloop
 from benchmarks.shapes import SEED_ROWS, SETTINGS, SHAPES, Plain, chart, group_rates
+from tests.processes.web.visitor import Visitor
 from tests.running import eventually, serving
-from tests.web.visitor import Visitor
 
 AUDIT = SETTINGS | {"prediction": "decision"}
 BUDGET, WARM_ROUNDS, STREAMED = 4000, 100, 1000  # the warm rounds buy the validation sample

@@ -10,7 +10,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet
 
-from fairloop.limits import MOST_COLUMNS, MOST_ROWS, MOST_TABLE_BYTES
+from fairloop.limits import MAX_COLUMNS, MAX_ROWS, MAX_TABLE_BYTES
 from tests.running import Cluster
 
 
@@ -32,11 +32,11 @@ def one_long_text(rows):
 
 
 TOO_LARGE = {
-    "bytes": lambda: gzipped(b"a,b\n", (b"x" * 2**20 + b",1\n") * 8, MOST_TABLE_BYTES // 2**23 + 1),
+    "bytes": lambda: gzipped(b"a,b\n", (b"x" * 2**20 + b",1\n") * 8, MAX_TABLE_BYTES // 2**23 + 1),
     "one line": lambda: gzipped(b"a,b\n", b"x" * 2**23, 400),
-    "rows": lambda: gzipped(b"a,b\n", b"1,2\n" * 1_000_000, MOST_ROWS // 1_000_000 + 1),
-    "columns": lambda: b"%s\n" % b",".join(b"c%d" % place for place in range(10 * MOST_COLUMNS)) * 2,
-    "parquet rows": lambda: parquet_of(pa.nulls(1_000_000, pa.int64()), MOST_ROWS // 1_000_000 + 1),
+    "rows": lambda: gzipped(b"a,b\n", b"1,2\n" * 1_000_000, MAX_ROWS // 1_000_000 + 1),
+    "columns": lambda: b"%s\n" % b",".join(b"c%d" % place for place in range(10 * MAX_COLUMNS)) * 2,
+    "parquet rows": lambda: parquet_of(pa.nulls(1_000_000, pa.int64()), MAX_ROWS // 1_000_000 + 1),
     "parquet text": lambda: parquet_of(one_long_text(100_000), 1),
 }
 

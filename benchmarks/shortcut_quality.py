@@ -47,8 +47,8 @@ SHORTCUTS: dict[str, tuple[str, int | None, dict[str, int], dict[str, int]]] = {
         {"disagreement._JUDGED_ROWS": 1000},
         {"disagreement._JUDGED_ROWS": EVERYTHING},
     ),
-    "badge": ("a sample, here of 1,000", None, {"geometry._MOST_CANDIDATES": 1000}, {}),
-    "coreset": ("a sample, here of 1,000", None, {"geometry._MOST_CANDIDATES": 1000}, {}),
+    "badge": ("a sample, here of 1,000", None, {"geometry._MAX_CANDIDATES": 1000}, {}),
+    "coreset": ("a sample, here of 1,000", None, {"geometry._MAX_CANDIDATES": 1000}, {}),
     "fal": ("the closed form", None, {"look_ahead._FEW_ROWS": 0}, {"look_ahead._FEW_ROWS": EVERYTHING}),
 }
 

@@ -4,7 +4,7 @@ LABEL_STUDIO := .tools/label-studio
 
 # Whole campaigns against a real Label Studio on loopback.
 test-label-studio: setup $(LABEL_STUDIO)/installed
-	$(BIN)/pytest tests/vendors/real_label_studio.py tests/files/real_label_studio_files.py
+	$(BIN)/pytest tests/vendors/real_label_studio.py tests/vendors/files/real_label_studio_files.py
 
 # Rewrites the exchanges that `make test` replays.
 record-label-studio: setup $(LABEL_STUDIO)/installed

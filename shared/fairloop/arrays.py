@@ -34,7 +34,7 @@ def row_width(matrix: Matrix) -> int:
     return int(matrix.row_width)
 
 
-def at(values: Array, places: Array, axis: int = 0) -> Array:
+def take_unchecked(values: Array, places: Array, axis: int = 0) -> Array:
     """`values[places]` for places that are known to be valid. NumPy is over twice as fast if it need not raise."""
     return values.take(places, axis, mode="wrap")
 
@@ -51,8 +51,8 @@ def take_rows(matrix: Matrix, rows: Array, dtype: Any = np.float64) -> Matrix:
     width = row_width(matrix)
     # Encoded rows are equally long, and are then far quicker to copy than SciPy's indexing is.
     if width:
-        indices = at(matrix.indices.reshape(-1, width), rows).ravel()
-        data = at(matrix.data.reshape(-1, width), rows).astype(dtype, copy=False).ravel()
+        indices = take_unchecked(matrix.indices.reshape(-1, width), rows).ravel()
+        data = take_unchecked(matrix.data.reshape(-1, width), rows).astype(dtype, copy=False).ravel()
         starts = np.arange(0, len(data) + 1, width, dtype=indices.dtype)
         return _refilled(matrix, (len(rows), matrix.shape[1]), data, indices, starts)
     taken = matrix[rows]
@@ -78,7 +78,7 @@ def _refilled(like: Matrix, shape: tuple[int, int], data: Array, indices: Array,
 def many_rows(matrix: Matrix, rows: Array) -> Matrix:
     """`matrix[rows]` in the matrix's own precision and memory order, to be scored again and again."""
     if isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous:
-        return at(matrix.T, rows, 1).T
+        return take_unchecked(matrix.T, rows, 1).T
     return take_rows(matrix, rows, matrix.dtype)
 
 

@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from fairloop.errors import InputError
-from fairloop.limits import MOST_NAME_LENGTH
+from fairloop.limits import MAX_NAME_LENGTH
 
 DEFAULT_LABELER = "default"
 
 
 def check_labeler(labeler: Any) -> str:
     is_text = isinstance(labeler, str) and labeler.strip() and labeler.isprintable()
-    if not is_text or len(labeler) > MOST_NAME_LENGTH:
-        raise InputError(f"A labeler's name is printable text of 1 to {MOST_NAME_LENGTH} characters.")
+    if not is_text or len(labeler) > MAX_NAME_LENGTH:
+        raise InputError(f"A labeler's name is printable text of 1 to {MAX_NAME_LENGTH} characters.")
     return str(labeler.strip())
 
 

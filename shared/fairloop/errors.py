@@ -45,7 +45,7 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> str:
 
 
 @contextmanager
-def blaming(setting: str) -> Iterator[None]:
+def field_errors(setting: str) -> Iterator[None]:
     """Mark input errors as caused by one setting, so that a form can show them beside it."""
     try:
         yield

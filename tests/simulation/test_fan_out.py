@@ -84,7 +84,7 @@ def test_a_trainer_refits_as_the_library_does(service, connection):
     table, settings = people(200), {"learner": "mlp", "strategy": "entropy", "validation_share": 0}
     now, remote = round_of(table, **settings), service.client.create(hide(table)[0], **SETTINGS, budget=9, **settings)
     rows, changes = now.rows_in(TRAINING), [{"resample": 1}, {"group": 0}, {"row": 99, "label": 1}]
-    refits = Refits(rows, now.labels[rows], changes, np.arange(200), "margins")
+    refits = Refits(rows, now.labels[rows], changes, np.arange(200), "decision_function")
     jobs, key = Jobs(connection), campaign_key(remote.id, "job:test")
     jobs.submit(key, {"kind": "refits", "campaign": remote.id, "refits": refits.to_json()}, {0: 0, 1: -1, 2: -2})
     eventually(lambda: jobs.progress(key)[1] == 3)
@@ -111,7 +111,7 @@ def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest
         return np.array([place])
 
     with over_trainers(SimpleNamespace(id="test", store=SimpleNamespace(redis=connection))):
-        results = spreader.get()(Refits(np.arange(2), np.arange(2), [], None, "decide"), work, range(4))
+        results = spreader.get()(Refits(np.arange(2), np.arange(2), [], None, "predict"), work, range(4))
     assert (np.concatenate(results).tolist(), own) == ([0, 1, 2, 3], [0, 1, 2])
     assert not connection.keys(campaign_key("test", "*"))
     assert not connection.exists(store_jobs.PARTS)

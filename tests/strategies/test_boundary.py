@@ -22,8 +22,8 @@ def with_an_outlier(table):
 @pytest.mark.parametrize("change", [lambda table: table, with_copies, with_an_outlier])
 @pytest.mark.parametrize("turn", [0.002, 0.02, 0.5])
 def test_picks_are_those_of_scoring_every_row(change, turn):
-    now, random = round_of(change(people(6000))), np.random.default_rng(0)
-    data, free, weights = now.data, now.free.copy(), now.model.weights.copy()
+    context, random = round_of(change(people(6000))), np.random.default_rng(0)
+    data, free, weights = context.data, context.free.copy(), context.model.weights.copy()
     cache, banded = boundary.Boundary(data.matrix), 0
     for size in [1, 10, 10, 10, 3, 100] * 5 + [2500, 2000]:
         weights += turn * random.normal(size=len(weights))
@@ -36,7 +36,7 @@ def test_picks_are_those_of_scoring_every_row(change, turn):
 
 
 def test_a_campaign_picks_alike_when_it_loses_its_band(monkeypatch):
-    monkeypatch.setattr(uncertainty, "LEAST_CELLS", 0)
+    monkeypatch.setattr(uncertainty, "MIN_CELLS", 0)
     table, answers = hide(people(8000), 1000)
     kept, forgetful = (
         fairloop.Campaign(table, **SETTINGS, strategy="entropy", budget=300, validation_share=0) for _ in range(2)

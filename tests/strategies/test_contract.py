@@ -62,11 +62,11 @@ def test_http_gives_the_batches_of_the_library(service, strategy):
 
 @pytest.mark.parametrize("learner", [*(name for name in LEARNERS if name != "cfa"), GaussianNB()], ids=str)
 def test_every_picker_works_with_the_learner(learner):
-    now = round_of(people(120), 40, learner=learner, shortlist=2, validation=people(50, seed=1))
+    context = round_of(people(120), 40, learner=learner, shortlist=2, validation=people(50, seed=1))
     for name in PICKERS:
-        rows = picker_named(name)(now, 1)
+        rows = picker_named(name)(context, 1)
         assert len(rows) == 1, name
-        assert now.free[rows].all(), name
+        assert context.free[rows].all(), name
 
 
 @every_picker
@@ -84,17 +84,17 @@ def test_it_can_be_the_accuracy_side(strategy, name):
 def test_no_batch_is_filled_with_copies(name):
     table = people(72)
     table = pd.concat([table, *[table[70:]] * 49], ignore_index=True).assign(id=lambda rows: rows.index.astype(str))
-    now = round_of(table)
-    rows = picker_named(name)(now, 10)
+    context = round_of(table)
+    rows = picker_named(name)(context, 10)
     assert len(table.iloc[rows].drop(columns="id").drop_duplicates()) == 10
-    assert len(set(picker_named(name)(now, 50).tolist())) == 50
+    assert len(set(picker_named(name)(context, 50).tolist())) == 50
 
 
 @every_picker
 def test_it_leaves_the_round_as_it_was_and_skips_rows_in_flight(name):
-    now = round_of(people(200), validation=people(50, seed=1))
-    first = picker_named(name)(now, 10)
-    later = now.excluding(first)
+    context = round_of(people(200), validation=people(50, seed=1))
+    first = picker_named(name)(context, 10)
+    later = context.excluding(first)
     free, use = later.free.copy(), later.use.copy()
     assert not set(first) & set(picker_named(name)(later, 10))
     assert np.array_equal(later.free, free)
@@ -103,12 +103,12 @@ def test_it_leaves_the_round_as_it_was_and_skips_rows_in_flight(name):
 
 @pytest.mark.parametrize("name", ["expected_error", "variance_reduction", "fal", "density", "badge", "coreset"])
 def test_a_very_wide_table_is_never_made_dense(name):
-    now = wide_round()
+    context = wide_round()
     tracemalloc.start()
-    picker_named(name)(now, 5)
+    picker_named(name)(context, 5)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 64 * now.data.matrix.shape[1] * 4  # less than the shortest shortlist
+    assert peak < 64 * context.data.matrix.shape[1] * 4  # less than the shortest shortlist
 
 
 @cache
@@ -125,11 +125,11 @@ def wide_round():
 def test_memory_grows_no_faster_than_the_pool():
     peaks = {}
     for rows in (5_000, 20_000):
-        now = round_of(people(rows), 200, validation=people(50, seed=1))
+        context = round_of(people(rows), 200, validation=people(50, seed=1))
         for name in PICKERS:
             picker = picker_named(name)
             tracemalloc.start()
-            picker(now, 10)
+            picker(context, 10)
             peaks[name, rows] = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
     assert [name for name in PICKERS if peaks[name, 20_000] > 5 * peaks[name, 5_000] + 500_000] == []

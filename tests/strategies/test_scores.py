@@ -31,21 +31,21 @@ tables = pytest.mark.parametrize(
 )
 
 
-def arrays(now):
+def arrays(context):
     """The features, the labels with NaN where there is none, and the free rows."""
-    labels = np.where(now.use == TRAINING, now.labels, np.nan)
-    return dense(now.data.matrix)[:, :-1].astype(float), labels, np.flatnonzero(now.free)
+    labels = np.where(context.use == TRAINING, context.labels, np.nan)
+    return dense(context.data.matrix)[:, :-1].astype(float), labels, np.flatnonzero(context.free)
 
 
-def retrained(now, row=None, label=None, learner=EXACT):
-    features, rows = arrays(now)[0], now.rows_in(TRAINING)
+def retrained(context, row=None, label=None, learner=EXACT):
+    features, rows = arrays(context)[0], context.rows_in(TRAINING)
     if row is None:
-        return clone(learner).fit(features[rows], now.labels[rows])
-    return clone(learner).fit(features[[*rows, row]], [*now.labels[rows], label])
+        return clone(learner).fit(features[rows], context.labels[rows])
+    return clone(learner).fit(features[[*rows, row]], [*context.labels[rows], label])
 
 
-def peer_model(now):
-    return retrained(now) if len(now.data.plan.classes) == 2 else now.model.estimator
+def peer_model(context):
+    return retrained(context) if len(context.data.plan.classes) == 2 else context.model.estimator
 
 
 @tables
@@ -59,11 +59,11 @@ def peer_model(now):
     ids=["entropy", "margin", "least_confidence"],
 )
 def test_uncertainty_agrees_with_modal(table, name, their_scores, their_picks):
-    now = round_of(table)
-    (features, _, free), model = arrays(now), peer_model(now)
-    scores = getattr(uncertainty, f"{name}_scores")(now.model.probabilities(now.data.matrix))
+    context = round_of(table)
+    (features, _, free), model = arrays(context), peer_model(context)
+    scores = getattr(uncertainty, f"{name}_scores")(context.model.predict_proba(context.data.matrix))
     assert scores == pytest.approx(their_scores(model, features), abs=2e-3)
-    assert set(picker_named(name)(now, 10)) == set(free[their_picks(model, features[free], 10)[0]])
+    assert set(picker_named(name)(context, 10)) == set(free[their_picks(model, features[free], 10)[0]])
 
 
 @given(st.integers(2, 5), st.integers(1, 9), st.integers(0, 99))
@@ -73,56 +73,58 @@ def test_vote_entropy_agrees_with_scikit_activeml(classes, members, seed):
 
 
 def test_a_committee_picks_rows_near_the_boundary():
-    now = round_of(people(1000))
-    distances = np.abs(now.margins())
-    assert distances[disagreement.committee(now, 20)].mean() < distances.mean() / 3
+    context = round_of(people(1000))
+    distances = np.abs(context.margins())
+    assert distances[disagreement.committee(context, 20)].mean() < distances.mean() / 3
 
 
 @tables
 def test_expected_gradient_is_the_mean_length_of_the_gradients(table):
-    now = round_of(table)
-    chances, matrix = now.model.probabilities(now.data.matrix), dense(now.data.matrix)
+    context = round_of(table)
+    chances, matrix = context.model.predict_proba(context.data.matrix), dense(context.data.matrix)
     expected = [
         sum(chance * np.linalg.norm(np.outer(row - np.eye(len(row))[label], point)) for label, chance in enumerate(row))
         for row, point in zip(chances, matrix, strict=True)
     ]
-    assert uncertainty.expected_gradient_scores(chances, now.data.matrix) == pytest.approx(expected, rel=1e-4)
+    assert uncertainty.expected_gradient_scores(chances, context.data.matrix) == pytest.approx(expected, rel=1e-4)
 
 
 @tables
 def test_density_agrees_with_modal(table):
-    now = round_of(table)
-    ours = geometry.information_density(now.data.matrix, now.data.matrix)
-    assert ours == pytest.approx(modAL.density.information_density(arrays(now)[0]), rel=1e-3)
+    context = round_of(table)
+    ours = geometry.information_density(context.data.matrix, context.data.matrix)
+    assert ours == pytest.approx(modAL.density.information_density(arrays(context)[0]), rel=1e-3)
 
 
 def test_an_uncertain_outlier_loses_by_density():
     table = people(400)
-    now = round_of(table)
-    features = {feature.name: feature for feature in now.data.plan.encoder.features}
-    slope = -(now.model.weights[0] / features["skill"].scale) / (now.model.weights[1] / features["network"].scale)
-    nearest = uncertainty.entropy(now, 1)[0]
+    context = round_of(table)
+    features = {feature.name: feature for feature in context.data.plan.encoder.features}
+    slope = -(context.model.weights[0] / features["skill"].scale) / (
+        context.model.weights[1] / features["network"].scale
+    )
+    nearest = uncertainty.entropy(context, 1)[0]
     table.loc[nearest, ["skill", "network"]] += [6, 6 * slope]  # far out, along the boundary
-    now = round_of(table)
-    assert nearest in uncertainty.entropy(now, 30)
-    assert nearest not in geometry.density(now, 30)
+    context = round_of(table)
+    assert nearest in uncertainty.entropy(context, 30)
+    assert nearest not in geometry.density(context, 30)
 
 
 @tables
 def test_badge_has_the_chances_of_scikit_activeml(table):
-    now = round_of(table)
-    _, labels, free = arrays(now)
+    context = round_of(table)
+    _, labels, free = arrays(context)
 
     class SameModel(SklearnClassifier):
         def predict_proba(self, points):
-            return now.model.probabilities(points)
+            return context.model.predict_proba(points)
 
-    matrix = dense(now.data.matrix).astype(float)
+    matrix = dense(context.data.matrix).astype(float)
     picks, chances = Badge(random_state=0).query(
         matrix, labels, SameModel(EXACT), fit_clf=False, batch_size=4, return_utilities=True
     )
-    gradients = geometry.GradientDistances(now.data.matrix, now.model.probabilities(now.data.matrix))
-    assert geometry.badge(now, 4)[0] == picks[0]
+    gradients = geometry.GradientDistances(context.data.matrix, context.model.predict_proba(context.data.matrix))
+    assert geometry.badge(context, 4)[0] == picks[0]
     for taken in range(1, 4):
         rest = np.setdiff1d(free, picks[:taken])
         weights = np.min([gradients.lengths, *map(gradients.to, picks[:taken])], axis=0)[rest]
@@ -141,47 +143,47 @@ def test_a_draw_inverts_the_running_sum(seed, uniform):
 @pytest.mark.parametrize("table", [people(3000), with_towns(people(3000))], ids=["dense", "sparse"])
 @pytest.mark.parametrize("size", [5, 100])
 def test_coreset_picks_the_rows_of_scikit_activeml(table, size):
-    now = round_of(table, 200)
-    features, labels, _ = arrays(now)
-    assert geometry.coreset(now, size).tolist() == CoreSet().query(features, labels, batch_size=size).tolist()
+    context = round_of(table, 200)
+    features, labels, _ = arrays(context)
+    assert geometry.coreset(context, size).tolist() == CoreSet().query(features, labels, batch_size=size).tolist()
 
 
 @pytest.mark.parametrize("table", [people(150), with_towns(people(150))], ids=["dense", "sparse"])
 def test_expected_error_agrees_with_retraining(table):
-    now = round_of(table)
-    features, _, free = arrays(now)
-    rows, chances = free[:25], now.model.probabilities(now.data.matrix)
+    context = round_of(table)
+    features, _, free = arrays(context)
+    rows, chances = free[:25], context.model.predict_proba(context.data.matrix)
     expected = [
         sum(
-            chances[row, label] * entropy(retrained(now, row, label).predict_proba(features[free]), axis=1).mean()
+            chances[row, label] * entropy(retrained(context, row, label).predict_proba(features[free]), axis=1).mean()
             for label in (0, 1)
         )
         for row in rows
     ]
     ours = look_ahead.expected_error_scores(
-        surrogates(now, now.data.matrix)[0], now.data.matrix[rows], now.data.matrix[free]
+        surrogates(context, context.data.matrix)[0], context.data.matrix[rows], context.data.matrix[free]
     )
     assert ours == pytest.approx(expected, abs=np.std(expected) / 100)
 
 
 def test_expected_error_ranks_as_scikit_activeml_does():
-    now = round_of(people(150))
-    features, labels, free = arrays(now)
+    context = round_of(people(150))
+    features, labels, free = arrays(context)
     _, utilities = MonteCarloEER(method="log_loss").query(
         features, labels, SklearnClassifier(EXACT, classes=[0, 1]), candidates=free[:25], X_eval=features[free],
         return_utilities=True,
     )  # fmt: skip
     ours = look_ahead.expected_error_scores(
-        surrogates(now, now.data.matrix)[0], now.data.matrix[free[:25]], now.data.matrix[free]
+        surrogates(context, context.data.matrix)[0], context.data.matrix[free[:25]], context.data.matrix[free]
     )
     assert np.corrcoef(-ours, utilities[0, free[:25]])[0, 1] > 0.999
 
 
 @pytest.mark.parametrize("table", [people(150), with_towns(people(150))], ids=["dense", "sparse"])
 def test_variance_reduction_agrees_with_inverting_the_fisher_information_anew(table):
-    now = round_of(table)
-    matrix, free = dense(now.data.matrix).astype(float), np.flatnonzero(now.free)
-    chances = expit(matrix @ now.model.weights)
+    context = round_of(table)
+    matrix, free = dense(context.data.matrix).astype(float), np.flatnonzero(context.free)
+    chances = expit(matrix @ context.model.weights)
     curvature = chances * (1 - chances)
 
     def variance(rows):
@@ -189,12 +191,12 @@ def test_variance_reduction_agrees_with_inverting_the_fisher_information_anew(ta
         slopes = matrix[free] * curvature[free, None]
         return ((slopes @ np.linalg.inv(fisher)) * slopes).sum(axis=1).mean()
 
-    taken = list(now.rows_in(TRAINING))
+    taken = list(context.rows_in(TRAINING))
     falls = look_ahead.Variances(
-        surrogates(now, now.data.matrix)[0], now.data.matrix[free], now.data.matrix[free]
+        surrogates(context, context.data.matrix)[0], context.data.matrix[free], context.data.matrix[free]
     ).falls()
     assert falls == pytest.approx([variance(taken) - variance([*taken, row]) for row in free], rel=1e-3)
-    for pick in look_ahead.variance_reduction(now, 5):
+    for pick in look_ahead.variance_reduction(context, 5):
         assert pick == min(set(free) - set(taken), key=lambda row: variance([*taken, row]))
         taken.append(pick)
 
@@ -209,33 +211,33 @@ def test_variance_reduction_agrees_with_inverting_the_fisher_information_anew(ta
     ids=["logistic", "closed form", "any learner"],
 )
 def test_fal_agrees_with_retraining(learner, metric, their_gap, seed_rows, slack):
-    now = round_of(people(700), seed_rows, learner=learner, metric=metric, validation=people(300, seed=1))
-    rows, sample = uncertainty.entropy(now, 6), now.validation
-    chances, own = now.model.probabilities(now.data.matrix), EXACT if learner == "logistic" else learner
+    context = round_of(people(700), seed_rows, learner=learner, metric=metric, validation=people(300, seed=1))
+    rows, sample = uncertainty.entropy(context, 6), context.validation
+    chances, own = context.model.predict_proba(context.data.matrix), EXACT if learner == "logistic" else learner
 
     def gap(row, label):
-        decisions = retrained(now, row, label, own).predict(sample.matrix[:, :-1])
+        decisions = retrained(context, row, label, own).predict(sample.matrix[:, :-1])
         return their_gap(sample.labels, decisions, sensitive_features=sample.groups)
 
     expected = [sum(chances[row, label] * gap(row, label) for label in (0, 1)) for row in rows]
     assert np.ptp(expected) > 0
-    assert look_ahead.expected_gaps(now, rows) == pytest.approx(expected, abs=slack)
+    assert look_ahead.expected_gaps(context, rows) == pytest.approx(expected, abs=slack)
 
 
 @pytest.mark.parametrize("strategy", ["decoupled", "entropy"], ids=["kept models", "fresh models"])
 def test_decoupled_picks_rows_on_which_the_groups_models_differ(strategy):
-    now = round_of(people(600), 100, strategy=strategy, disagreement=0.15)
-    features, _, free = arrays(now)
-    training = now.rows_in(TRAINING)
+    context = round_of(people(600), 100, strategy=strategy, disagreement=0.15)
+    features, _, free = arrays(context)
+    training = context.rows_in(TRAINING)
     first, second = (
-        clone(EXACT).fit(features[rows], now.labels[rows]).predict_proba(features)[:, 1]
-        for rows in (training[now.data.groups[training] == group] for group in (0, 1))
+        clone(EXACT).fit(features[rows], context.labels[rows]).predict_proba(features)[:, 1]
+        for rows in (training[context.data.groups[training] == group] for group in (0, 1))
     )
     differences = np.abs(first - second)
     disputed = int((differences[free] > 0.151).sum())
     assert 10 < disputed < 300
-    assert differences[disagreement.decoupled(now, 10)].min() > 0.149
-    assert (differences[disagreement.decoupled(now, disputed + 50)] > 0.151).sum() == disputed
+    assert differences[disagreement.decoupled(context, 10)].min() > 0.149
+    assert (differences[disagreement.decoupled(context, disputed + 50)] > 0.151).sum() == disputed
 
 
 @pytest.mark.parametrize("strategy", ["fal", "decoupled"])
@@ -254,10 +256,10 @@ def test_the_baselines_postpone_only_when_asked(strategy):
 
 def test_refits_give_the_same_on_any_number_of_cores(monkeypatch):
     monkeypatch.setattr("fairloop.strategies.refits._WORTH_PROCESSES", 0)
-    now = round_of(people(200), learner="mlp")
-    rows, changes = now.rows_in(TRAINING), [{"resample": 1}, {"group": 0}, {"row": 99, "label": 1}]
-    refits = Refits(rows, now.labels[rows], changes, np.arange(200), "margins")
+    context = round_of(people(200), learner="mlp")
+    rows, changes = context.rows_in(TRAINING), [{"resample": 1}, {"group": 0}, {"row": 99, "label": 1}]
+    refits = Refits(rows, context.labels[rows], changes, np.arange(200), "decision_function")
     copy = Refits.from_json(refits.to_json())
     assert np.array_equal(
-        in_turn(refits, refits.work(now.data), range(3)), over_cores(copy, copy.work(now.data), range(3))
+        in_turn(refits, refits.work(context.data), range(3)), over_cores(copy, copy.work(context.data), range(3))
     )

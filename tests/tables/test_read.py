@@ -204,7 +204,7 @@ TALL = pa.table({"a": ["long text" * 5] * 200, "b": [1] * 200})
     "save", [csv_bytes, parquet, lambda table: table.to_pandas().to_json(lines=True, orient="records").encode()]
 )
 @pytest.mark.parametrize(
-    ("limit", "most"), [("MOST_ROWS", 150), ("MOST_COLUMNS", 1), ("MOST_CELLS", 300), ("MOST_TABLE_BYTES", 5000)]
+    ("limit", "most"), [("MAX_ROWS", 150), ("MAX_COLUMNS", 1), ("MAX_CELLS", 300), ("MAX_TABLE_BYTES", 5000)]
 )
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, save, limit, most):
     packed = gzip.compress(save(TALL))

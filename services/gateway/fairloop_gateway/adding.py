@@ -12,7 +12,7 @@ from werkzeug.exceptions import ServiceUnavailable
 
 from fairloop.campaign import requests
 from fairloop.campaign.plan import POOL
-from fairloop.errors import InputError, NotFoundError, blaming
+from fairloop.errors import InputError, NotFoundError, field_errors
 from fairloop.store.connection import campaign_key
 from fairloop.store.replica import Replica
 from fairloop_gateway.context import context, current, offload
@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 30
 
 def named_table(table_id: str, field: str) -> pa.Table:
     """The stored table that a field of the request names."""
-    with blaming(field):
+    with field_errors(field):
         try:
             return offload(context().store.tables.get, table_id)
         except NotFoundError as error:

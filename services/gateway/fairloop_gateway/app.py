@@ -9,7 +9,7 @@ from flask_smorest import Api
 from werkzeug.exceptions import HTTPException
 
 import fairloop
-from fairloop.limits import MOST_JSON_BYTES
+from fairloop.limits import MAX_JSON_BYTES
 from fairloop_gateway import api
 from fairloop_gateway.access import check_access
 from fairloop_gateway.context import Context
@@ -33,7 +33,7 @@ def create_app() -> Flask:
         OPENAPI_VERSION="3.1.0",
         OPENAPI_URL_PREFIX="/",
         API_SPEC_OPTIONS={"security": [{"token": []}]},
-        MAX_CONTENT_LENGTH=MOST_JSON_BYTES,
+        MAX_CONTENT_LENGTH=MAX_JSON_BYTES,
     )
     app.extensions["fairloop"] = Context()
     app.before_request(check_access)

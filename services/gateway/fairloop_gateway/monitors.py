@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import orjson
 
+from fairloop.analysis.monitor import views
+from fairloop.analysis.monitor.watch import make_watch
 from fairloop.arrays import Json
-from fairloop.errors import InputError, NotFoundError, blaming
-from fairloop.fairness.monitor import views
-from fairloop.fairness.monitor.watch import make_watch
+from fairloop.errors import InputError, NotFoundError, field_errors
 from fairloop.store.monitors import StoredMonitor, create_monitor, monitor_ids
 from fairloop.vendors.wire import check_url, new_secret
 from fairloop_gateway.adding import named_table
@@ -39,7 +39,7 @@ def start_monitor(body: Json, secret: str | None = None) -> str:
     pool = named_table(body["pool"], "pool") if body.get("pool") else None
     origin: Json = {"campaign": body.get("campaign"), "settings": {}}
     if origin["campaign"]:
-        with blaming("campaign"):
+        with field_errors("campaign"):
             try:
                 replica = current(body["campaign"])
             except NotFoundError as error:
@@ -48,7 +48,7 @@ def start_monitor(body: Json, secret: str | None = None) -> str:
         taken = {name: origin["settings"][name] for name in _FROM_CAMPAIGN if origin["settings"][name] is not None}
         settings = taken | {"classes": data.plan.classes} | settings
         pool = offload(lambda: data.rows.table.filter(data.in_pool)) if pool is None else pool
-    with blaming("webhook_url"):
+    with field_errors("webhook_url"):
         webhook = (check_url(body["webhook_url"]), secret or new_secret()) if "webhook_url" in body else None
     return create_monitor(context().store.redis, offload(make_watch, settings, pool), origin, webhook)
 

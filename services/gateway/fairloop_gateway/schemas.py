@@ -7,7 +7,7 @@ from marshmallow import INCLUDE, Schema, fields, validate
 
 from fairloop.campaign.settings import CHANGEABLE, SETTING_FIELDS, SettingsSchema
 from fairloop.errors import TooLargeError
-from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS, MOST_WAIT_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_WAIT_SECONDS
 from fairloop.tables.write import FORMATS
 
 
@@ -92,9 +92,9 @@ class Versions(Schema):
 
 class BatchQuery(Schema):
     labeler = fields.String()
-    wait = fields.Float(load_default=20, validate=validate.Range(0, MOST_WAIT_SECONDS))
-    size = fields.Integer(validate=validate.Range(1, MOST_BATCH_ROWS), metadata={"description": "Rows in a new batch."})
-    lease_seconds = fields.Float(validate=validate.Range(0, MOST_LEASE_SECONDS, min_inclusive=False))
+    wait = fields.Float(load_default=20, validate=validate.Range(0, MAX_WAIT_SECONDS))
+    size = fields.Integer(validate=validate.Range(1, MAX_BATCH_ROWS), metadata={"description": "Rows in a new batch."})
+    lease_seconds = fields.Float(validate=validate.Range(0, MAX_LEASE_SECONDS, min_inclusive=False))
 
 
 class Item(Schema):
@@ -118,13 +118,13 @@ class Many(fields.List[Any]):
     """marshmallow is slow on a long list, so it looks only at one that `is_sound` doubts, to name the faults."""
 
     def __init__(self, inner: Any, is_sound: Callable[[Any], bool], least: int = 0, **options: Any) -> None:
-        super().__init__(inner, required=True, validate=validate.Length(least, MOST_BATCH_ROWS), **options)
+        super().__init__(inner, required=True, validate=validate.Length(least, MAX_BATCH_ROWS), **options)
         self._is_sound = is_sound
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(value, list):
-            if len(value) > MOST_BATCH_ROWS:
-                raise TooLargeError(f"A request may have at most {MOST_BATCH_ROWS:,} items. Send them in parts.")
+            if len(value) > MAX_BATCH_ROWS:
+                raise TooLargeError(f"A request may have at most {MAX_BATCH_ROWS:,} items. Send them in parts.")
             if all(map(self._is_sound, value)):
                 return value
         return super()._deserialize(value, *args, **kwargs)

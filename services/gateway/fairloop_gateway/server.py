@@ -52,7 +52,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
         from fairloop_gateway.app import create_app
 
         threads.executor = ThreadPoolExecutor
-        pa.set_cpu_count(min(os.cpu_count() or 1, threads.MOST_THREADS))
+        pa.set_cpu_count(min(os.cpu_count() or 1, threads.MAX_THREADS))
         return create_app()
 
 

@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 1
 _REST_SECONDS = 60  # between looks at a finished campaign, which may get corrections or more budget
-_MOST_PAUSE_SECONDS = 60
-_MOST_STEP_SECONDS = 3600
+_MAX_PAUSE_SECONDS = 60
+_MAX_STEP_SECONDS = 3600
 
 
 def deliver(key: str) -> float | None:
@@ -77,7 +77,7 @@ def _note_failure(connection: Connection, error: Exception) -> float:
     if failures == 1 or not is_theirs:
         about = {"campaign": connection.campaign_id, "connection": connection.id}
         log.warning("A connection is failing. %s", cause, exc_info=not is_theirs, extra=about)
-    retry_at = time.time() + back_off(failures, _MOST_PAUSE_SECONDS, getattr(error, "retry_after", 0))
+    retry_at = time.time() + back_off(failures, _MAX_PAUSE_SECONDS, getattr(error, "retry_after", 0))
     connection.memory.write({"failures": failures, "error": cause, "retry_at": retry_at})
     return retry_at
 
@@ -92,7 +92,7 @@ def _keep_in_step(connection: Connection, definition: Json) -> float:
             news.clear()
             memory = connection.memory.read()
             rested_at = memory.get("rested_at")
-            with gevent.Timeout(_MOST_STEP_SECONDS, VendorError("The vendor's answer never ended.")):
+            with gevent.Timeout(_MAX_STEP_SECONDS, VendorError("The vendor's answer never ended.")):
                 connector.collect()
                 if rested_at is None or context().store.read(campaign_id, rested_at)[0]:
                     desk.refresh()

@@ -10,12 +10,12 @@ from fairloop.store.jobs import over_trainers
 from fairloop.store.replica import Replica
 from fairloop.store.turns import Turn
 
-_MOST_EVENTS = 20  # in one turn; then other campaigns go first
+_MAX_EVENTS = 20  # in one turn; then other campaigns go first
 
 
 def step(turn: Turn, replica: Replica) -> float | None:
     ledger = replica.ledger
-    for _ in range(_MOST_EVENTS):
+    for _ in range(_MAX_EVENTS):
         trained, stored, measured, error = replica.catch_up("trained", "selection", "measured", "error:selector")
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
         with over_trainers(replica):

@@ -4,8 +4,8 @@ import time
 
 import orjson
 
-from fairloop.campaign.evidence import measure
 from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.measuring import measure
 from fairloop.campaign.training import Trained, train
 from fairloop.formats import json_bytes
 from fairloop.store.replica import Replica

@@ -17,7 +17,7 @@ from fairloop.phrases import timestamp
 
 _POSITIVE = 1
 _BIAS = "equalized_odds"  # of a labeler's answers against the reference, so that base rates do not pass for bias
-_LEAST_BIAS = 0.05  # the others' own mistakes leave a small gap wherever base rates differ
+_MIN_BIAS = 0.05  # the others' own mistakes leave a small gap wherever base rates differ
 _ONE_VOTE = "This campaign has `votes` of 1, so labelers are not compared with each other."
 _TWO_VOTES = "Two votes cannot tell which labeler is off, so bias is judged on known answers alone."
 _TIED = "Tied rows have no label, so the model and its figures leave them out. A further labeler would settle them."
@@ -189,7 +189,7 @@ def _bias(counts: Array, names: list[str], level: float) -> Json | None:
     if spread is None:
         return None
     low, high = gap_interval(counts, _BIAS, level)
-    return {"gap": spread.gap, "interval": [low, high], "flagged": low > _LEAST_BIAS, **_surest(counts, names, level)}
+    return {"gap": spread.gap, "interval": [low, high], "flagged": low > _MIN_BIAS, **_surest(counts, names, level)}
 
 
 def _surest(counts: Array, names: list[str], level: float) -> Json:

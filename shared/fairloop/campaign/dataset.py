@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, at, dense, many_rows, take_rows
+from fairloop.arrays import Array, Matrix, dense, many_rows, take_rows, take_unchecked
 from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, make_plan
 from fairloop.campaign.rows import Rows, groups_of
-from fairloop.campaign.samples import PoolSample, Sample
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError, blaming
+from fairloop.errors import InputError, field_errors
+from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.fairness.groups import check_comparable
 from fairloop.learners.base import Predictor, fit_learner
 from fairloop.learners.factored import Factored, factored
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies.base import VALIDATION
-from fairloop.tables.groups import check_comparable
 from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, plain, texts
-from fairloop.tables.threads import each
+from fairloop.tables.threads import parallel_map
 
-LEAST_STEERING_ROWS = 10  # a smaller group is reported, but its noise does not steer
+MIN_STEERING_ROWS = 10  # a smaller group is reported, but its noise does not steer
 _COMPARED_ROWS = 200
 _POPULATION_ROWS = 200_000
 _OF_THE_POOL = ("pool_sizes", "steering", "_pool_parts", "population", "guide", "_surveys", "_counted")
@@ -48,7 +48,7 @@ class Dataset:
                 known = groups_of(self.plan, table).coded_as(known)
                 self.held_out[role] = Sample(self.plan.encoder.transform(table), known.codes, self._all_labels(table))
             except InputError as error:
-                with blaming(role):
+                with field_errors(role):
                     raise InputError(f"In the {role} table: {error}") from None
         self.group_names = known.names
 
@@ -104,15 +104,15 @@ class Dataset:
 
     @cached_property
     def steering(self) -> Array:
-        return np.asarray(self.pool_sizes >= LEAST_STEERING_ROWS)
+        return np.asarray(self.pool_sizes >= MIN_STEERING_ROWS)
 
     def _random_members(self, most: int) -> list[Array]:
         """Each group's first pool rows in order of priority."""
         firsts = []
         for members in self.members:
-            pool = members[at(self.in_pool, members)]
+            pool = members[take_unchecked(self.in_pool, members)]
             if len(pool) > most:
-                pool = pool[np.argpartition(at(self.priority, pool), most)[:most]]
+                pool = pool[np.argpartition(take_unchecked(self.priority, pool), most)[:most]]
             firsts.append(pool)
         return firsts
 
@@ -152,11 +152,11 @@ class Dataset:
         if self._counted[0] is not model:
             pool = self.population
             if not isinstance(model, Logistic):
-                decided = model.decide(pool.matrix)
+                decided = model.predict(pool.matrix)
             elif self.is_mostly_measured:
-                decided = at(model.decide(self.for_linear()), pool.rows)
+                decided = take_unchecked(model.predict(self.for_linear()), pool.rows)
             else:
-                decided = model.decide(pool.for_linear)
+                decided = model.predict(pool.for_linear)
             counts = pool.count(decided == 1)
             self._counted = model, np.stack([counts, 0 * counts], axis=1)
         return self._counted[1]
@@ -218,7 +218,7 @@ class Dataset:
             self.plan.labels_of(more)
             for row_id, row in zip(*self.rows.check_new(more), strict=True):
                 if row is not None:
-                    with blaming("id_column"):
+                    with field_errors("id_column"):
                         raise InputError(f"The campaign already has a row with the id {row_id!r}. Ids must be unique.")
         return _checked(self.with_rows(self.rows.extended(more, origin)))
 
@@ -236,12 +236,12 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
     """Check the tables against the settings, and fix the campaign's plan."""
     plan, parsed = make_plan(settings, table, list(held_out.values()))
     rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed))
-    each(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
+    parallel_map(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
     data = _checked(Dataset(rows, held_out))
     for role, held in held_out.items():
         _check_apart(data.rows, role, held)
     if not data.in_pool.any():
-        with blaming("label"):
+        with field_errors("label"):
             raise InputError(
                 f"Every row already has a label in {plan.settings.label!r}, so there is nothing to ask for. "
                 "Leave the label empty in the rows to choose from, or try `fairloop simulate`."
@@ -263,7 +263,7 @@ def _check_apart(rows: Rows, role: str, held: pa.Table) -> None:
     theirs = dense(rows.plan.encoder.transform(held.take([place for place, _ in places])))
     same = np.flatnonzero((ours == theirs).all(axis=1))
     if 2 * len(same) > len(places):
-        with blaming(role):
+        with field_errors(role):
             raise InputError(
                 f"In the {role} table: the row with id {ids[places[same[0]][0]]!r} is also in the main table, so the "
                 "model would be measured on rows that it has seen. Keep each row in one table only."

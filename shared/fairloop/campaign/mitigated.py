@@ -13,15 +13,15 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
-from fairloop.campaign.samples import Sample
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError, NotReadyError, blaming
-from fairloop.fairness.mitigation import mitigate, refusal
-from fairloop.fairness.mitigation.problem import Population, Problem, joined, label_chances
-from fairloop.fairness.mitigation.rules import Reweighed, Rule, Thresholded, load_rule
-from fairloop.fairness.mitigation.thresholds import fit_group_weights, read_group_weights
+from fairloop.errors import InputError, NotReadyError, field_errors
+from fairloop.evidence.samples import Sample
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import exact_chances
+from fairloop.rules import mitigate, refusal
+from fairloop.rules.problem import Population, Problem, joined, label_chances
+from fairloop.rules.rules import Reweighed, Rule, Thresholded, load_rule
+from fairloop.rules.thresholds import fit_group_weights, read_group_weights
 from fairloop.strategies.base import TRAINING
 from fairloop.tables.columns import as_column
 
@@ -40,14 +40,14 @@ class Mitigated:
             self._rule = self._rule()
         return self._rule
 
-    def margins(self, matrix: Matrix) -> Array:
-        return self.plain.margins(matrix)
+    def decision_function(self, matrix: Matrix) -> Array:
+        return self.plain.decision_function(matrix)
 
-    def probabilities(self, matrix: Matrix) -> Array:
-        return self.plain.probabilities(matrix)
+    def predict_proba(self, matrix: Matrix) -> Array:
+        return self.plain.predict_proba(matrix)
 
-    def decide(self, matrix: Matrix) -> Array:
-        return (self.rule.margins(matrix) > 0).view(np.int8)
+    def predict(self, matrix: Matrix) -> Array:
+        return (self.rule.decision_function(matrix) > 0).view(np.int8)
 
     def to_json(self) -> Json:
         plain = None if isinstance(self.rule, Thresholded) and self.rule.plain is self.plain else self.plain.to_json()
@@ -66,7 +66,7 @@ def check_mitigation(data: Dataset) -> None:
     if len(data.plan.classes) > 2:
         why = f"A mitigation needs a label with two values, and {settings.label!r} has {len(data.plan.classes)}."
     if why:
-        with blaming("mitigation"):
+        with field_errors("mitigation"):
             raise InputError(why)
 
 
@@ -103,7 +103,9 @@ def _tune(data: Dataset, settings: Settings, plain: Predictor, rows: Array, labe
     pool, measured = data.memo["pool"], len(data.population.rows)
     with one_thread():
         if settings.metric == "demographic_parity" and settings.mitigation != "reweighing":
-            chances = exact_chances(plain.margins(pool.matrix))  # they only tell which fair rule is the more accurate
+            chances = exact_chances(
+                plain.decision_function(pool.matrix)
+            )  # they only tell which fair rule is the more accurate
         else:
             samples = [Sample(data.matrix[rows], data.groups[rows], labels)]
             samples += [data.held_out["validation"]] if "validation" in data.held_out else []

@@ -14,11 +14,11 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, NotFoundError, NotReadyError
+from fairloop.features.encoder import Encoder
 from fairloop.files import write_private
 from fairloop.formats import FORMAT, check_format
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.phrases import timestamp
-from fairloop.tables.encode import Encoder
 from fairloop.tables.read import read_table
 
 
@@ -38,12 +38,12 @@ class Model:
 
     def predict(self, rows: Any) -> Array:
         """The label for each row of a path, a DataFrame or a list of records."""
-        return self._values(self.predictor.decide(self._encode(rows)))
+        return self._values(self.predictor.predict(self._encode(rows)))
 
     def predict_with_scores(self, rows: Any) -> tuple[Array, Array]:
         """The labels, and each row's probability of the positive class."""
         matrix = self._encode(rows)
-        return self._values(self.predictor.decide(matrix)), self.predictor.probabilities(matrix)[:, 1]
+        return self._values(self.predictor.predict(matrix)), self.predictor.predict_proba(matrix)[:, 1]
 
     def to_json(self) -> Json:
         predictor = self.predictor.to_json()

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from fairloop.arrays import Array, Json
 from fairloop.campaign.settings import Settings
-from fairloop.errors import InputError, blaming, listing, unknown
+from fairloop.errors import InputError, field_errors, listing, unknown
 from fairloop.fairness.decisions import NO_OUTCOME
+from fairloop.features.encoder import Encoder, fit_encoder
 from fairloop.formats import FORMAT, check_format
-from fairloop.limits import MOST_CLASSES
+from fairloop.limits import MAX_CLASSES
 from fairloop.tables.cells import categories
-from fairloop.tables.encode import Encoder, fit_encoder
 from fairloop.tables.names import columns_by_name, spell_columns
 from fairloop.tables.text import fold, key
 
@@ -85,7 +85,7 @@ def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> t
 def _spelled(settings: Settings, names: list[str]) -> Settings:
     label = [] if settings.classes and fold(settings.label) not in map(fold, names) else ["label"]
     if label and fold(settings.label) not in map(fold, names):
-        with blaming("label"):
+        with field_errors("label"):
             remedy = "If no row has a label yet, list the label values in `classes`."
             raise InputError(f"{unknown('`label` column', settings.label, names)} {remedy}")
     settings = spell_columns(settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "show")
@@ -95,7 +95,7 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
         ("id_column", [settings.id_column]),
     ):
         if settings.label in used:
-            with blaming(setting):
+            with field_errors(setting):
                 raise InputError(f"The label column {settings.label!r} cannot also be in `{setting}`.")
     return settings
 
@@ -115,13 +115,13 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
         if len(values) == 1:
             values.setdefault(positive, settings.positive)
     if len(values) < 2:
-        with blaming("classes"):
+        with field_errors("classes"):
             raise InputError("Fewer than two label values are known. List them all in `classes`, each on its own.")
-    if len(values) > MOST_CLASSES:
-        with blaming("label"):
-            raise InputError(f"Column {settings.label!r} has {len(values):,} values; a label may have {MOST_CLASSES}.")
+    if len(values) > MAX_CLASSES:
+        with field_errors("label"):
+            raise InputError(f"Column {settings.label!r} has {len(values):,} values; a label may have {MAX_CLASSES}.")
     if positive not in values:
-        with blaming("positive"):
+        with field_errors("positive"):
             raise InputError(
                 f"`positive` is {settings.positive!r}, but the label values are {listing(values.values())}."
             )

@@ -12,16 +12,16 @@ from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.errors import InputError, listing
-from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS
 from fairloop.tables.text import id_text, key
 
 
 def want(labeler: str, until: float, size: int | None = None, lease_seconds: float | None = None) -> Json:
     """A labeler waits for a batch, until the given time."""
-    if size is not None and not 1 <= size <= MOST_BATCH_ROWS:
-        raise InputError(f"A batch has from 1 to {MOST_BATCH_ROWS:,} rows, not {size:,}.")
-    if lease_seconds is not None and not 0 < lease_seconds <= MOST_LEASE_SECONDS:
-        raise InputError(f"A lease lasts more than 0 and at most {MOST_LEASE_SECONDS:,} seconds.")
+    if size is not None and not 1 <= size <= MAX_BATCH_ROWS:
+        raise InputError(f"A batch has from 1 to {MAX_BATCH_ROWS:,} rows, not {size:,}.")
+    if lease_seconds is not None and not 0 < lease_seconds <= MAX_LEASE_SECONDS:
+        raise InputError(f"A lease lasts more than 0 and at most {MAX_LEASE_SECONDS:,} seconds.")
     return {"kind": "want", "labeler": check_labeler(labeler), "until": until, "size": size, "lease": lease_seconds}
 
 

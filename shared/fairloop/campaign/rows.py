@@ -15,13 +15,13 @@ from fairloop.arrays import Array, Json, Matrix, stack_rows
 from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
 from fairloop.errors import InputError
+from fairloop.fairness.groups import Groups, find_groups
 from fairloop.tables.columns import stacked
-from fairloop.tables.groups import Groups, find_groups
 from fairloop.tables.names import columns_by_name, find_column
 from fairloop.tables.style import Style
 
 _GROWING = ("matrix", "seed_labels", "groups", "_added_table", "_added_ids")
-_MOST_CHUNKS = 512  # every added table is one more, and each slows a look-up
+_MAX_CHUNKS = 512  # every added table is one more, and each slows a look-up
 
 
 class Rows:
@@ -95,7 +95,7 @@ class Rows:
         known, new = self._so_far("_added_table", lambda: None)
         tables = [self.aligned(table, Style(table)) for table in new]
         joined = _joined(tables if known is None else [known, *tables])
-        return joined.combine_chunks() if joined.column(0).num_chunks > _MOST_CHUNKS else joined
+        return joined.combine_chunks() if joined.column(0).num_chunks > _MAX_CHUNKS else joined
 
     @property
     def column_names(self) -> list[str]:

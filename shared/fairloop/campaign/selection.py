@@ -10,7 +10,7 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.training import Trained
-from fairloop.campaign.verdict import stopped_helping
+from fairloop.evidence.verdict import stopped_helping
 from fairloop.formats import FORMAT, check_format
 from fairloop.strategies import strategy_named
 from fairloop.strategies.bandits import Bandit

@@ -12,9 +12,9 @@ from fairloop.arrays import Json
 from fairloop.checks import LabelValue, Names, Whole, checked, choice, fields_of, number, setting, share, with_lists
 from fairloop.errors import InputError
 from fairloop.fairness.counts import METRICS
-from fairloop.fairness.mitigation import METHODS
 from fairloop.learners.base import LEARNERS
-from fairloop.limits import MOST_BATCH_ROWS, MOST_BUDGET, MOST_LEASE_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
+from fairloop.rules import METHODS
 from fairloop.strategies import PICKERS, STRATEGIES
 from fairloop.strategies.bandits import BANDITS
 
@@ -29,7 +29,7 @@ class Settings:
     sensitive: list[str] = setting(
         Names(validate=validate.Length(min=1)), "Group columns; several give their intersections."
     )
-    budget: int = setting(Whole(1, MOST_BUDGET), "Labels that may be bought, postponed and validation ones included.")
+    budget: int = setting(Whole(1, MAX_BUDGET), "Labels that may be bought, postponed and validation ones included.")
     classes: list[Any] | None = setting(
         fields.List(LabelValue()), "All label values; needed when the table does not show them.", None
     )
@@ -50,7 +50,7 @@ class Settings:
     mitigation: str = setting(
         choice(MITIGATIONS), "A fairness method fitted on all labels; none is then postponed.", "none"
     )
-    batch_size: int = setting(Whole(1, MOST_BATCH_ROWS), "Rows in a batch.", 10)
+    batch_size: int = setting(Whole(1, MAX_BATCH_ROWS), "Rows in a batch.", 10)
     seed: int = setting(Whole(0, 2**32 - 1), "Seed of every random choice.", 0)
     validation_share: float = setting(
         number(0, 0.9),
@@ -58,12 +58,12 @@ class Settings:
         0.2,
     )
     lease_seconds: float = setting(
-        number(0, MOST_LEASE_SECONDS, above=True),
+        number(0, MAX_LEASE_SECONDS, above=True),
         "How long a labeler holds a batch.",
         86_400,
     )
     votes: int = setting(Whole(1, 15), "Labelers who answer each row; each answer is charged.", 1)
-    known_answers: int = setting(Whole(0, MOST_BATCH_ROWS), "Seed rows mixed into each batch to check labelers.", 0)
+    known_answers: int = setting(Whole(0, MAX_BATCH_ROWS), "Seed rows mixed into each batch to check labelers.", 0)
     fairness_share: float = setting(share(), "Falcon's lambda: the share of rounds that may buy for fairness.", 1.0)
     risks: list[float] = setting(
         fields.List(

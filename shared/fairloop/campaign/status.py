@@ -5,8 +5,8 @@ from typing import Any
 from fairloop.arrays import Json
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
-from fairloop.campaign.verdict import history_point, stopped_helping, verdict
 from fairloop.errors import listing
+from fairloop.evidence.verdict import history_point, stopped_helping, verdict
 from fairloop.strategies.base import USES
 
 _UNMEASURED: Json = {

@@ -19,15 +19,15 @@ from fairloop.campaign.rows import groups_of
 from fairloop.campaign.training import Fit
 from fairloop.errors import InputError, NotReadyError, TooLargeError
 from fairloop.fairness.counts import widest_spread
-from fairloop.limits import MOST_BATCH_ROWS
+from fairloop.limits import MAX_BATCH_ROWS
 from fairloop.strategies.base import VALIDATION, Round
 from fairloop.strategies.falcon import Cell, kept_answer, target_cells
 from fairloop.strategies.uncertainty import margin_scores
 from fairloop.tables.style import Style
 
 _STEP = 0.2  # in the threshold's logarithm, for each label
-_LEAST_THRESHOLD, _MOST_THRESHOLD = 1e-4, 2.5
-_MOST_CREDIT = 20  # labels; so a quiet spell does not pay for a flood
+_MIN_THRESHOLD, _MAX_THRESHOLD = 1e-4, 2.5
+_MAX_CREDIT = 20  # labels; so a quiet spell does not pay for a flood
 _JITTER = 0.01  # spreads out equal scores, which no threshold could split
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -42,14 +42,14 @@ class Valve:
     def let_through(self, distances: Array, rate: float, room: int) -> list[int]:
         """The places of the rows that are sent, at most `room` of them."""
         rise, fall = math.exp(_STEP * rate), math.exp(_STEP * (rate - 1))
-        threshold, credit, sent = _MOST_THRESHOLD if rate == 1 else self.threshold, self.credit, list[int]()
+        threshold, credit, sent = _MAX_THRESHOLD if rate == 1 else self.threshold, self.credit, list[int]()
         for place, distance in enumerate(distances.tolist()):
-            if credit < _MOST_CREDIT:
+            if credit < _MAX_CREDIT:
                 credit += rate
             if distance > threshold:
                 threshold *= rise
                 continue
-            threshold = max(threshold * fall, _LEAST_THRESHOLD)
+            threshold = max(threshold * fall, _MIN_THRESHOLD)
             if credit >= 1 and len(sent) < room:
                 credit -= 1
                 sent.append(place)
@@ -108,8 +108,8 @@ def sift(data: Dataset, ledger: Ledger, fit: Fit, table: pa.Table, at: float) ->
 def _rate(ledger: Ledger, table: pa.Table) -> float:
     if ledger.settings.stream_rate is None:
         raise InputError("This campaign takes no stream. Set `stream_rate` to the share of rows that may be labeled.")
-    if table.num_rows > MOST_BATCH_ROWS:
-        raise TooLargeError(f"A stream takes at most {MOST_BATCH_ROWS:,} rows at a time. Send them in parts.")
+    if table.num_rows > MAX_BATCH_ROWS:
+        raise TooLargeError(f"A stream takes at most {MAX_BATCH_ROWS:,} rows at a time. Send them in parts.")
     if ledger.stopped:
         raise NotReadyError(f"The campaign takes no more rows. {ledger.stopped}")
     return ledger.settings.stream_rate
@@ -138,5 +138,5 @@ def _targets(now: Round) -> list[Cell]:
 
 def _distances(now: Round, matrix: Matrix, groups: Array, targeted: list[int]) -> Array:
     """From 0 at the boundary to 1 far from it; rows outside the target groups come after all that are in one."""
-    distances = 1 - margin_scores(now.model.probabilities(matrix))
+    distances = 1 - margin_scores(now.model.predict_proba(matrix))
     return np.asarray(distances + ~np.isin(groups, targeted) if targeted else distances)

@@ -16,14 +16,14 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.streaming import room_for_rows
 from fairloop.errors import InputError, NotReadyError
+from fairloop.features.columns import NumberFeature
 from fairloop.learners.base import Predictor
 from fairloop.strategies.uncertainty import margin_scores
 from fairloop.tables.amounts import PADDED
-from fairloop.tables.features import NumberFeature
 from fairloop.tables.text import plain
 
-MOST_SYNTHETIC_ROWS = 10_000  # at a time
-_PATHS_PER_ROW, _LEAST_PATHS = 4, 64
+MAX_SYNTHETIC_ROWS = 10_000  # at a time
+_PATHS_PER_ROW, _MIN_PATHS = 4, 64
 _END_ROWS = 20_000  # the sample that paths start and end in
 _BISECTIONS = 12
 _DECIMALS = 3  # kept beyond a column's standard deviation
@@ -51,8 +51,8 @@ class _Column:
 
 def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: int) -> tuple[pa.Table, list[str]]:
     """Up to `count` distinct new rows, nearest to the boundary first, and their ids."""
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= MOST_SYNTHETIC_ROWS:
-        raise InputError(f"`count` is a whole number from 1 to {MOST_SYNTHETIC_ROWS:,}, not {count!r}.")
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= MAX_SYNTHETIC_ROWS:
+        raise InputError(f"`count` is a whole number from 1 to {MAX_SYNTHETIC_ROWS:,}, not {count!r}.")
     if model is None:
         raise NotReadyError("There is no decision boundary yet: a model needs labels of at least two classes.")
     if count > (room := room_for_rows(data, ledger)):
@@ -60,15 +60,15 @@ def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: in
     random = np.random.default_rng([ledger.settings.seed, len(data.rows), 5])
     encode = data.plan.encoder.transform
     with one_thread():
-        ends = _path_ends(data, model, max(_LEAST_PATHS, _PATHS_PER_ROW * count), random)
+        ends = _path_ends(data, model, max(_MIN_PATHS, _PATHS_PER_ROW * count), random)
         columns, paths = _columns(data, ends, random), len(ends) // 2
-        start = model.decide(data.matrix[ends[:paths]])
+        start = model.predict(data.matrix[ends[:paths]])
         near, far = np.zeros(paths), np.ones(paths)
         for _ in range(_BISECTIONS):
             middle = (near + far) / 2
-            unturned = model.decide(encode(_rows_at(columns, middle))) == start
+            unturned = model.predict(encode(_rows_at(columns, middle))) == start
             near, far = np.where(unturned, middle, near), np.where(unturned, far, middle)
-        sides = [margin_scores(model.probabilities(encode(_rows_at(columns, steps)))) for steps in (near, far)]
+        sides = [margin_scores(model.predict_proba(encode(_rows_at(columns, steps)))) for steps in (near, far)]
         table = _rows_at(columns, np.where(sides[0] >= sides[1], near, far))
     # A path may hold no rows but its ends, and a row that is labeled or waiting must not be bought again.
     known = np.concatenate([ends, np.flatnonzero(~ledger.free), np.array(list(ledger.queued), dtype=int)])
@@ -87,7 +87,7 @@ def _path_ends(data: Dataset, model: Predictor, paths: int, random: np.random.Ge
     """The first rows of the paths, then their last rows."""
     real = np.flatnonzero(data.in_pool)
     rows = random.choice(real, min(len(real), _END_ROWS), replace=False)
-    groups, decisions = data.groups[rows], model.decide(data.matrix[rows])
+    groups, decisions = data.groups[rows], model.predict(data.matrix[rows])
     split = [group for group in np.unique(groups) if np.ptp(decisions[groups == group])]
     if not split:
         raise NotReadyError("The model decides alike on all rows of each group, so there is no boundary to be near.")

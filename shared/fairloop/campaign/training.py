@@ -5,8 +5,8 @@ from typing import Any
 
 from fairloop.arrays import Json, one_thread
 from fairloop.campaign.dataset import Dataset
-from fairloop.campaign.evidence import checkpoint
 from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.measuring import checkpoint
 from fairloop.formats import FORMAT, check_format
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import Logistic

@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
+from fairloop.analysis.audit import FAIL, PASS, UNDECIDED
+from fairloop.analysis.audit import audit as run_audit
+from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.arrays import Json
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.paths import check_outputs, report_option
-from fairloop.fairness.audit import FAIL, PASS, UNDECIDED
-from fairloop.fairness.audit import audit as run_audit
-from fairloop.fairness.settings import AUDIT_FIELDS
 from fairloop.phrases import figure, rate_text
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}  # 2 is bad input

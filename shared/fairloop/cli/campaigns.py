@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from fairloop.api.client import Client
 from fairloop.arrays import Json
 from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
@@ -14,7 +15,6 @@ from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable, progress, say, working
 from fairloop.cli.paths import FILE, deliver, kind_of, output_option
 from fairloop.cli.remote import GOAL_NOT_MET, NOT_READY, campaign_argument, service
-from fairloop.client import Client
 from fairloop.errors import InputError
 from fairloop.phrases import counted, figure
 

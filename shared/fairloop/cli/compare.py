@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
+from fairloop.analysis.compare import TITLES, row_weights
+from fairloop.analysis.compare import compare as run_comparison
+from fairloop.analysis.settings import COMPARE_FIELDS
 from fairloop.arrays import Json
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable, progress
 from fairloop.cli.paths import NEW_FILE, check_outputs, report_option
-from fairloop.fairness.compare import TITLES, row_weights
-from fairloop.fairness.compare import compare as run_comparison
-from fairloop.fairness.settings import COMPARE_FIELDS
 from fairloop.files import write_private
 from fairloop.phrases import figure
 from fairloop.tables.read import read_table

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from fairloop.api.client import Client
 from fairloop.arrays import Json
 from fairloop.cli.options import Command
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.remote import campaign_argument
-from fairloop.client import Client
 from fairloop.errors import InputError, NotFoundError, unknown
 
 _TOKEN, _SECRET = "LABEL_STUDIO_API_KEY", "FAIRLOOP_WEBHOOK_SECRET"  # never options, which other users can see

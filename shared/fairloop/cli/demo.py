@@ -9,11 +9,11 @@ from pathlib import Path
 
 import click
 
+from fairloop.api.client import Client
 from fairloop.cli.output import print_before_and_after, printable
 from fairloop.cli.paths import NEW_FILE
 from fairloop.cli.services import wait_for_stop
 from fairloop.cli.supervisor import Supervisor
-from fairloop.client import Client
 from fairloop.files import check_writable
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, hide_labels, play

@@ -6,18 +6,18 @@ from typing import Any
 
 import click
 
+from fairloop.api.client import Client
 from fairloop.cli.output import json_option, print_json, printable, say, working
 from fairloop.cli.paths import FILE, NEW_FILE, deliver
 from fairloop.cli.remote import FINISHED, NOT_READY, campaign_argument
 from fairloop.cli.views import print_budget
-from fairloop.client import Client
 from fairloop.errors import InputError, listing
 from fairloop.files import check_writable
-from fairloop.limits import MOST_BATCH_ROWS
+from fairloop.limits import MAX_BATCH_ROWS
 from fairloop.phrases import counted
 from fairloop.vendors.files import PRESETS
 
-_MOST_PROBLEMS = 30  # shown without --json
+_MAX_PROBLEMS = 30  # shown without --json
 
 _preset = click.option("--preset", type=click.Choice(PRESETS), help="The labeling tool whose layout the file has.")
 
@@ -31,7 +31,7 @@ def batch() -> None:
 @campaign_argument
 @click.option("-o", "--output", type=NEW_FILE, required=True, help="A new .csv, .xlsx or .jsonl file.")
 @click.option("--labeler", help="Who gets the batch. Each name gets other rows.")
-@click.option("--size", type=click.IntRange(1, MOST_BATCH_ROWS), help="Rows in a new batch; else `batch_size`.")
+@click.option("--size", type=click.IntRange(1, MAX_BATCH_ROWS), help="Rows in a new batch; else `batch_size`.")
 @click.option(
     "--lease-seconds", type=click.FloatRange(0, min_open=True), help="How long the rows are held for the labeler."
 )
@@ -108,9 +108,9 @@ def import_labels(client: Client, file: Path, as_json: bool, **options: Any) -> 
         if as_json:
             print_json({"error": str(error), "errors": error.errors})
         elif len(error.errors) > 3:
-            for problem in error.errors[:_MOST_PROBLEMS]:
+            for problem in error.errors[:_MAX_PROBLEMS]:
                 say(f"Id {problem['id']!r}: {problem['detail']}")
-            more = " --json lists more." * (len(error.errors) > _MOST_PROBLEMS)
+            more = " --json lists more." * (len(error.errors) > _MAX_PROBLEMS)
             raise InputError(f"Nothing was stored. Correct these lines, and import the file again.{more}") from None
         raise
     (print_json if as_json else _print_receipt)(receipt)

@@ -2,7 +2,7 @@
 
 import click
 
-from fairloop.client import Client
+from fairloop.api.client import Client
 
 FINISHED, NOT_READY, GOAL_NOT_MET = 3, 4, 5  # exit codes; 1 is a failure and 2 is bad input
 _PATIENCE = 10  # seconds for which a service that is away is tried again

@@ -1,8 +1,8 @@
 import click
 
+from fairloop.api.client import Client
 from fairloop.cli.output import printable
 from fairloop.cli.remote import campaign_argument
-from fairloop.client import Client
 
 
 @click.command()

@@ -5,12 +5,12 @@ from typing import Any
 import click
 from marshmallow import fields
 
+from fairloop.api.client import Client
 from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_before_and_after, print_json, print_table, printable, progress
 from fairloop.cli.paths import check_outputs, report_option
-from fairloop.client import Client
 from fairloop.errors import InputError
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, play

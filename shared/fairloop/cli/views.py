@@ -8,7 +8,7 @@ from fairloop.cli.output import print_table, printable
 from fairloop.phrases import counted, figure, rate_text
 
 Json = dict[str, Any]
-_MOST_GROUPS = 50
+_MAX_GROUPS = 50
 
 
 def _line(text: str = "") -> None:
@@ -60,11 +60,11 @@ def print_status(status: Json) -> None:
             ["group", "pool rows", *(name.replace("_", " ") for name in names)],
             [
                 (group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][name]) for name in names))
-                for group in groups[:_MOST_GROUPS]
+                for group in groups[:_MAX_GROUPS]
             ],
         )
-        if len(groups) > _MOST_GROUPS:
-            _line(f"--json has the other {counted(len(groups) - _MOST_GROUPS, 'group')}.")
+        if len(groups) > _MAX_GROUPS:
+            _line(f"--json has the other {counted(len(groups) - _MAX_GROUPS, 'group')}.")
     _line()
     _line(f"Goal: {status['verdict']}. {status['verdict_reason']}")
     if not status["model"]["up_to_date"]:

@@ -45,7 +45,7 @@ METRICS = {
 
 
 # A model has collapsed when it gives its rarer answer less often than this share of the rarer label's rate.
-LEAST_RARE_SHARE = 0.25
+MIN_RARE_SHARE = 0.25
 
 
 def count(groups: Array, labels: Array, decisions: Array, group_count: int) -> Array:

@@ -9,9 +9,9 @@ import pyarrow as pa
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing, unknown
 from fairloop.fairness.counts import METRICS, count, metric_gap
+from fairloop.fairness.groups import Groups, find_groups
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
-from fairloop.tables.groups import Groups, find_groups
 from fairloop.tables.read import read_table
 from fairloop.tables.text import key
 

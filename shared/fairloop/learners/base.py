@@ -16,13 +16,13 @@ LEARNERS = ("logistic", "mlp", "random_forest", "gradient_boosting", "cfa")
 
 
 class Predictor(Protocol):
-    def margins(self, matrix: Matrix) -> Array:
+    def decision_function(self, matrix: Matrix) -> Array:
         """Log-odds of the positive class."""
 
-    def probabilities(self, matrix: Matrix) -> Array:
+    def predict_proba(self, matrix: Matrix) -> Array:
         """A column for each class."""
 
-    def decide(self, matrix: Matrix) -> Array:
+    def predict(self, matrix: Matrix) -> Array:
         """The class of each row."""
 
     def to_json(self) -> Json:

@@ -49,7 +49,7 @@ class FittedEstimator:
         pieces = (matrix[start : start + size] for start in range(0, matrix.shape[0], size))
         return np.concatenate([getattr(self.estimator, method)(_features(self.estimator, piece)) for piece in pieces])
 
-    def probabilities(self, matrix: Matrix) -> Array:
+    def predict_proba(self, matrix: Matrix) -> Array:
         result = np.zeros((matrix.shape[0], self.classes))
         if not len(result):
             return result
@@ -60,13 +60,13 @@ class FittedEstimator:
             scores = scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores])
             result[:, self.estimator.classes_] = softmax(scores, axis=1)
         else:
-            result[np.arange(len(result)), self.decide(matrix)] = 1
+            result[np.arange(len(result)), self.predict(matrix)] = 1
         return result
 
-    def margins(self, matrix: Matrix) -> Array:
-        return np.asarray(logit(self.probabilities(matrix)[:, 1].clip(1e-6, 1 - 1e-6)))
+    def decision_function(self, matrix: Matrix) -> Array:
+        return np.asarray(logit(self.predict_proba(matrix)[:, 1].clip(1e-6, 1 - 1e-6)))
 
-    def decide(self, matrix: Matrix) -> Array:
+    def predict(self, matrix: Matrix) -> Array:
         return self._in_pieces("predict", matrix) if matrix.shape[0] else np.zeros(0, dtype=int)
 
     @cached_property

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix, at, row_width
+from fairloop.arrays import Array, Matrix, row_width, take_unchecked
 
 _NOTHING = np.zeros(1, dtype=np.float32)  # the weight of column -1
-_LEAST_ROWS = 5000
+_MIN_ROWS = 5000
 _ROWS_A_COMBINATION = 64
 
 
@@ -27,18 +27,18 @@ class Factored:
         padded = np.concatenate([weights, _NOTHING])
         product = weights[self.number_columns] @ self.numbers
         for combinations, codes in zip(self.combinations, self.codes, strict=True):
-            product += at(at(padded, combinations).sum(axis=0), codes)
+            product += take_unchecked(take_unchecked(padded, combinations).sum(axis=0), codes)
         return np.asarray(product)
 
     def __getitem__(self, rows: Array) -> "Factored":
-        codes = [at(each, rows) for each in self.codes]
-        return Factored(at(self.numbers, rows, 1), self.number_columns, self.combinations, codes)
+        codes = [take_unchecked(each, rows) for each in self.codes]
+        return Factored(take_unchecked(self.numbers, rows, 1), self.number_columns, self.combinations, codes)
 
 
 def factored(matrix: Matrix) -> Matrix:
     """Something that gives `matrix @ weights`; the matrix itself where factoring would not help."""
     rows = matrix.shape[0]
-    if isinstance(matrix, np.ndarray) or rows < _LEAST_ROWS or not row_width(matrix):
+    if isinstance(matrix, np.ndarray) or rows < _MIN_ROWS or not row_width(matrix):
         return matrix
     columns, values = matrix.indices.reshape(rows, -1).T, matrix.data.reshape(rows, -1).T
     fixed: list[int] = []

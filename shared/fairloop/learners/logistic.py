@@ -19,7 +19,7 @@ TOLERANCE = 2e-4  # on the Newton decrement, which is about twice the loss still
 ROUGH_TOLERANCE = 1e-2  # for fits that only guide
 _DENSE_COLUMNS = 256  # columns of least curvature are nearly diagonal, and are treated so
 _STEPS_PER_ANCHOR = 12
-_MOST_ANCHORS = 100
+_MAX_ANCHORS = 100
 SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
 
 
@@ -73,15 +73,15 @@ class Logistic:
     weights: Array  # the last is the intercept
     anchor: Anchor
 
-    def margins(self, matrix: Matrix) -> Array:
+    def decision_function(self, matrix: Matrix) -> Array:
         return np.asarray(matrix @ self.weights.astype(matrix.dtype))
 
-    def probabilities(self, matrix: Matrix) -> Array:
-        positive = exact_chances(self.margins(matrix))
+    def predict_proba(self, matrix: Matrix) -> Array:
+        positive = exact_chances(self.decision_function(matrix))
         return np.column_stack([1 - positive, positive])
 
-    def decide(self, matrix: Matrix) -> Array:
-        return (self.margins(matrix) > 0).view(np.int8)
+    def predict(self, matrix: Matrix) -> Array:
+        return (self.decision_function(matrix) > 0).view(np.int8)
 
     def to_json(self) -> Json:
         anchor = {"rows": pack(self.anchor.rows.astype(np.int32)), "weights": pack(self.anchor.weights)}
@@ -113,7 +113,7 @@ def fit_logistic(
     stale = start is None or abs(len(rows) - len(start.anchor.rows)) > 0.2 * len(rows)
     anchor = start.anchor if start and not stale else Anchor(rows, weights)
     steps = _STEPS_PER_ANCHOR if start else _STEPS_PER_ANCHOR // 3
-    for _ in range(_MOST_ANCHORS):
+    for _ in range(_MAX_ANCHORS):
         weights, converged = _descend(
             training, labels.astype(np.float64), weights, anchor.inverse(matrix), steps, tolerance
         )

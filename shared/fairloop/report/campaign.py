@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from fairloop.arrays import Json
-from fairloop.campaign.verdict import MET, NOT_MET, UNSURE
+from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
 from fairloop.phrases import counted, figure, minute, rate_text, words
 from fairloop.report import wording
@@ -18,7 +18,7 @@ VERDICTS = {
     NOT_MET: Badge("bad", "The goal is not met"),
     UNSURE: Badge("unsure", "Not enough evidence"),
 }
-_MOST_LABELERS = 50
+_MAX_LABELERS = 50
 _UNSPENT = "#dde3ea"
 
 
@@ -223,9 +223,9 @@ def _labelers(found: Json) -> list[Block]:
             *(rate_text(each[name]) for name in rates.values()),
             minute(each["last_answer_at"]),
         ]
-        for each in people[:_MOST_LABELERS]
+        for each in people[:_MAX_LABELERS]
     ]
-    caption = f"The {_MOST_LABELERS} busiest of {len(people):,} labelers. " if len(people) > _MOST_LABELERS else ""
+    caption = f"The {_MAX_LABELERS} busiest of {len(people):,} labelers. " if len(people) > _MAX_LABELERS else ""
     if found["alpha"] is not None:
         caption += f"Krippendorff's alpha is {found['alpha']:.3f}, over {counted(found['rows']['compared'], 'row')}. "
     header = ["Labeler", "Answered", "Skipped", "In flight", *rates, "Last answer"]

@@ -25,7 +25,7 @@ _DASHES = ((), (4, 1.5), (1, 1.2), (4, 1.2, 1, 1.2), (7, 2), (2, 2))
 _GOAL_DASHES = (4, 3)
 _DISC = 18  # points between the centres of two numbers
 _RAMPS = ("Blues", "Oranges", "Purples", "Greens")
-MOST_POINTS, MOST_BARS, MOST_CELLS = 200, 16, (16, 5)
+MAX_POINTS, MAX_BARS, MAX_CELLS = 200, 16, (16, 5)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Estimate:
     interval: Interval = None
 
 
-def thinned(count: int, most: int = MOST_POINTS) -> list[int]:
+def thinned(count: int, most: int = MAX_POINTS) -> list[int]:
     """Evenly spread places among `count`, with the first and the last."""
     return list(np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist())
 
@@ -224,10 +224,10 @@ def bars(
 ) -> Chart:
     """For each name, a bar from each series. Of many names, those lowest and highest in the last series are drawn."""
     kept = list(range(len(names)))
-    if len(names) > MOST_BARS:
+    if len(names) > MAX_BARS:
         last = list(series.values())[-1]
         ranked = sorted((at for at in kept if last[at].value is not None), key=lambda at: last[at].value or 0)
-        kept = list(dict.fromkeys(ranked[: MOST_BARS // 2] + ranked[-MOST_BARS // 2 :]))
+        kept = list(dict.fromkeys(ranked[: MAX_BARS // 2] + ranked[-MAX_BARS // 2 :]))
         caption += f" The {len(kept)} lowest and highest of {len(names):,} are drawn."
     legend = [Key(name, colour) for name, colour in zip(series, cycle(colours), strict=False)]
     labels, shown = [label(names[at]) for at in kept], [[each[at] for at in kept] for each in series.values()]
@@ -282,7 +282,7 @@ def heat_map(
     caption: str = "",
 ) -> Chart:
     """A grid that is darker where the value is higher. Put the rows and columns that matter most first."""
-    most_rows, most_columns = MOST_CELLS
+    most_rows, most_columns = MAX_CELLS
     labels = [label(name) for name in rows[:most_rows]]
     across = [label(name, 36 // min(len(columns), most_columns)) for name in columns[:most_columns]]
     if len(rows) > most_rows or len(columns) > most_columns:

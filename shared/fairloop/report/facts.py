@@ -12,7 +12,7 @@ from fairloop.campaign.rows import Rows
 from fairloop.report.charts import thinned
 from fairloop.strategies.base import USES
 
-_MOST_DRAWS, _MOST_BANDITS = 120, 2
+_MAX_DRAWS, _MAX_BANDITS = 120, 2
 
 
 def campaign_facts(status: Json, history: list[Json], rows: Rows, ledger: Ledger, labelers: Json | None = None) -> Json:
@@ -32,9 +32,9 @@ def campaign_facts(status: Json, history: list[Json], rows: Rows, ledger: Ledger
 def _bandits(rewards: list[Json]) -> list[Json]:
     """Evenly spread draws of the bandits that drew most."""
     draws: dict[str, list[Json]] = defaultdict(list)
-    for place in thinned(len(rewards), _MOST_DRAWS):
+    for place in thinned(len(rewards), _MAX_DRAWS):
         draws[rewards[place]["arm"]["bandit"]].append(rewards[place])
-    busiest = sorted(draws, key=lambda name: -len(draws[name]))[:_MOST_BANDITS]
+    busiest = sorted(draws, key=lambda name: -len(draws[name]))[:_MAX_BANDITS]
     in_order = {name: sorted(draws[name], key=lambda draw: draw["batch"]) for name in busiest}
     return [
         {

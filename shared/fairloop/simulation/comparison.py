@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fairloop.api.campaign import Campaign
 from fairloop.arrays import Json
-from fairloop.campaign.local import Campaign
 from fairloop.campaign.settings import load_settings
 from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
@@ -18,7 +18,7 @@ from fairloop.simulation.scenario import Scenario, hide_labels, play
 
 COMPARED = ("strategy", "budget", "batch_size", "fairness_share")
 DEFAULT_BUDGET, DEFAULT_SEEDS = 1000, 5
-MOST_VARIANTS, MOST_SEEDS = 100, 100
+MAX_VARIANTS, MAX_SEEDS = 100, 100
 _CURVE_STEPS = 10
 _TITLES = {"budget": "budget", "batch_size": "batch", "fairness_share": "λ"}
 
@@ -33,10 +33,10 @@ class Comparison:
     def of(cls, given: Json) -> "Comparison":
         """From a campaign's settings, in which those in COMPARED may be lists, and `seeds`."""
         given = {"budget": DEFAULT_BUDGET} | given
-        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": Whole(1, MOST_SEEDS)})["seeds"]
+        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": Whole(1, MAX_SEEDS)})["seeds"]
         lists = {name: _listed(name, given.pop(name)) for name in COMPARED if name in given}
-        if (count := math.prod(map(len, lists.values()))) > MOST_VARIANTS:
-            raise InputError(f"These settings make {count:,} variants; a simulation compares at most {MOST_VARIANTS}.")
+        if (count := math.prod(map(len, lists.values()))) > MAX_VARIANTS:
+            raise InputError(f"These settings make {count:,} variants; a simulation compares at most {MAX_VARIANTS}.")
         if given.get("stream_rate") is not None:
             raise InputError("A simulation replays a pool, not a stream. Leave `stream_rate` out.")
         loaded = [load_settings(given | dict(zip(lists, each, strict=True))) for each in product(*lists.values())]

@@ -13,7 +13,7 @@ from fairloop.strategies.refits import in_turn, spreader
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
-    from fairloop.client import Client
+    from fairloop.api.client import Client
 
 _POLL_SECONDS = 0.25
 

@@ -19,7 +19,7 @@ from fairloop.tables.text import plain
 
 ADULT_SETTINGS: Json = {"label": "income", "positive": ">50K", "sensitive": ["sex"]}
 _TEST_SHARE, _VALIDATION_SHARE, _SEED_SHARE = 0.3, 0.02, 0.01
-_LEAST_ROWS = 40
+_MIN_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def hide_labels(source: Any, settings: Json) -> Scenario:
     label = find_column(table.column_names, plan.settings.label, "`label` column")
     labels = plan.labels_of(table)
     order = np.random.default_rng(plan.settings.seed).permutation(np.flatnonzero(labels != NO_LABEL))
-    if len(order) < _LEAST_ROWS:
-        raise InputError(f"A simulation needs at least {_LEAST_ROWS} labeled rows, and the table has {len(order)}.")
+    if len(order) < _MIN_ROWS:
+        raise InputError(f"A simulation needs at least {_MIN_ROWS} labeled rows, and the table has {len(order)}.")
     validation_rows = int(np.clip(_VALIDATION_SHARE * len(order), min(200, len(order) // 7), 5000))
     seed_rows = int(np.clip(_SEED_SHARE * len(order), min(100, len(order) // 10), 1000))
     test, validation, rest = np.split(order, np.cumsum([int(_TEST_SHARE * len(order)), validation_rows]))

@@ -22,7 +22,7 @@ PARTS = f"{PREFIX}:jobs"  # open parts, by the time from which they may be claim
 DONE = f"{PREFIX}:jobs:done"  # parts that trainers have finished, by kind
 LEASE_SECONDS = 10
 KEPT_SECONDS = 7 * 86_400
-_MOST_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 
 _CLAIM = """
 local part = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, 1)[1]
@@ -84,9 +84,9 @@ class Jobs:
             key, _, place = name.decode().rpartition("#")
             if found := self._redis.eval(_ATTEMPT, 2, PARTS, key, name):
                 part = Part(key, int(place), orjson.loads(found[1]))
-                if found[0] <= _MOST_ATTEMPTS:
+                if found[0] <= _MAX_ATTEMPTS:
                     return part
-                self.fail(part, f"Trainers died {_MOST_ATTEMPTS} times on one run. They may be short of memory.")
+                self.fail(part, f"Trainers died {_MAX_ATTEMPTS} times on one run. They may be short of memory.")
         return None
 
     def renew(self, part: Part) -> None:

@@ -10,10 +10,10 @@ from scipy import sparse
 from fairloop.arrays import Array, Matrix
 from fairloop.campaign.dataset import Dataset
 from fairloop.errors import NotFoundError
+from fairloop.features.encoder import Encoder
 from fairloop.store.tables import TableStore
-from fairloop.tables.encode import Encoder
 
-_LEAST_CELLS = 250_000
+_MIN_CELLS = 250_000
 
 
 class MatrixStore:
@@ -50,4 +50,4 @@ class MatrixStore:
 
 
 def _is_large(encoder: Encoder, table: pa.Table) -> bool:
-    return bool(table.num_rows * len(encoder.columns) >= _LEAST_CELLS)
+    return bool(table.num_rows * len(encoder.columns) >= _MIN_CELLS)

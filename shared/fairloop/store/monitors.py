@@ -10,11 +10,11 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from fairloop.analysis.monitor import views
+from fairloop.analysis.monitor.tracker import Changes, Mark, Tracker, new_state
+from fairloop.analysis.monitor.watch import Traffic, Watch
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
-from fairloop.fairness.monitor import views
-from fairloop.fairness.monitor.tracker import Changes, Mark, Tracker, new_state
-from fairloop.fairness.monitor.watch import Traffic, Watch
 from fairloop.formats import json_bytes
 from fairloop.phrases import timestamp
 from fairloop.store.connection import PREFIX

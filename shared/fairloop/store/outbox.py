@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 OUTBOX = "outbox"  # the kind of duty
 KEPT_SECONDS = 7 * 86_400
 ANSWER_SECONDS = 20
-_MOST_PAUSE_SECONDS = 300
-_MOST_REFUSALS = 4  # in a row; then the message steps behind the others, in case the fault is its own
+_MAX_PAUSE_SECONDS = 300
+_MAX_REFUSALS = 4  # in a row; then the message steps behind the others, in case the fault is its own
 _OUTAGES = (None, 429, 502, 503, 504)
 
 # Each script writes only to an open outbox, so that nothing outlives a deleted campaign or monitor.
@@ -108,8 +108,8 @@ class Outbox:
         if failures == 1:
             log.warning("A webhook was not delivered, and is kept: %s", error)
         is_gone = error.status == 410
-        retry_at = 0 if is_gone else time.time() + wire.back_off(failures, _MOST_PAUSE_SECONDS, error.retry_after)
-        if error.status not in _OUTAGES and failures % _MOST_REFUSALS == 0:
+        retry_at = 0 if is_gone else time.time() + wire.back_off(failures, _MAX_PAUSE_SECONDS, error.retry_after)
+        if error.status not in _OUTAGES and failures % _MAX_REFUSALS == 0:
             self._redis.lmove(self._messages, self._messages, "LEFT", "RIGHT")
         self._set({"failures": failures, "error": str(error), "retry_at": retry_at, "disabled": int(is_gone)})
 

@@ -19,7 +19,7 @@ from fairloop.errors import FairloopError, NotFoundError
 from fairloop.files import replacing
 
 _PIECE_BYTES = 8 * 2**20
-_LEAST_MAPPED_BYTES = 2**20  # a stream adds many small tables, and a process may map only some 65,000 files
+_MIN_MAPPED_BYTES = 2**20  # a stream adds many small tables, and a process may map only some 65,000 files
 
 
 def no_table(table_id: str) -> NotFoundError:
@@ -86,7 +86,7 @@ class TableStore:
 
     def get(self, table_id: str) -> pa.Table:
         with self.reading(table_id) as source:
-            if source.size() < _LEAST_MAPPED_BYTES:
+            if source.size() < _MIN_MAPPED_BYTES:
                 return pa.ipc.open_file(source.read_buffer()).read_all()
             if self._is_local:
                 return _mapped(self._path(table_id))

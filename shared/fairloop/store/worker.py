@@ -30,7 +30,7 @@ _TICK_SECONDS = 0.5
 _TIDY_SECONDS = 5
 _RETRY_SECONDS = 30
 _DEADLINE_SECONDS = 3600
-_MOST_ATTEMPTS = 5
+_MAX_ATTEMPTS = 5
 
 # Campaigns that are due, yet neither leased nor queued: their message or their worker was lost.
 # KEYS: due, the queue. ARGV: now, then a campaign's lease and its queued mark, as formats.
@@ -95,8 +95,8 @@ class Worker:
 
     def _attempt(self, turn: Turn) -> None:
         try:
-            if turn.attempt > _MOST_ATTEMPTS:  # or a campaign that kills its worker would starve the rest
-                raise FairloopError(f"It died {_MOST_ATTEMPTS} times in a row on this campaign, perhaps out of memory.")
+            if turn.attempt > _MAX_ATTEMPTS:  # or a campaign that kills its worker would starve the rest
+                raise FairloopError(f"It died {_MAX_ATTEMPTS} times in a row on this campaign, perhaps out of memory.")
             replica = self._replicas[turn.campaign_id]
             next_due = self._step(turn, replica)
             turn.end(next_due)

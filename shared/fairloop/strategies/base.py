@@ -18,8 +18,8 @@ from fairloop.strategies.bandits import Bandit
 
 if TYPE_CHECKING:
     from fairloop.campaign.dataset import Dataset
-    from fairloop.campaign.samples import Sample
     from fairloop.campaign.settings import Settings
+    from fairloop.evidence.samples import Sample
 
 # What a labeled row is used for.
 UNUSED, TRAINING, POSTPONED, VALIDATION = range(4)
@@ -73,7 +73,7 @@ class Round:
                 matrix = self.data.for_linear(group)
             else:
                 matrix = self.data.matrix if group is None else self.data.block(group)
-            self.cache["margins", group] = self.model.margins(matrix)
+            self.cache["margins", group] = self.model.decision_function(matrix)
         margins: Array = self.cache["margins", group]
         return margins
 
@@ -83,11 +83,11 @@ class Round:
 
     @cached_property
     def validation_decisions(self) -> Array:
-        return self.model.decide(self.validation.matrix)
+        return self.model.predict(self.validation.matrix)
 
     def validation_counts(self, model: Predictor) -> Array:
         sample = self.validation
-        decisions = self.validation_decisions if model is self.model else model.decide(sample.matrix)
+        decisions = self.validation_decisions if model is self.model else model.predict(sample.matrix)
         return count(sample.groups, sample.labels == 1, decisions == 1, len(self.data.group_names))
 
     def validation_accuracy(self) -> float | None:
@@ -134,18 +134,18 @@ class Strategy:
     def __init__(self, picker: str | None = None) -> None:
         self._picker = picker
 
-    def study(self, now: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
+    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
         """In the trainer, after a fit: this strategy's study, and the gain in fairness since the earlier one."""
         return Study(), 0.0
 
-    def steer(self, now: Round, step: int) -> list[Move]:
+    def steer(self, context: Round, step: int) -> list[Move]:
         """In the selector, before buying: rows to postpone or recall. After any, the model is refitted
         and this is called again with the next `step`."""
         return []
 
-    def validation_share(self, now: Round) -> float:
-        return now.settings.validation_share
+    def validation_share(self, context: Round) -> float:
+        return context.settings.validation_share
 
-    def pick(self, now: Round, size: int) -> list[Pick]:
-        name = self._picker or now.settings.accuracy_strategy
-        return [Pick(picker_named(name)(now, size), f"accuracy: {name}")]
+    def pick(self, context: Round, size: int) -> list[Pick]:
+        name = self._picker or context.settings.accuracy_strategy
+        return [Pick(picker_named(name)(context, size), f"accuracy: {name}")]

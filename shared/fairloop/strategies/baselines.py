@@ -16,14 +16,16 @@ class _Baseline(Falcon):
 
     name: str
 
-    def pick(self, now: Round, size: int) -> list[Pick]:
-        rows, reason = picker_named(self.name)(now, size), f"fairness: {self.name}"
-        targets = now.study.notes["targets"]
-        if not targets or not now.settings.postponing:
+    def pick(self, context: Round, size: int) -> list[Pick]:
+        rows, reason = picker_named(self.name)(context, size), f"fairness: {self.name}"
+        targets = context.study.notes["targets"]
+        if not targets or not context.settings.postponing:
             return [Pick(rows, reason)]
-        groups, targeted = now.data.groups[rows], {group for _, group in targets}
+        groups, targeted = context.data.groups[rows], {group for _, group in targets}
         return [
-            Pick(rows[groups == group], reason, kept_answer(now, targets, group) if group in targeted else "neither")
+            Pick(
+                rows[groups == group], reason, kept_answer(context, targets, group) if group in targeted else "neither"
+            )
             for group in np.unique(groups).tolist()
         ]
 
@@ -35,11 +37,11 @@ class Fal(_Baseline):
 class Decoupled(_Baseline):
     name = "decoupled"
 
-    def study(self, now: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
+    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
         """Also each group's logistic model, which is far quicker to refit from its last state than from none."""
-        study, gain = super().study(now, earlier_model, earlier)
-        training, guides = now.rows_in(TRAINING), {}
-        for group in groups_with_models(now) if has_own_solver(now) else ():
-            rows, name = training[now.data.groups[training] == group], now.data.group_names[group]
-            guides[name] = fit_logistic(now.data.matrix, rows, now.labels[rows], earlier.guides.get(name))
+        study, gain = super().study(context, earlier_model, earlier)
+        training, guides = context.rows_in(TRAINING), {}
+        for group in groups_with_models(context) if has_own_solver(context) else ():
+            rows, name = training[context.data.groups[training] == group], context.data.group_names[group]
+            guides[name] = fit_logistic(context.data.matrix, rows, context.labels[rows], earlier.guides.get(name))
         return Study(study.notes, guides), gain

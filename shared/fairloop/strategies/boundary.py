@@ -16,7 +16,7 @@ from fairloop.strategies.picking import best_rows, shortlist
 if TYPE_CHECKING:
     from fairloop.campaign.dataset import Dataset
 
-LEAST_CELLS = 4_000_000  # a smaller matrix is scanned in less time than a band saves
+MIN_CELLS = 4_000_000  # a smaller matrix is scanned in less time than a band saves
 _BAND_SHARE, _RINGS = 0.4, 32
 _ROUNDS_TO_PAY = 6  # a band is made only if it would outlast so many turns like the last
 _SAMPLE = 2000

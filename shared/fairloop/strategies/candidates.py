@@ -9,33 +9,33 @@ from fairloop.strategies.base import Round
 from fairloop.strategies.picking import best_rows
 from fairloop.strategies.uncertainty import entropy
 
-_MOST_SCORED_PICKS = 1000  # a larger batch is filled up by entropy, since picks cost more as they add up
+_MAX_SCORED_PICKS = 1000  # a larger batch is filled up by entropy, since picks cost more as they add up
 
 
-def uncertain_rows(now: Round, size: int, usual: int) -> Array:
+def uncertain_rows(context: Round, size: int, usual: int) -> Array:
     """The shortlist for a batch: the most uncertain free rows, at least two for each pick."""
-    wanted = max(now.settings.shortlist or usual, 2 * min(size, _MOST_SCORED_PICKS))
-    rows = entropy(now, min(wanted, int(np.count_nonzero(now.free))))
-    return rows[np.sort(np.unique(now.data.fingerprints(rows), return_index=True)[1])]
+    wanted = max(context.settings.shortlist or usual, 2 * min(size, _MAX_SCORED_PICKS))
+    rows = entropy(context, min(wanted, int(np.count_nonzero(context.free))))
+    return rows[np.sort(np.unique(context.data.fingerprints(rows), return_index=True)[1])]
 
 
-def some_free_rows(now: Round, most: int) -> Array:
+def some_free_rows(context: Round, most: int) -> Array:
     """The free rows or, if there are more than `most`, a new random sample of them."""
-    free = np.flatnonzero(now.free)
-    return free if len(free) <= most else np.sort(now.random.choice(free, most, replace=False, shuffle=False))
+    free = np.flatnonzero(context.free)
+    return free if len(free) <= most else np.sort(context.random.choice(free, most, replace=False, shuffle=False))
 
 
-def reference_rows(now: Round, most: int) -> Array:
+def reference_rows(context: Round, most: int) -> Array:
     """Rows that stand for the pool: all of it, or a new random sample."""
-    pool = np.flatnonzero(now.data.in_pool)
-    return pool if len(pool) <= most else pool[np.sort(now.random.choice(len(pool), most, replace=False))]
+    pool = np.flatnonzero(context.data.in_pool)
+    return pool if len(pool) <= most else pool[np.sort(context.random.choice(len(pool), most, replace=False))]
 
 
-def best_of(now: Round, rows: Array, scores: Array, size: int) -> Array:
-    return best_rows(now.data, scores, np.ones(len(rows), dtype=bool), size, rows)
+def best_of(context: Round, rows: Array, scores: Array, size: int) -> Array:
+    return best_rows(context.data, scores, np.ones(len(rows), dtype=bool), size, rows)
 
 
-def filled(now: Round, size: int, choose: Callable[[int], Array]) -> Array:
+def filled(context: Round, size: int, choose: Callable[[int], Array]) -> Array:
     """What `choose` picks, and the most uncertain other rows if that falls short of `size`."""
-    rows = choose(min(size, _MOST_SCORED_PICKS))
-    return rows if len(rows) == size else np.concatenate([rows, entropy(now.excluding(rows), size - len(rows))])
+    rows = choose(min(size, _MAX_SCORED_PICKS))
+    return rows if len(rows) == size else np.concatenate([rows, entropy(context.excluding(rows), size - len(rows))])

@@ -20,31 +20,31 @@ def vote_entropy(votes: Array) -> Array:
     return np.asarray(scores).round(12)  # so that equal splits tie, whichever classes they are among
 
 
-def committee(now: Round, size: int) -> Array:
+def committee(context: Round, size: int) -> Array:
     """Query by bagging (Abe and Mamitsuka, 1998): each member is the learner, fitted on a bootstrap sample."""
-    rows = some_free_rows(now, max(_JUDGED_ROWS, 100 * size))
-    seeds = now.random.integers(2**32, size=MEMBERS).tolist()
-    return best_of(now, rows, vote_entropy(refit(now, [{"resample": seed} for seed in seeds], rows)), size)
+    rows = some_free_rows(context, max(_JUDGED_ROWS, 100 * size))
+    seeds = context.random.integers(2**32, size=MEMBERS).tolist()
+    return best_of(context, rows, vote_entropy(refit(context, [{"resample": seed} for seed in seeds], rows)), size)
 
 
-def groups_with_models(now: Round) -> list[int]:
+def groups_with_models(context: Round) -> list[int]:
     """The groups whose training rows hold the positive label and another."""
-    training = now.rows_in(TRAINING)
-    cells = now.data.groups[training] * 2 + (now.labels[training] == 1)
-    both = np.bincount(cells, minlength=2 * len(now.data.group_names)).reshape(-1, 2).all(axis=1)
+    training = context.rows_in(TRAINING)
+    cells = context.data.groups[training] * 2 + (context.labels[training] == 1)
+    both = np.bincount(cells, minlength=2 * len(context.data.group_names)).reshape(-1, 2).all(axis=1)
     return [int(group) for group in np.flatnonzero(both)]
 
 
-def decoupled(now: Round, size: int) -> Array:
+def decoupled(context: Round, size: int) -> Array:
     """D-FA2L (Cao and Lan, 2022): random rows on which two groups' own models disagree, then any others."""
-    groups = groups_with_models(now)
+    groups = groups_with_models(context)
     if len(groups) < 2:
-        return at_random(now, size)
-    rows = some_free_rows(now, max(_JUDGED_ROWS, 100 * size))
-    if now.settings.strategy == "decoupled" and now.study.guides:  # the trainer keeps them up to date
-        points = now.data.matrix[rows]
-        margins = np.array([guide.margins(points) for guide in now.study.guides.values()])
+        return at_random(context, size)
+    rows = some_free_rows(context, max(_JUDGED_ROWS, 100 * size))
+    if context.settings.strategy == "decoupled" and context.study.guides:  # the trainer keeps them up to date
+        points = context.data.matrix[rows]
+        margins = np.array([guide.decision_function(points) for guide in context.study.guides.values()])
     else:
-        margins = refit(now, [{"group": group} for group in groups], rows, "margins")
-    disputed = expit(margins.max(axis=0)) - expit(margins.min(axis=0)) > now.settings.disagreement
-    return best_of(now, rows, disputed + now.random.random(len(rows)), size)
+        margins = refit(context, [{"group": group} for group in groups], rows, "decision_function")
+    disputed = expit(margins.max(axis=0)) - expit(margins.min(axis=0)) > context.settings.disagreement
+    return best_of(context, rows, disputed + context.random.random(len(rows)), size)

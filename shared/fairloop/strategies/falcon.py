@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Array, Json, at
+from fairloop.arrays import Array, Json, take_unchecked
 from fairloop.fairness.counts import Spread, widest_spread
 from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import chances_of
@@ -32,14 +32,14 @@ def target_cells(spread: Spread) -> list[Cell]:
     return cells[spread.rate]
 
 
-def cell_name(now: Round, cell: Cell) -> str:
-    return f"{'positive' if cell[0] else 'negative'} in {now.data.group_names[cell[1]]}"
+def cell_name(context: Round, cell: Cell) -> str:
+    return f"{'positive' if cell[0] else 'negative'} in {context.data.group_names[cell[1]]}"
 
 
-def kept_answer(now: Round, targets: Sequence[Cell], group: int) -> str | None:
+def kept_answer(context: Round, targets: Sequence[Cell], group: int) -> str | None:
     """The answer from this group that lands in a target cell; None if every answer is trained on."""
     wanted = [label for label, target in targets if target == group]
-    return None if len(wanted) != 1 or not now.settings.postponing else ("negative", "positive")[wanted[0]]
+    return None if len(wanted) != 1 or not context.settings.postponing else ("negative", "positive")[wanted[0]]
 
 
 @dataclass(frozen=True)
@@ -52,92 +52,98 @@ class RiskArms:
     chains: list[int]
 
     @classmethod
-    def of(cls, now: Round, targets: Sequence[Cell]) -> "RiskArms":
+    def of(cls, context: Round, targets: Sequence[Cell]) -> "RiskArms":
         memo = f"arms {targets}"
-        if memo not in now.data.memo:
-            arms = [(cell, risk) for cell in targets for risk in sorted(now.settings.risks)]
-            now.data.memo[memo] = cls(
-                ", ".join(cell_name(now, cell) for cell in targets),
+        if memo not in context.data.memo:
+            arms = [(cell, risk) for cell in targets for risk in sorted(context.settings.risks)]
+            context.data.memo[memo] = cls(
+                ", ".join(cell_name(context, cell) for cell in targets),
                 arms,
-                [f"{cell_name(now, cell)}, risk {risk:g}" for cell, risk in arms],
+                [f"{cell_name(context, cell)}, risk {risk:g}" for cell, risk in arms],
                 [targets.index(cell) for cell, _ in arms],
             )
-        found: RiskArms = now.data.memo[memo]
+        found: RiskArms = context.data.memo[memo]
         return found
 
 
-def rows_at_risk(now: Round, cell: Cell, risk: float, size: int) -> Array:
+def rows_at_risk(context: Round, cell: Cell, risk: float, size: int) -> Array:
     """The group's free rows whose chance of the cell's label is nearest to 1 - risk."""
     label, group = cell
-    if ("chances", group) not in now.cache:
-        now.cache["chances", group] = chances_of(now.margins(group))
-    members = now.data.members[group]
-    distance = now.cache["chances", group] - (1 - risk if label else risk)
-    return best_rows(now.data, np.copysign(distance, -1, out=distance), at(now.free, members), size, members)
+    if ("chances", group) not in context.cache:
+        context.cache["chances", group] = chances_of(context.margins(group))
+    members = context.data.members[group]
+    distance = context.cache["chances", group] - (1 - risk if label else risk)
+    return best_rows(
+        context.data, np.copysign(distance, -1, out=distance), take_unchecked(context.free, members), size, members
+    )
 
 
-def _has_free(now: Round, group: int) -> bool:
-    members = now.data.members[group]
-    return bool(len(members) and (now.free[members[-1]] or now.free[members].any()))
+def _has_free(context: Round, group: int) -> bool:
+    members = context.data.members[group]
+    return bool(len(members) and (context.free[members[-1]] or context.free[members].any()))
 
 
-def draw_arm(now: Round, name: str, arms: list[str], chains: list[int], available: list[bool], **start: Any) -> Json:
+def draw_arm(
+    context: Round, name: str, arms: list[str], chains: list[int], available: list[bool], **start: Any
+) -> Json:
     """Draw from the named bandit, new on first use. The result is stored with the batch."""
-    if name not in now.bandits:
-        now.bandits[name] = Bandit.fresh(
+    if name not in context.bandits:
+        context.bandits[name] = Bandit.fresh(
             chains,
-            now.settings.bandit,
-            normalisation=now.settings.normalisation,
-            propagation=now.settings.propagation,
+            context.settings.bandit,
+            normalisation=context.settings.normalisation,
+            propagation=context.settings.propagation,
             **start,
         )
-    bandit = now.bandits[name]
-    index, probability = bandit.draw(now.uniform("arm"), available)
+    bandit = context.bandits[name]
+    index, probability = bandit.draw(context.uniform("arm"), available)
     shown = dict(zip(arms, bandit.probabilities, strict=True))
     return {"bandit": name, "index": index, "name": arms[index], "probability": probability, "probabilities": shown}
 
 
 class Falcon(Strategy):
-    def study(self, now: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
-        measured_on = [now.use_revisions[VALIDATION], len(now.use)]
+    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
+        measured_on = [context.use_revisions[VALIDATION], len(context.use)]
         same_sample = earlier.notes.get("measured_on") == measured_on
-        if same_sample and earlier_model is now.model:
+        if same_sample and earlier_model is context.model:
             return earlier, 0.0
-        spread = self._spread(now, now.model)
+        spread = self._spread(context, context.model)
         if spread is None:
             return Study({"measured_on": measured_on, "gap": None, "targets": []}), 0.0
         gap_before = earlier.notes["gap"] if same_sample else None
-        if not same_sample and earlier_model and (before := self._spread(now, earlier_model)):
+        if not same_sample and earlier_model and (before := self._spread(context, earlier_model)):
             gap_before = before.gap
         notes = {"measured_on": measured_on, "gap": spread.gap, "targets": target_cells(spread) if spread.gap else []}
         return Study(notes), 0.0 if gap_before is None else gap_before - spread.gap
 
     @staticmethod
-    def _spread(now: Round, model: Predictor) -> Spread | None:
-        return widest_spread(now.validation_counts(model), now.settings.metric, now.data.steering, _NOISY_ROWS)
+    def _spread(context: Round, model: Predictor) -> Spread | None:
+        return widest_spread(
+            context.validation_counts(model), context.settings.metric, context.data.steering, _NOISY_ROWS
+        )
 
-    def steer(self, now: Round, step: int) -> list[Move]:
+    def steer(self, context: Round, step: int) -> list[Move]:
         """Recall postponed rows whose cell has become a target: they cost nothing."""
-        if not now.use_counts[POSTPONED] or not now.study.notes["targets"]:
+        if not context.use_counts[POSTPONED] or not context.study.notes["targets"]:
             return []
-        postponed = now.rows_in(POSTPONED)
-        cells = now.data.groups[postponed] * 2 + (now.labels[postponed] == 1)
-        moves, room = [], now.settings.batch_size
-        for label, group in now.study.notes["targets"]:
+        postponed = context.rows_in(POSTPONED)
+        cells = context.data.groups[postponed] * 2 + (context.labels[postponed] == 1)
+        moves, room = [], context.settings.batch_size
+        for label, group in context.study.notes["targets"]:
             rows = postponed[cells == group * 2 + label][:room]
             if len(rows):
                 room -= len(rows)
-                moves.append(Move(rows, TRAINING, f"recalled: {cell_name(now, (label, group))} became a target"))
+                moves.append(Move(rows, TRAINING, f"recalled: {cell_name(context, (label, group))} became a target"))
         return moves
 
-    def pick(self, now: Round, size: int) -> list[Pick]:
-        targets = now.study.notes["targets"]
-        has_rows = {group: _has_free(now, group) for _, group in targets}
-        if not any(has_rows.values()) or now.uniform("fairness") >= now.settings.fairness_share:
-            return super().pick(now, size)
-        risks = RiskArms.of(now, targets)
-        arm = draw_arm(now, risks.bandit, risks.names, risks.chains, [has_rows[cell[1]] for cell, _ in risks.arms])
+    def pick(self, context: Round, size: int) -> list[Pick]:
+        targets = context.study.notes["targets"]
+        has_rows = {group: _has_free(context, group) for _, group in targets}
+        if not any(has_rows.values()) or context.uniform("fairness") >= context.settings.fairness_share:
+            return super().pick(context, size)
+        risks = RiskArms.of(context, targets)
+        arm = draw_arm(context, risks.bandit, risks.names, risks.chains, [has_rows[cell[1]] for cell, _ in risks.arms])
         cell, risk = risks.arms[arm["index"]]
-        rows = rows_at_risk(now, cell, risk, size)
-        picks = [Pick(rows, f"fairness: {arm['name']}", kept_answer(now, targets, cell[1]), arm)]
-        return picks if len(rows) == size else picks + super().pick(now.excluding(rows), size - len(rows))
+        rows = rows_at_risk(context, cell, risk, size)
+        picks = [Pick(rows, f"fairness: {arm['name']}", kept_answer(context, targets, cell[1]), arm)]
+        return picks if len(rows) == size else picks + super().pick(context.excluding(rows), size - len(rows))

@@ -10,7 +10,7 @@ from fairloop.strategies.candidates import best_of, filled, reference_rows, some
 from fairloop.strategies.uncertainty import entropy_scores, squared_lengths
 
 _DENSITY_SHORTLIST, _DENSITY_REFERENCE = 1024, 256
-_MOST_CANDIDATES = 200_000  # BADGE and core-set pick among a random sample of a larger pool
+_MAX_CANDIDATES = 200_000  # BADGE and core-set pick among a random sample of a larger pool
 _PIECE = 2**17  # distances held at a time
 _FIRST_CENTRES = 16
 _ROUNDING = 1e-5  # a squared distance under this share of a squared length is none
@@ -44,22 +44,22 @@ def information_density(points: Matrix, reference: Matrix) -> Array:
     return np.concatenate(means)
 
 
-def density(now: Round, size: int) -> Array:
+def density(context: Round, size: int) -> Array:
     def choose(size: int) -> Array:
-        rows = uncertain_rows(now, size, _DENSITY_SHORTLIST)
-        points, reference = now.data.matrix[rows], now.data.matrix[reference_rows(now, _DENSITY_REFERENCE)]
-        scores = entropy_scores(now.model.probabilities(points)) * information_density(points, reference)
-        return best_of(now, rows, scores, size)
+        rows = uncertain_rows(context, size, _DENSITY_SHORTLIST)
+        points, reference = context.data.matrix[rows], context.data.matrix[reference_rows(context, _DENSITY_REFERENCE)]
+        scores = entropy_scores(context.model.predict_proba(points)) * information_density(points, reference)
+        return best_of(context, rows, scores, size)
 
-    return filled(now, size, choose)
+    return filled(context, size, choose)
 
 
-def _candidates(now: Round) -> tuple[Array, Matrix, Array]:
+def _candidates(context: Round) -> tuple[Array, Matrix, Array]:
     """Rows, their features, and which of them are free. A pool of moderate size is not copied."""
-    if len(now.free) <= _MOST_CANDIDATES:
-        return np.arange(len(now.free)), now.data.matrix, now.free
-    rows = some_free_rows(now, _MOST_CANDIDATES)
-    return rows, now.data.matrix[rows], np.ones(len(rows), dtype=bool)
+    if len(context.free) <= _MAX_CANDIDATES:
+        return np.arange(len(context.free)), context.data.matrix, context.free
+    rows = some_free_rows(context, _MAX_CANDIDATES)
+    return rows, context.data.matrix[rows], np.ones(len(rows), dtype=bool)
 
 
 def _products(points: Matrix, place: int) -> Array:
@@ -98,18 +98,18 @@ def _draw(weights: Array, uniform: float) -> int:
     return int(starts[block] + within.searchsorted(share * within[-1], "right"))
 
 
-def badge(now: Round, size: int) -> Array:
+def badge(context: Round, size: int) -> Array:
     """k-means++ seeding among the gradients, from the longest (Ash et al., 2020).
 
     Zero counts as a centre, so a row that the model is sure of is not drawn for being far from the picks.
     """
 
     def choose(size: int) -> Array:
-        rows, points, free = _candidates(now)
-        gradients = GradientDistances(points, now.model.probabilities(points))
+        rows, points, free = _candidates(context)
+        gradients = GradientDistances(points, context.model.predict_proba(points))
         places = [int(np.where(free, gradients.lengths, -1).argmax())]
         weights = gradients.lengths * free
-        for uniform in now.random.random(size - 1).tolist():
+        for uniform in context.random.random(size - 1).tolist():
             np.minimum(weights, gradients.to(places[-1]), out=weights)
             weights[weights <= _ROUNDING * gradients.lengths[places[-1]]] = 0
             if not weights.any():
@@ -117,7 +117,7 @@ def badge(now: Round, size: int) -> Array:
             places.append(_draw(weights, uniform))
         return np.asarray(rows[places])
 
-    return filled(now, size, choose)
+    return filled(context, size, choose)
 
 
 def _farthest_first(points: Matrix, distances: Array, size: int) -> tuple[list[int], float]:
@@ -134,15 +134,17 @@ def _farthest_first(points: Matrix, distances: Array, size: int) -> tuple[list[i
     return places, reach
 
 
-def coreset(now: Round, size: int) -> Array:
+def coreset(context: Round, size: int) -> Array:
     """Greedy k-centre (Sener and Savarese, 2018). The centres are the training rows and those in flight.
 
     A row's distance to a few centres bounds its distance to all, so most rows are never measured in full.
     """
 
     def choose(size: int) -> Array:
-        rows, points, free = _candidates(now)
-        centres = now.data.matrix[np.flatnonzero((now.use == TRAINING) | ((now.use == UNUSED) & ~now.free))]
+        rows, points, free = _candidates(context)
+        centres = context.data.matrix[
+            np.flatnonzero((context.use == TRAINING) | ((context.use == UNUSED) & ~context.free))
+        ]
         central = np.argsort(squared_lengths(centres), kind="stable")[:_FIRST_CENTRES]  # near to most rows
         rest = np.flatnonzero(free)
         bounds = nearest_distances(points, centres[central])[rest]
@@ -156,10 +158,10 @@ def coreset(now: Round, size: int) -> Array:
             floor = float(bounds.max(initial=0))
             far = np.flatnonzero(distances >= floor) if len(rest) else np.arange(len(measured))
             if len(far) >= size or not len(rest):
-                far = far[np.argsort(now.data.priority[rows[measured[far]]])]
+                far = far[np.argsort(context.data.priority[rows[measured[far]]])]
                 places, reach = _farthest_first(points[measured[far]], distances[far], size)
                 if reach >= floor:
                     return np.asarray(rows[measured[far[places]]])
             step *= 2
 
-    return filled(now, size, choose)
+    return filled(context, size, choose)

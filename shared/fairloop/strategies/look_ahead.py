@@ -26,14 +26,14 @@ def expected_error_scores(model: Surrogate, points: Matrix, reference: Matrix) -
     return np.asarray((1 - chances) * losses[0] + chances * losses[1])
 
 
-def expected_error(now: Round, size: int) -> Array:
+def expected_error(context: Round, size: int) -> Array:
     def choose(size: int) -> Array:
-        rows = uncertain_rows(now, size, _ERROR_SHORTLIST)
-        points, reference = now.data.matrix[rows], now.data.matrix[reference_rows(now, _REFERENCE)]
-        losses = [expected_error_scores(model, points, reference) for model in surrogates(now, points)]
-        return best_of(now, rows, -np.sum(losses, axis=0), size)
+        rows = uncertain_rows(context, size, _ERROR_SHORTLIST)
+        points, reference = context.data.matrix[rows], context.data.matrix[reference_rows(context, _REFERENCE)]
+        losses = [expected_error_scores(model, points, reference) for model in surrogates(context, points)]
+        return best_of(context, rows, -np.sum(losses, axis=0), size)
 
-    return filled(now, size, choose)
+    return filled(context, size, choose)
 
 
 class Variances:
@@ -65,11 +65,11 @@ class Variances:
         self._leverages -= overlaps * shares
 
 
-def variance_reduction(now: Round, size: int) -> Array:
+def variance_reduction(context: Round, size: int) -> Array:
     def choose(size: int) -> Array:
-        rows = uncertain_rows(now, size, _VARIANCE_SHORTLIST)
-        points, reference = now.data.matrix[rows], now.data.matrix[reference_rows(now, _REFERENCE)]
-        classes = [Variances(model, points, reference) for model in surrogates(now, points)]
+        rows = uncertain_rows(context, size, _VARIANCE_SHORTLIST)
+        points, reference = context.data.matrix[rows], context.data.matrix[reference_rows(context, _REFERENCE)]
+        classes = [Variances(model, points, reference) for model in surrogates(context, points)]
         places: list[int] = []
         for _ in range(min(size, len(rows))):
             for variances in classes if places else ():
@@ -79,31 +79,31 @@ def variance_reduction(now: Round, size: int) -> Array:
             places.append(int(falls.argmax()))
         return np.asarray(rows[places])
 
-    return filled(now, size, choose)
+    return filled(context, size, choose)
 
 
-def _gaps(now: Round, decisions: Array) -> Array:
+def _gaps(context: Round, decisions: Array) -> Array:
     """The validation gap for each line of positive decisions, over the groups that steer and have the rate."""
-    sample, groups = now.validation, len(now.data.group_names)
+    sample, groups = context.validation, len(context.data.group_names)
     cells = sample.groups * 2 + (sample.labels == 1)
     positive = np.array([np.bincount(cells[line], minlength=2 * groups) for line in decisions])
     counts = np.stack([np.bincount(cells, minlength=2 * groups) - positive, positive], axis=-1)
-    counts = counts.reshape(-1, groups, 2, 2)[:, now.data.steering]
+    counts = counts.reshape(-1, groups, 2, 2)[:, context.data.steering]
     gaps = np.zeros(len(decisions))
-    for name in METRICS[now.settings.metric]:
+    for name in METRICS[context.settings.metric]:
         rates = RATES[name].values(counts)
         gaps = np.fmax(gaps, np.fmax.reduce(rates, axis=1, initial=0) - np.fmin.reduce(rates, axis=1, initial=1))
     return gaps
 
 
-def expected_gaps(now: Round, rows: Array) -> Array:
+def expected_gaps(context: Round, rows: Array) -> Array:
     """The validation gap that is expected once each row is labeled, over its two likeliest labels."""
-    points = now.data.matrix[rows]
-    chances = now.model.probabilities(points)
-    if has_own_solver(now):
-        (model,) = surrogates(now, points)
+    points = context.data.matrix[rows]
+    chances = context.model.predict_proba(points)
+    if has_own_solver(context):
+        (model,) = surrogates(context, points)
         refitted = model.refitted(model.narrowed(points), _NEWTON_STEPS if len(model.labels) <= _FEW_ROWS else 0)
-        judged = model.narrowed(now.validation.matrix)
+        judged = model.narrowed(context.validation.matrix)
         decisions = np.concatenate([(judged @ weights > 0).T for weights in refitted])
     else:
         labels = np.argsort(-chances, axis=1, kind="stable")[:, :2]
@@ -113,20 +113,22 @@ def expected_gaps(now: Round, rows: Array) -> Array:
             for side in labels.T.tolist()
             for row, label in zip(rows.tolist(), side, strict=True)
         ]
-        decisions = refit(now, changes, None if "validation" in now.data.held_out else now.rows_in(VALIDATION)) == 1
-    return np.asarray((_gaps(now, decisions).reshape(2, -1).T * chances).sum(axis=1) / chances.sum(axis=1))
+        decisions = (
+            refit(context, changes, None if "validation" in context.data.held_out else context.rows_in(VALIDATION)) == 1
+        )
+    return np.asarray((_gaps(context, decisions).reshape(2, -1).T * chances).sum(axis=1) / chances.sum(axis=1))
 
 
-def fal(now: Round, size: int) -> Array:
+def fal(context: Round, size: int) -> Array:
     """FAL (Anahideh, Asudeh and Thirumuruganathan, 2022): of the most uncertain rows, those that promise fairness."""
 
     def choose(size: int) -> Array:
-        if has_own_solver(now):
-            rows = uncertain_rows(now, size, _FAL_SHORTLIST)
+        if has_own_solver(context):
+            rows = uncertain_rows(context, size, _FAL_SHORTLIST)
         else:  # each row costs two fits, during which other campaigns wait for the selector
-            size = min(size, max(_FAL_SHORTLIST, now.settings.shortlist or 0) // 2)
-            rows = uncertain_rows(now, size, _FAL_SHORTLIST_FOR_REFITS)
-        gaps = expected_gaps(now, rows) if len(now.validation.labels) else np.zeros(len(rows))
+            size = min(size, max(_FAL_SHORTLIST, context.settings.shortlist or 0) // 2)
+            rows = uncertain_rows(context, size, _FAL_SHORTLIST_FOR_REFITS)
+        gaps = expected_gaps(context, rows) if len(context.validation.labels) else np.zeros(len(rows))
         return np.asarray(rows[np.argsort(gaps.round(12), kind="stable")[:size]])
 
-    return filled(now, size, choose)
+    return filled(context, size, choose)

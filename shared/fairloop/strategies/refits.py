@@ -28,7 +28,7 @@ class Refits:
     labels: Array
     changes: list[Json]
     judged: Array | None  # None stands for the validation table
-    answer: str  # the fitted model's method: "decide" or "margins"
+    answer: str  # the fitted model's method: "predict" or "decision_function"
 
     def work(self, data: "Dataset", start: Predictor | None = None) -> "Work":
         judged = data.held_out["validation"].matrix if self.judged is None else data.matrix[self.judged]
@@ -76,7 +76,7 @@ class Work:
 
 
 def _said(model: Predictor, judged: Matrix, answer: str) -> Array:
-    return np.asarray(getattr(model, answer)(judged), dtype=np.int8 if answer == "decide" else np.float32)
+    return np.asarray(getattr(model, answer)(judged), dtype=np.int8 if answer == "predict" else np.float32)
 
 
 def _fit_and_judge(fit: Callable[[], Predictor], judged: Matrix, answer: str) -> Array:
@@ -106,18 +106,18 @@ def over_cores(refits: Refits, work: Work, places: range) -> list[Array]:
 spreader: ContextVar[Spreader] = ContextVar("spreader", default=over_cores)
 
 
-def has_own_solver(now: Round) -> bool:
+def has_own_solver(context: Round) -> bool:
     """Whether the learner is Fairloop's two-class logistic model, whose refits are cheap."""
-    return is_logistic(now.settings.learner) and len(now.data.plan.classes) == 2
+    return is_logistic(context.settings.learner) and len(context.data.plan.classes) == 2
 
 
-def refit(now: Round, changes: list[Json], judged: Array | None, answer: str = "decide") -> Array:
+def refit(context: Round, changes: list[Json], judged: Array | None, answer: str = "predict") -> Array:
     """A line for each change: what the refitted learner says of the judged rows. Where it ran makes no difference."""
-    rows = now.rows_in(TRAINING)
-    refits, places = Refits(rows, now.labels[rows], changes, judged, answer), range(len(changes))
-    if has_own_solver(now):
-        return np.array(in_turn(refits, refits.work(now.data, now.model), places))
-    work, started = refits.work(now.data), time.perf_counter()
+    rows = context.rows_in(TRAINING)
+    refits, places = Refits(rows, context.labels[rows], changes, judged, answer), range(len(changes))
+    if has_own_solver(context):
+        return np.array(in_turn(refits, refits.work(context.data, context.model), places))
+    work, started = refits.work(context.data), time.perf_counter()
     first = work(0)
     spread = spreader.get() if time.perf_counter() - started > SLOW_SECONDS else in_turn
     return np.array([first, *spread(refits, work, places[1:])])

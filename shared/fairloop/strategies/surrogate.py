@@ -85,15 +85,15 @@ def _pull(margins: Array, leverages: Array, label: int) -> Array:
     return pull
 
 
-def surrogates(now: Round, points: Matrix) -> list[Surrogate]:
+def surrogates(context: Round, points: Matrix) -> list[Surrogate]:
     """The model itself if it is logistic; else a logistic fit to its training rows, or one a class.
 
     `points` are the rows that may be added.
     """
-    matrix, rows = now.data.matrix, now.rows_in(TRAINING)
-    training, labels = matrix[rows], now.labels[rows]
-    if isinstance(now.model, Logistic):
-        fits = [(labels, now.model.weights)]
+    matrix, rows = context.data.matrix, context.rows_in(TRAINING)
+    training, labels = matrix[rows], context.labels[rows]
+    if isinstance(context.model, Logistic):
+        fits = [(labels, context.model.weights)]
     else:
         classes = np.unique(labels)
         sides = [(labels == label).view(np.int8) for label in (classes if len(classes) > 2 else classes[-1:])]

@@ -8,7 +8,7 @@ from scipy.special import entr
 from fairloop.arrays import Array, Matrix
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies.base import Round
-from fairloop.strategies.boundary import LEAST_CELLS, Boundary
+from fairloop.strategies.boundary import MIN_CELLS, Boundary
 from fairloop.strategies.picking import best_rows
 
 
@@ -39,36 +39,36 @@ def squared_lengths(matrix: Matrix) -> Array:
     return np.asarray(matrix.power(2) @ np.ones(matrix.shape[1], matrix.dtype))
 
 
-def _most_uncertain(now: Round, size: int, scores_of: Callable[[Array], Array]) -> Array:
-    data = now.data
-    if isinstance(now.model, Logistic) and isinstance(data.matrix, np.ndarray) and data.matrix.size >= LEAST_CELLS:
+def _most_uncertain(context: Round, size: int, scores_of: Callable[[Array], Array]) -> Array:
+    data = context.data
+    if isinstance(context.model, Logistic) and isinstance(data.matrix, np.ndarray) and data.matrix.size >= MIN_CELLS:
         if "boundary" not in data.memo:
             data.memo["boundary"] = Boundary(data.matrix)
         boundary: Boundary = data.memo["boundary"]
-        return boundary.nearest(data, now.model.weights, now.free, size)
-    if len(now.data.plan.classes) == 2:  # all three measures give this order
-        scores = np.copysign(now.margins(), -1)
+        return boundary.nearest(data, context.model.weights, context.free, size)
+    if len(context.data.plan.classes) == 2:  # all three measures give this order
+        scores = np.copysign(context.margins(), -1)
     else:
-        scores = scores_of(now.model.probabilities(now.data.matrix))
-    return best_rows(now.data, scores, now.free, size)
+        scores = scores_of(context.model.predict_proba(context.data.matrix))
+    return best_rows(context.data, scores, context.free, size)
 
 
-def entropy(now: Round, size: int) -> Array:
-    return _most_uncertain(now, size, entropy_scores)
+def entropy(context: Round, size: int) -> Array:
+    return _most_uncertain(context, size, entropy_scores)
 
 
-def margin(now: Round, size: int) -> Array:
-    return _most_uncertain(now, size, margin_scores)
+def margin(context: Round, size: int) -> Array:
+    return _most_uncertain(context, size, margin_scores)
 
 
-def least_confidence(now: Round, size: int) -> Array:
-    return _most_uncertain(now, size, least_confidence_scores)
+def least_confidence(context: Round, size: int) -> Array:
+    return _most_uncertain(context, size, least_confidence_scores)
 
 
-def expected_gradient(now: Round, size: int) -> Array:
-    scores = expected_gradient_scores(now.model.probabilities(now.data.matrix), now.data.matrix)
-    return best_rows(now.data, scores, now.free, size)
+def expected_gradient(context: Round, size: int) -> Array:
+    scores = expected_gradient_scores(context.model.predict_proba(context.data.matrix), context.data.matrix)
+    return best_rows(context.data, scores, context.free, size)
 
 
-def at_random(now: Round, size: int) -> Array:
-    return best_rows(now.data, now.random.random(len(now.free), dtype=np.float32), now.free, size)
+def at_random(context: Round, size: int) -> Array:
+    return best_rows(context.data, context.random.random(len(context.free), dtype=np.float32), context.free, size)

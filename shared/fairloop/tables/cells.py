@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, at
+from fairloop.arrays import Array, take_unchecked
 from fairloop.errors import InputError
 from fairloop.tables.amounts import PADDED, floats, parse_amounts, plain_numbers
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
 from fairloop.tables.style import Parsed, Style
 from fairloop.tables.text import as_text, distinct, is_moment, is_text, key, plain, sample
 
-_MOST_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
+_MAX_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
 _WORD = re.compile(r"[^\W\deE]")
 
 
@@ -53,7 +53,7 @@ def parse(column: Any, name: str, style: Style, usual: str | None = None, *, req
     if parsed.unread is None or parsed.words is None or not parsed.unread.any():
         return parsed
     words, read = int(parsed.words.sum()), np.count_nonzero(~np.isnan(parsed.values))
-    if not required and words > _MOST_WORDS * (read + parsed.unread.sum()) and not (words == 1 and read >= 5):
+    if not required and words > _MAX_WORDS * (read + parsed.unread.sum()) and not (words == 1 and read >= 5):
         return None
     row = int((parsed.words if words else parsed.unread).argmax())
     raise InputError(
@@ -73,7 +73,7 @@ class Categories:
 
     def recode(self, index: dict[str, int]) -> Array:
         """Each row's entry in `index`, or -1."""
-        return at(np.array([index.get(name, -1) for name in self.keys], dtype=np.int32), self.codes)
+        return take_unchecked(np.array([index.get(name, -1) for name in self.keys], dtype=np.int32), self.codes)
 
 
 def categories(column: Any) -> Categories:
@@ -88,7 +88,7 @@ def categories(column: Any) -> Categories:
     index = {name: place for place, name in enumerate(sorted(set(keys)))}
     order = range(len(keys)) if len(index) == len(keys) else np.argsort(-np.bincount(rows), kind="stable")[::-1]
     commonest = {keys[place]: spellings[place] for place in order}
-    codes = at(np.array([index[name] for name in keys], dtype=np.int32), rows)
+    codes = take_unchecked(np.array([index[name] for name in keys], dtype=np.int32), rows)
     return Categories(codes, list(index), [_tidy(commonest[name]) for name in index])
 
 

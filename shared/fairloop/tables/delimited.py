@@ -19,7 +19,7 @@ from fairloop.tables.write import unguarded
 
 _SEPARATORS = ",;\t|"
 _BLOCK = 2**20  # bytes parsed at once; small blocks stay in the processor's cache
-_COLUMN_BLOCK, _MOST_BLOCK = 2**14, 2**25  # but each column of a block has a fixed cost
+_COLUMN_BLOCK, _MAX_BLOCK = 2**14, 2**25  # but each column of a block has a fixed cost
 _SNIFFED = 4000  # characters, in whole lines
 
 
@@ -54,11 +54,11 @@ def read_delimited(source: Source) -> pa.Table:
 
 def _first_lines(text: Any) -> Iterator[str]:
     size = 0
-    for line in islice(iter(lambda: text.readline(limits.MOST_LINE_BYTES + 1), ""), HEAD_ROWS):
+    for line in islice(iter(lambda: text.readline(limits.MAX_LINE_BYTES + 1), ""), HEAD_ROWS):
         check_line(len(line))
         check_shape(1, max(map(line.count, _SEPARATORS)) if not size and '"' not in line else 0)
         yield line
-        if (size := size + len(line)) > limits.MOST_LINE_BYTES:
+        if (size := size + len(line)) > limits.MAX_LINE_BYTES:
             return
 
 
@@ -93,7 +93,7 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: 
         column_names=names,
         skip_rows=skipped,
         encoding="utf8" if source.survey.encoding == "utf-8" else source.survey.encoding,
-        block_size=min(max(_BLOCK, _COLUMN_BLOCK * width), _MOST_BLOCK) if threads else 2 * limits.MOST_LINE_BYTES,
+        block_size=min(max(_BLOCK, _COLUMN_BLOCK * width), _MAX_BLOCK) if threads else 2 * limits.MAX_LINE_BYTES,
         use_threads=threads,
     )
     parsing = pyarrow.csv.ParseOptions(

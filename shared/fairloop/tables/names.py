@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from fairloop.errors import InputError, blaming, unknown
+from fairloop.errors import InputError, field_errors, unknown
 from fairloop.tables.text import fold
 
 Settings = TypeVar("Settings", bound=Any)
@@ -36,7 +36,7 @@ def spell_columns(settings: Settings, names: list[str], *naming: str) -> Setting
     spelled: dict[str, Any] = {}
     for setting in naming:
         value, role = getattr(settings, setting), f"`{setting}` column"
-        with blaming(setting):
+        with field_errors(setting):
             if isinstance(value, str):
                 spelled[setting] = find_column(names, value, role)
             elif value is not None:

@@ -16,7 +16,7 @@ def read_parquet(source: Source) -> pa.Table:
     groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
     check_shape(sum(group.num_rows for group in groups), metadata.num_columns)
     chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
-    check_size(sum(chunk.num_values for chunk in chunks), limits.MOST_CELLS, "cells")
+    check_size(sum(chunk.num_values for chunk in chunks), limits.MAX_CELLS, "cells")
     check_bytes(size := sum(chunk.total_uncompressed_size for chunk in chunks))
     repeated = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
     table = pyarrow.parquet.ParquetFile(content, read_dictionary=repeated).read()

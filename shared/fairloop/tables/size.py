@@ -10,10 +10,10 @@ def check_size(amount: int, most: int, what: str, remedy: str = "Give a sample o
 
 
 def check_bytes(count: int) -> None:
-    check_size(count, limits.MOST_TABLE_BYTES, "bytes once unpacked")
+    check_size(count, limits.MAX_TABLE_BYTES, "bytes once unpacked")
 
 
 def check_shape(rows: int, columns: int) -> None:
-    check_size(rows, limits.MOST_ROWS, "rows")
-    check_size(columns, limits.MOST_COLUMNS, "columns", "Leave some out.")
-    check_size(rows * columns, limits.MOST_CELLS, "cells")
+    check_size(rows, limits.MAX_ROWS, "rows")
+    check_size(columns, limits.MAX_COLUMNS, "columns", "Leave some out.")
+    check_size(rows * columns, limits.MAX_CELLS, "cells")

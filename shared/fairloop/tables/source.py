@@ -85,7 +85,7 @@ class Source:
                 if self.is_json_array:
                     check_document(size)
                 else:
-                    check_size(lines - 1, limits.MOST_ROWS, "lines")
+                    check_size(lines - 1, limits.MAX_ROWS, "lines")
                     check_line(unbroken)
                 if (quote := block.rfind(b'"')) >= 0:
                     quotes_end = size - len(block) + quote + 1
@@ -113,8 +113,8 @@ class Source:
 
 def check_document(size: int) -> None:
     what = "bytes in a form that is read whole"
-    check_size(size, limits.MOST_DOCUMENT_BYTES, what, "Save it as CSV, JSON Lines or plain Parquet.")
+    check_size(size, limits.MAX_DOCUMENT_BYTES, what, "Save it as CSV, JSON Lines or plain Parquet.")
 
 
 def check_line(size: int) -> None:
-    check_size(size, limits.MOST_LINE_BYTES, "bytes in one line", "Check that the file is a table.")
+    check_size(size, limits.MAX_LINE_BYTES, "bytes in one line", "Check that the file is a table.")

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-MOST_THREADS = 8
-_LEAST_CELLS = 1_000_000
+MAX_THREADS = 8
+_MIN_CELLS = 1_000_000
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -17,9 +17,9 @@ executor: Callable[[int], Executor] = (
 )
 
 
-def each(work: Callable[[Part], Result], parts: Sequence[Part], cells: int) -> list[Result]:
+def parallel_map(work: Callable[[Part], Result], parts: Sequence[Part], cells: int) -> list[Result]:
     """The results in order. `cells` is how many the parts hold in all."""
-    if cells < _LEAST_CELLS or pa.cpu_count() == 1:
+    if cells < _MIN_CELLS or pa.cpu_count() == 1:
         return list(map(work, parts))
 
     def attempt(part: Part) -> Result | Exception:
@@ -28,7 +28,7 @@ def each(work: Callable[[Part], Result], parts: Sequence[Part], cells: int) -> l
         except Exception as error:  # gevent's pool would print it, with any row that it quotes
             return error
 
-    with executor(min(pa.cpu_count(), MOST_THREADS)) as threads:
+    with executor(min(pa.cpu_count(), MAX_THREADS)) as threads:
         results = list(threads.map(attempt, parts))
     for error in (result for result in results if isinstance(result, Exception)):
         raise error

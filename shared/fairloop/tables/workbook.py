@@ -65,7 +65,7 @@ def _check_extent(archive: zipfile.ZipFile) -> None:
                     letters, numbers = map(set, zip(*found, strict=True))
                     rows, columns = max(rows, *map(int, numbers)), max(columns, *map(_column_number, letters))
                 overlap = block[-256:]
-        check_size(cells := cells + rows * columns, limits.MOST_SHEET_CELLS, "cells in a workbook", "Save it as CSV.")
+        check_size(cells := cells + rows * columns, limits.MAX_SHEET_CELLS, "cells in a workbook", "Save it as CSV.")
 
 
 def _column_number(letters: bytes) -> int:

@@ -12,7 +12,7 @@ from urllib3 import exceptions
 from fairloop import __version__
 from fairloop.errors import FairloopError, InputError
 
-_MOST_URL_LENGTH = 2000
+_MAX_URL_LENGTH = 2000
 _SECRET_BYTES = range(24, 65)  # what the Standard Webhooks specification allows
 _pool = urllib3.PoolManager(num_pools=100, maxsize=4, retries=False)
 
@@ -33,7 +33,7 @@ def check_url(url: str) -> str:
         parts = urllib3.util.parse_url(url)
     except exceptions.LocationParseError:
         parts = urllib3.util.Url()
-    is_plain = len(url) <= _MOST_URL_LENGTH and url.isprintable() and " " not in url
+    is_plain = len(url) <= _MAX_URL_LENGTH and url.isprintable() and " " not in url
     if not (is_plain and parts.scheme in ("http", "https") and parts.host):
         raise InputError("The URL must start with http:// or https://, name a host and hold no spaces.")
     if parts.auth:

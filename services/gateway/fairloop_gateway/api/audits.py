@@ -1,9 +1,9 @@
 from flask import Response, jsonify
 from marshmallow import INCLUDE, Schema, fields
 
+from fairloop.analysis.audit import audit
+from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.arrays import Json
-from fairloop.fairness.audit import audit
-from fairloop.fairness.settings import AUDIT_FIELDS
 from fairloop_gateway.adding import named_table
 from fairloop_gateway.context import offload
 from fairloop_gateway.routing import Blueprint

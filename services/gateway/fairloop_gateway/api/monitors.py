@@ -8,10 +8,10 @@ from marshmallow import INCLUDE, Schema, fields
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from fairloop.analysis.monitor import views
+from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.arrays import Json
-from fairloop.errors import InputError, blaming
-from fairloop.fairness.monitor import views
-from fairloop.fairness.settings import MONITOR_FIELDS
+from fairloop.errors import InputError, field_errors
 from fairloop.tables.read import read_table
 from fairloop.tables.write import csv_bytes
 from fairloop.vendors.wire import check_url, new_secret
@@ -132,7 +132,7 @@ def delete(monitor_id: str) -> Response:
 @routes.response(200)
 def put_webhook(body: Json, monitor_id: str) -> Response:
     """Send alerts, those that wait included, to this URL, under a new secret."""
-    with blaming("url"):
+    with field_errors("url"):
         monitor_of(monitor_id).set_webhook(check_url(body["url"]), secret := new_secret())
     return jsonify(webhook_secret=secret)
 

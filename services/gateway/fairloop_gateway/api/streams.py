@@ -6,7 +6,7 @@ from marshmallow import Schema, fields
 from fairloop.arrays import Json
 from fairloop.campaign.plan import STREAM, SYNTHETIC
 from fairloop.campaign.streaming import sift
-from fairloop.campaign.synthesis import MOST_SYNTHETIC_ROWS, synthesize
+from fairloop.campaign.synthesis import MAX_SYNTHETIC_ROWS, synthesize
 from fairloop.campaign.training import Fit
 from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
@@ -33,7 +33,7 @@ class StreamAnswer(Schema):
 
 
 class SyntheticCount(Schema):
-    count = Whole(1, MOST_SYNTHETIC_ROWS, required=True)
+    count = Whole(1, MAX_SYNTHETIC_ROWS, required=True)
 
 
 class SyntheticIds(Schema):

@@ -11,7 +11,7 @@ from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
 from fairloop import config
 from fairloop.arrays import Json
-from fairloop.limits import MOST_UPLOAD_BYTES
+from fairloop.limits import MAX_UPLOAD_BYTES
 from fairloop.store.deleting import delete_table
 from fairloop.tables.read import read_table
 from fairloop_gateway import schemas
@@ -42,7 +42,7 @@ def uploaded_file() -> Iterator[Path]:
     """The request's body as a file, which is gone after the block."""
     if request.mimetype == "multipart/form-data":
         raise UnsupportedMediaType("Send the file's bytes as the body, not a form: `curl --data-binary @FILE`.")
-    request.max_content_length = MOST_UPLOAD_BYTES
+    request.max_content_length = MAX_UPLOAD_BYTES
     path = Path(tempfile.mkdtemp(dir=config.private_dir("uploads"))) / "the upload"
     try:
         with path.open("wb") as file:

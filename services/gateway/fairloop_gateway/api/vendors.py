@@ -12,7 +12,7 @@ from werkzeug.exceptions import Unauthorized
 from fairloop.arrays import Json
 from fairloop.batch import check_labeler
 from fairloop.errors import InputError
-from fairloop.limits import MOST_BATCH_ROWS, MOST_LEASE_SECONDS, MOST_NAME_LENGTH
+from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_NAME_LENGTH
 from fairloop.store.outbox import OUTBOX
 from fairloop.vendors import wire
 from fairloop.vendors.connections import CONNECTION, LABEL_STUDIO, WEBHOOK, Connection
@@ -40,8 +40,8 @@ def _about(description: str) -> Any:
 
 class NewConnection(Schema):
     url = fields.String(required=True)
-    size = fields.Integer(load_default=None, validate=validate.Range(1, MOST_BATCH_ROWS), **_about("Rows in a batch."))
-    lease_seconds = fields.Float(load_default=None, validate=validate.Range(0, MOST_LEASE_SECONDS, min_inclusive=False))
+    size = fields.Integer(load_default=None, validate=validate.Range(1, MAX_BATCH_ROWS), **_about("Rows in a batch."))
+    lease_seconds = fields.Float(load_default=None, validate=validate.Range(0, MAX_LEASE_SECONDS, min_inclusive=False))
     gateway_url = fields.String(load_default=None, **_about("This gateway's address, as the other side reaches it."))
 
 
@@ -209,8 +209,8 @@ def _take_callback(connection: Connection, definition: Json) -> Json:
     except WebhookVerificationError as error:
         raise Unauthorized(f"{error}. Sign the body with the connection's secret, as a Standard Webhook.") from None
     message_id = request.headers["webhook-id"]
-    if len(message_id) > MOST_NAME_LENGTH:
-        raise InputError(f"`webhook-id` has at most {MOST_NAME_LENGTH} characters.")
+    if len(message_id) > MAX_NAME_LENGTH:
+        raise InputError(f"`webhook-id` has at most {MAX_NAME_LENGTH} characters.")
     try:
         message = Callback().load(orjson.loads(request.get_data()))
     except (orjson.JSONDecodeError, ValidationError):

@@ -4,10 +4,10 @@ from functools import partial
 
 from flask import Response, request
 
+from fairloop.analysis.compare import compare
+from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.arrays import Json
 from fairloop.errors import InputError
-from fairloop.fairness.compare import compare
-from fairloop.fairness.settings import AUDIT_FIELDS
 from fairloop.report.audit import audit_report, audit_sections, audit_title
 from fairloop.report.blocks import Empty, Section
 from fairloop.report.compare import compare_blocks

@@ -1,6 +1,6 @@
 """Monitors: gaps over time, and alerts that start a campaign."""
 
-from fairloop.fairness.settings import MONITOR_FIELDS
+from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
 from fairloop.report.monitor import STATES, monitor_sections, monitor_summary, monitor_title

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug import wrappers
 from werkzeug.exceptions import Forbidden
 
-from fairloop.limits import MOST_COLUMNS, MOST_UPLOAD_BYTES
+from fairloop.limits import MAX_COLUMNS, MAX_UPLOAD_BYTES
 from fairloop.report.page import TEMPLATES
 from fairloop_gateway.access import View, unguarded
 from fairloop_gateway.problems import explain
@@ -27,7 +27,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _TITLES = {409: "Not ready yet", 413: "Too large", 422: "That did not work"}
-_MOST_FIELDS = 3 * MOST_COLUMNS + 100  # a form has three boxes for each column
+_MAX_FIELDS = 3 * MAX_COLUMNS + 100  # a form has three boxes for each column
 _public: set[str] = set()
 _uploads: set[str] = set()
 _templates = TEMPLATES.overlay(loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("fairloop.report")]))
@@ -68,9 +68,9 @@ def _guard() -> Page | None:
     if request.endpoint not in _public:
         if not sessions.is_signed_in():
             return go_to("sign_in", next=request.path if request.method == "GET" and request.path != "/" else None)
-        g.signed_in, request.max_form_parts = True, _MOST_FIELDS
+        g.signed_in, request.max_form_parts = True, _MAX_FIELDS
     if request.endpoint in _uploads:
-        request.max_content_length = MOST_UPLOAD_BYTES
+        request.max_content_length = MAX_UPLOAD_BYTES
     elif request.endpoint in _public:
         request.max_content_length = 2**16
     if request.method == "POST" and not sessions.is_own_form():

@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from flask import request
 
 from fairloop import config
-from fairloop.errors import InputError, blaming
+from fairloop.errors import InputError, field_errors
 from fairloop.report.charts import thinned
 from fairloop.tables.text import plain, texts
 from fairloop_gateway.api.tables import store_table
@@ -19,7 +19,7 @@ from fairloop_gateway.web.forms import Field
 
 FILE = Field("file", "File", "file", "CSV, TSV, Excel, JSON Lines or Parquet, gzipped or not.", True)
 
-_MOST_CELLS, _LEAST_ROWS, _MOST_VALUES = 1_000_000, 200, 20
+_MAX_CELLS, _MIN_ROWS, _MAX_VALUES = 1_000_000, 200, 20
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def store_upload(field: str) -> str | None:
     """The id of the table that was sent in this field; None if none was."""
     if not (file := request.files.get(field)):
         return None
-    with blaming(field), tempfile.TemporaryDirectory(dir=config.private_dir("uploads")) as folder:
+    with field_errors(field), tempfile.TemporaryDirectory(dir=config.private_dir("uploads")) as folder:
         offload(file.save, path := Path(folder) / "the upload")
         return str(store_table(path)["id"])
 
@@ -73,7 +73,7 @@ def outline_of(table_id: str) -> Outline:
 
 
 def _outline(table: pa.Table) -> Outline:
-    most = max(_LEAST_ROWS, _MOST_CELLS // table.num_columns)
+    most = max(_MIN_ROWS, _MAX_CELLS // table.num_columns)
     sample = table if table.num_rows <= most else table.take(thinned(table.num_rows, most))
     return Outline(table.num_rows, sample.num_rows, [_column(name, sample[name]) for name in sample.column_names])
 
@@ -85,5 +85,5 @@ def _column(name: str, cells: pa.ChunkedArray) -> Column:
         return Column(name, cells.null_count / len(cells), 0, [])
     filled = written.filter(pc.not_equal(written, ""))
     tally = pc.value_counts(filled)
-    commonest = pc.array_sort_indices(tally.field("counts"), order="descending")[:_MOST_VALUES]
+    commonest = pc.array_sort_indices(tally.field("counts"), order="descending")[:_MAX_VALUES]
     return Column(name, 1 - len(filled) / len(cells), len(tally), tally.field("values").take(commonest).to_pylist())

@@ -9,6 +9,8 @@ import numpy as np
 from fairloop.arrays import Json
 from fairloop.checks import load
 from fairloop.errors import InputError, listing
+from fairloop.features.columns import NumberFeature
+from fairloop.features.encoder import fit_encoder
 from fairloop.methods.cfa import inputs as reading
 from fairloop.methods.cfa.attack import Threat
 from fairloop.methods.cfa.model import Columns, RobustModel
@@ -19,8 +21,6 @@ from fairloop.methods.cfa.training import fit_network
 from fairloop.methods.progress import Progress, silent
 from fairloop.methods.pytorch import Tensor, choose_device, seeded, torch
 from fairloop.tables.cells import Categories
-from fairloop.tables.encode import fit_encoder
-from fairloop.tables.features import NumberFeature
 from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 

@@ -9,24 +9,24 @@ import pyarrow as pa
 
 from fairloop.arrays import Array, Matrix, dense
 from fairloop.errors import InputError, TooLargeError, listing
+from fairloop.features.columns import NumberFeature
+from fairloop.features.encoder import Encoder
 from fairloop.methods.cfa.scores import Examples
 from fairloop.methods.pytorch import Tensor, torch
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
-from fairloop.tables.encode import Encoder
-from fairloop.tables.features import NumberFeature
 from fairloop.tables.text import key
 
-MOST_VALUES = 1_000_000_000  # 4 GB as float32
-MOST_CLASSES = 1000
+MAX_VALUES = 1_000_000_000  # 4 GB as float32
+MAX_CLASSES = 1000
 NO_LABEL = ("", "?")
-_MOST_HELD_OUT = 500  # of a class: a standard error of about two points
+_MAX_HELD_OUT = 500  # of a class: a standard error of about two points
 
 
 def check_size(shape: Sequence[int]) -> None:
-    if prod(shape) > MOST_VALUES:
+    if prod(shape) > MAX_VALUES:
         raise TooLargeError(
-            f"The inputs come to {prod(shape):,} values, and the limit is {MOST_VALUES:,}. Use fewer or smaller ones."
+            f"The inputs come to {prod(shape):,} values, and the limit is {MAX_VALUES:,}. Use fewer or smaller ones."
         )
 
 
@@ -89,8 +89,8 @@ def read_labels(labels: Any, rows: int) -> Categories:
 def find_classes(labels: Categories) -> list[Any]:
     """The label values in order: whole numbers by size, then text."""
     named = {name: value for name, value in zip(labels.keys, labels.values, strict=True) if name not in NO_LABEL}
-    if not 2 <= len(named) <= MOST_CLASSES:
-        raise InputError(f"A classifier needs from 2 to {MOST_CLASSES:,} classes, but the labels have {len(named):,}.")
+    if not 2 <= len(named) <= MAX_CLASSES:
+        raise InputError(f"A classifier needs from 2 to {MAX_CLASSES:,} classes, but the labels have {len(named):,}.")
     order = sorted(named, key=lambda name: int(name) if name.removeprefix("-").isdecimal() else np.inf)
     return [named[name] for name in order]
 
@@ -114,7 +114,7 @@ def hold_out(examples: Examples, share: float, seed: int) -> tuple[Examples, Exa
     codes = examples.labels.numpy()[order]
     held = np.zeros(len(order), dtype=bool)
     for code, size in enumerate(np.bincount(codes)):
-        held[order[codes == code][: min(size - 1, _MOST_HELD_OUT, max(1, round(share * size)))]] = True
+        held[order[codes == code][: min(size - 1, _MAX_HELD_OUT, max(1, round(share * size)))]] = True
     if not held.any():
         raise InputError("Every class has a single row, so none can be held out for validation. Label more rows.")
     return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))

@@ -6,7 +6,7 @@ from typing import Any
 
 from fairloop.methods.pytorch import Tensor, nn, torch
 
-_LEAST_WEIGHTS = 32_768  # under this, converting the rows costs what the product saves
+_MIN_WEIGHTS = 32_768  # under this, converting the rows costs what the product saves
 
 
 class _OneDnnLinear(torch.overrides.TorchFunctionMode):
@@ -20,7 +20,7 @@ class _OneDnnLinear(torch.overrides.TorchFunctionMode):
 def _suits(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
     weights = [weight] if bias is None else [weight, bias]
     return (
-        weight.numel() >= _LEAST_WEIGHTS
+        weight.numel() >= _MIN_WEIGHTS
         and rows.dim() == weight.dim() == 2
         and (bias is None or bias.shape == weight.shape[:1])
         and all(type(each) is nn.Parameter for each in weights)  # a computed weight may depend on the inputs
@@ -37,7 +37,7 @@ def quick_products(network: nn.Module) -> AbstractContextManager[Any]:
     On AMD processors with AVX-512, PyTorch's default products take twice as long as oneDNN's, which it ships too.
     """
     wide = any(
-        weight.is_cpu and weight.dim() == 2 and weight.numel() >= _LEAST_WEIGHTS for weight in network.parameters()
+        weight.is_cpu and weight.dim() == 2 and weight.numel() >= _MIN_WEIGHTS for weight in network.parameters()
     )
     shipped = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call, unused-ignore]
     able = shipped and torch.backends.cpu.get_cpu_capability() == "AVX512"

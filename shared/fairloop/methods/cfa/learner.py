@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
+from fairloop.features.encoder import Encoder
 from fairloop.methods.cfa.settings import TABLE_EPSILON, Settings
-from fairloop.tables.encode import Encoder
 
 _ATTACK_STEPS = 3  # a campaign refits after every batch, and a table's few numbers need few steps
 _EPOCHS = 20
 _BATCHES_IN_EPOCH = 16
-_LEAST_TO_HOLD_OUT = 2000
+_MIN_TO_HOLD_OUT = 2000
 _PIECE = 65_536
 
 
@@ -32,15 +32,15 @@ class RobustPredictor:
             pieces.append(values)
         return np.concatenate(pieces, dtype=np.float64)
 
-    def margins(self, matrix: Matrix) -> Array:
+    def decision_function(self, matrix: Matrix) -> Array:
         logits = self._logits(matrix)
         others = np.delete(logits, 1, axis=1)
         return np.asarray(logits[:, 1] - (others[:, 0] if others.shape[1] == 1 else logsumexp(others, axis=1)))
 
-    def probabilities(self, matrix: Matrix) -> Array:
+    def predict_proba(self, matrix: Matrix) -> Array:
         return np.asarray(softmax(self._logits(matrix), axis=1))
 
-    def decide(self, matrix: Matrix) -> Array:
+    def predict(self, matrix: Matrix) -> Array:
         return np.asarray(self._logits(matrix).argmax(axis=1))
 
     def robust_hits(self, matrix: Matrix, labels: Array) -> Array:
@@ -90,7 +90,7 @@ def fit(
     movable = number_columns(encoder)
     # The campaign's validation sample is left alone, so that it stays a fair measure of this model.
     training = held = Examples(matrix_inputs(matrix[rows]), torch.tensor(labels).long())
-    if len(rows) >= _LEAST_TO_HOLD_OUT:  # with fewer, a held-out part would cost more than it tells
+    if len(rows) >= _MIN_TO_HOLD_OUT:  # with fewer, a held-out part would cost more than it tells
         training, held = hold_out(training, Settings.validation_share, seed)
     settings = Settings(
         epochs=_EPOCHS,

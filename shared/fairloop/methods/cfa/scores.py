@@ -14,7 +14,7 @@ from fairloop.methods.cfa.attack import Loss, Threat, cross_entropy, evaluating,
 from fairloop.methods.pytorch import Tensor, nn, seeded, torch
 
 ATTACK_STEPS = 20
-_LEAST_BATCH, _MOST_BATCH, _BATCH_VALUES = 256, 2048, 200_000
+_MIN_BATCH, _MAX_BATCH, _BATCH_VALUES = 256, 2048, 200_000
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def device_of(network: nn.Module) -> torch.device:
 
 def _batch_size(inputs: Tensor) -> int:
     """Small inputs go many at a time, or PyTorch's cost for each call would outweigh the arithmetic."""
-    return min(_MOST_BATCH, max(_LEAST_BATCH, _BATCH_VALUES // prod(inputs.shape[1:])))
+    return min(_MAX_BATCH, max(_MIN_BATCH, _BATCH_VALUES // prod(inputs.shape[1:])))
 
 
 def logits_of(network: nn.Module, inputs: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ from fairloop.methods.clover.scores import mean_auc
 from fairloop.methods.pytorch import Tensor, nn, seeded, torch
 
 _EPOCHS, _BATCH, _RATE = 100, 128, 0.001
-_LEAST_STEPS = 400  # with few users, 100 epochs would leave it too weak to find what is there
-_MOST_USERS = 5000
+_MIN_STEPS = 400  # with few users, 100 epochs would leave it too weak to find what is there
+_MAX_USERS = 5000
 
 
 class Attacker:
@@ -23,14 +23,14 @@ class Attacker:
 
     def __init__(self, training: tuple[Tensor, Array], validation: tuple[Tensor, Array], groups: int, seed: int):
         with seeded(seed):
-            some = torch.randperm(len(training[0]))[:_MOST_USERS]
+            some = torch.randperm(len(training[0]))[:_MAX_USERS]
             seen, truth = training[0][some], torch.as_tensor(training[1], dtype=torch.long)[some]
             best = -np.inf
             for scaling in ((torch.zeros(WIDTH), torch.ones(WIDTH)), (seen.mean(0), seen.std(0) + 1e-6)):
                 inputs, held_out = ((part - scaling[0]) / scaling[1] for part in (seen, validation[0]))
                 self._layers = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, groups))
                 adam = Adam(self._layers.parameters())
-                for _ in range(max(_EPOCHS, _LEAST_STEPS // math.ceil(len(inputs) / _BATCH))):
+                for _ in range(max(_EPOCHS, _MIN_STEPS // math.ceil(len(inputs) / _BATCH))):
                     for batch in torch.split(torch.randperm(len(inputs)), _BATCH):
                         loss = nn.functional.cross_entropy(self._layers(inputs[batch]), truth[batch])
                         adam.step(torch.autograd.grad(loss, adam.weights), _RATE)

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.arrays import Array
+from fairloop.features.columns import MAX_CATEGORIES, NumberFeature
+from fairloop.features.encoder import fit_encoder
 from fairloop.methods.clover.settings import Settings
 from fairloop.tables.cells import categories, numbers
-from fairloop.tables.encode import fit_encoder
-from fairloop.tables.features import MOST_CATEGORIES, NumberFeature
 from fairloop.tables.text import fold, key, plain
 
 PADDING = 0
 _BANDS = 8
-_MOST_IN_A_CELL = 20
+_MAX_IN_A_CELL = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _bags(column: Any, separator: str | None) -> tuple[Array, list[list[str]]]:
     if separator is None:
         return found.codes, [[value] for value in found.keys]
     parts = [{key(part) for part in str("" if cell is None else cell).split(separator)} - {""} for cell in found.values]
-    return found.codes, [sorted(bag)[:_MOST_IN_A_CELL] or [""] for bag in parts]
+    return found.codes, [sorted(bag)[:_MAX_IN_A_CELL] or [""] for bag in parts]
 
 
 def _counted(name: str, column: Any, least: int, separator: str | None = None) -> Field:
@@ -61,7 +61,7 @@ def _counted(name: str, column: Any, least: int, separator: str | None = None) -
     counts: Counter[str] = Counter()
     for bag, rows in zip(bags, np.bincount(codes).tolist(), strict=True):
         counts.update(dict.fromkeys(bag, rows))
-    common = [value for value, rows in counts.most_common(MOST_CATEGORIES) if value and rows >= least]
+    common = [value for value, rows in counts.most_common(MAX_CATEGORIES) if value and rows >= least]
     return Field(name, sorted(common), separator=separator)
 
 

@@ -9,15 +9,15 @@ import pyarrow.compute as pc
 
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing, unknown
+from fairloop.fairness.groups import Groups, find_groups
 from fairloop.methods.clover.settings import Settings
 from fairloop.tables.cells import numbers
-from fairloop.tables.groups import Groups, find_groups
 from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 from fairloop.tables.text import fold, is_text, plain, texts
 
-MOST_LEVELS = 21
-MOST_GROUPS = 20
+MAX_LEVELS = 21
+MAX_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ def read_ratings(ratings: Any, users: Any, items: Any, settings: Settings) -> Ra
         if fold(name) not in map(fold, known):
             raise InputError(unknown("column of users or items", name, known))
     groups = find_groups([column_of(users, settings.sensitive, "sensitive", "users")])
-    if not 2 <= len(groups.names) <= MOST_GROUPS:
+    if not 2 <= len(groups.names) <= MAX_GROUPS:
         raise InputError(
-            f"Column {settings.sensitive!r} must give from 2 to {MOST_GROUPS} groups, and gives {len(groups.names):,}. "
+            f"Column {settings.sensitive!r} must give from 2 to {MAX_GROUPS} groups, and gives {len(groups.names):,}. "
             "Choose another column, or put numbers such as age into bands."
         )
     user_ids = _unique_ids(users, settings.user_column, "user")
@@ -56,9 +56,9 @@ def read_ratings(ratings: Any, users: Any, items: Any, settings: Settings) -> Ra
     user = positions(column_of(log, settings.user_column, "user_column", "ratings"), user_ids, "user")
     item = positions(column_of(log, settings.item_column, "item_column", "ratings"), item_ids, "item")
     scale, levels = np.unique(rating_values(log, settings), return_inverse=True)
-    if not 2 <= len(scale) <= MOST_LEVELS:
+    if not 2 <= len(scale) <= MAX_LEVELS:
         raise InputError(
-            f"The ratings must take from 2 to {MOST_LEVELS} distinct values, and take {len(scale):,}. "
+            f"The ratings must take from 2 to {MAX_LEVELS} distinct values, and take {len(scale):,}. "
             "Give ratings on a scale, such as 1 to 5."
         )
     order = histories(user, item, times_of(log, settings))

@@ -15,7 +15,7 @@ from fairloop.methods.clover.settings import Settings
 from fairloop.methods.pytorch import Tensor, choose_device, torch
 from fairloop.tables.text import fold
 
-LEAST_USERS = 20
+MIN_USERS = 20
 _PRIOR_RATINGS = 5.0  # a mean of few ratings is pulled towards the mean of all
 _BATCHES_SORTED_TOGETHER = 6
 _USERS_SCORED_TOGETHER = 64
@@ -57,9 +57,9 @@ class Split:
 def split_users(ratings: Ratings, settings: Settings) -> Split:
     """70, 10 and 20% of each group, among users with something to adapt on."""
     usable = np.flatnonzero(ratings.counts > settings.query_size)
-    if len(usable) < LEAST_USERS:
+    if len(usable) < MIN_USERS:
         raise InputError(
-            f"Training needs {LEAST_USERS} users with more than {settings.query_size} ratings, and there are "
+            f"Training needs {MIN_USERS} users with more than {settings.query_size} ratings, and there are "
             f"{len(usable)}. Add ratings, or lower `query_size`."
         )
     shuffled = np.random.default_rng([settings.seed, 0]).permutation(usable)

@@ -12,13 +12,13 @@ from fairloop.campaign.rows import groups_of
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import InputError, listing
 from fairloop.fairness.counts import count, metric_gap
+from fairloop.fairness.groups import Groups
 from fairloop.fairness.intervals import gap_interval, wilson
 from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
-from fairloop.tables.groups import Groups
 from fairloop.tables.names import find_column
 
-_LEAST_DENSE_FILL = 1 / 16  # from this share of filled entries, small batches are quicker dense
-_MOST_DENSE_CELLS = 50_000_000
+_MIN_DENSE_FILL = 1 / 16  # from this share of filled entries, small batches are quicker dense
+_MAX_DENSE_CELLS = 50_000_000
 
 
 def binary_plan(table: pa.Table, settings: Settings) -> Plan:
@@ -31,7 +31,7 @@ def binary_plan(table: pa.Table, settings: Settings) -> Plan:
 
 def _for_batches(matrix: Matrix) -> Matrix:
     cells = matrix.shape[0] * matrix.shape[1]
-    if isinstance(matrix, np.ndarray) or cells <= min(_MOST_DENSE_CELLS, matrix.nnz / _LEAST_DENSE_FILL):
+    if isinstance(matrix, np.ndarray) or cells <= min(_MAX_DENSE_CELLS, matrix.nnz / _MIN_DENSE_FILL):
         return np.ascontiguousarray(dense(matrix))
     return matrix
 

@@ -20,7 +20,7 @@ from fairloop.tables.read import read_table
 
 LEAVER = "leaver"
 _TEST_SHARE, _VALIDATION_SHARE, _LEAVERS_SHARE, _CONCENTRATION = 0.3, 0.15, 0.7, 0.5
-MOST_CLIENTS = MOST_RUNS = 1000
+MAX_CLIENTS = MAX_RUNS = 1000
 
 # Each is a change to the user's settings.
 REPAIRS: dict[str, Json] = {
@@ -103,8 +103,8 @@ def _mean(values: Array, least: float = -1, most: float = 1) -> Json | None:
 def simulate(source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = silent, **given: Any) -> Json:
     """Test results of each way to repair, over `runs` deals from `seed` on. Bytes are those after retraining."""
     settings, table = load(Settings, given), read_table(source)
-    if not (2 <= clients <= MOST_CLIENTS and 1 <= runs <= MOST_RUNS):
-        raise InputError(f"`clients` must be from 2 to {MOST_CLIENTS:,}, and `runs` from 1 to {MOST_RUNS:,}.")
+    if not (2 <= clients <= MAX_CLIENTS and 1 <= runs <= MAX_RUNS):
+        raise InputError(f"`clients` must be from 2 to {MAX_CLIENTS:,}, and `runs` from 1 to {MAX_RUNS:,}.")
     results = []
     for run in range(runs):
         results.append(_one_run(table, given | {"seed": settings.seed + run}, clients))

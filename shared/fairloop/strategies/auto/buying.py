@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairloop.arrays import Array, at
+from fairloop.arrays import Array, take_unchecked
 from fairloop.fairness.counts import widest_spread
 from fairloop.strategies.auto.estimate import decisions_on
 from fairloop.strategies.auto.goal import Standing
@@ -18,26 +18,26 @@ _SMALL_BATCH, _SPREAD = 20, 3
 
 def fairness_picks(standing: Standing, size: int) -> list[Pick]:
     """At most `size` rows: no more than are expected to bring the gap to its aim."""
-    now, data = standing.now, standing.now.data
-    spread = widest_spread(np.array(now.study.notes["counts"]), now.settings.metric, data.steering, 1)
+    context, data = standing.context, standing.context.data
+    spread = widest_spread(np.array(context.study.notes["counts"]), context.settings.metric, data.steering, 1)
     if not spread or not (pull := standing.pull(standing.aim)):
         return []
     influence = standing.influence(pull)
     fall = standing.affordable(pull.excess, influence.price)
-    values, by_positive = influence.of_buying(now, standing.outcomes)
-    open_rows = at(now.free, data.guide.rows) & (values > 0)
+    values, by_positive = influence.of_buying(context, standing.outcomes)
+    open_rows = take_unchecked(context.free, data.guide.rows) & (values > 0)
     if fall <= 0 or not open_rows.any():
         return []
-    best = _diverse(now, values, open_rows, size)
-    size = min(len(best), 1 + int(np.searchsorted(np.cumsum(values[best]) * now.memory.get("trust", 1.0), fall)))
+    best = _diverse(context, values, open_rows, size)
+    size = min(len(best), 1 + int(np.searchsorted(np.cumsum(values[best]) * context.memory.get("trust", 1.0), fall)))
 
     targets = target_cells(spread)
     groups = list(dict.fromkeys(group for _, group in targets))
     in_group = [open_rows & (data.guide.groups == group) for group in groups]
     has_rows = {group: bool(rows.any()) for group, rows in zip(groups, in_group, strict=True)}
-    risks = RiskArms.of(now, targets)
+    risks = RiskArms.of(context, targets)
     arm = draw_arm(
-        now,
+        context,
         risks.bandit,
         ["influence", *(f"influence in {data.group_names[group]}" for group in groups), *risks.names],
         [-1 - place for place in range(1 + len(groups))] + risks.chains,
@@ -48,31 +48,33 @@ def fairness_picks(standing: Standing, size: int) -> list[Pick]:
     index, reason = arm["index"], f"fairness: {arm['name']}"
     if index > len(groups):
         cell, risk = risks.arms[index - 1 - len(groups)]
-        return [Pick(rows_at_risk(now, cell, risk, size), reason, kept_answer(now, targets, cell[1]), arm)]
-    places = _diverse(now, values, in_group[index - 1], size) if index else best[:size]
-    if not now.settings.postponing:
+        return [Pick(rows_at_risk(context, cell, risk, size), reason, kept_answer(context, targets, cell[1]), arm)]
+    places = _diverse(context, values, in_group[index - 1], size) if index else best[:size]
+    if not context.settings.postponing:
         return [Pick(data.guide.rows[places], reason, None, arm)]
     parts = {"positive": places[by_positive[places]], "negative": places[~by_positive[places]]}
     return [Pick(data.guide.rows[part], reason, keep, arm) for keep, part in parts.items() if len(part)]
 
 
-def _diverse(now: Round, values: Array, eligible: Array, size: int) -> Array:
+def _diverse(context: Round, values: Array, eligible: Array, size: int) -> Array:
     """Places in the guide. The very best rows are alike, so a large batch is drawn from a wider list."""
-    rows = best_rows(now.data, values, eligible, size if size <= _SMALL_BATCH else _SPREAD * size, now.data.guide.rows)
+    rows = best_rows(
+        context.data, values, eligible, size if size <= _SMALL_BATCH else _SPREAD * size, context.data.guide.rows
+    )
     if len(rows) > size:
-        rows = best_rows(now.data, now.random.random(len(rows)), np.ones(len(rows), dtype=bool), size, rows)
-    return now.data.guide.places(rows)
+        rows = best_rows(context.data, context.random.random(len(rows)), np.ones(len(rows), dtype=bool), size, rows)
+    return context.data.guide.places(rows)
 
 
 def telling_picks(standing: Standing, size: int) -> list[Pick]:
     """Rows whose labels tell most about the gap, drawn by their share of its estimate's variance."""
-    now, data = standing.now, standing.now.data
+    context, data = standing.context, standing.context.data
     if not (pull := standing.pull(0.0)):
         return []
     by_label = np.abs(pull.by_cell[:, 1] - pull.by_cell[:, 0]) * data.guide.weights[:, None]
     chances = standing.outcomes.on_guide
-    spread = (by_label**2).ravel()[2 * data.guide.groups + decisions_on(now, data.guide)] * chances * (1 - chances)
-    open_rows = at(now.free, data.guide.rows) & (spread > 0)
-    scores = spread / (now.random.standard_exponential(len(spread), dtype=np.float32) + 1e-12)
+    spread = (by_label**2).ravel()[2 * data.guide.groups + decisions_on(context, data.guide)] * chances * (1 - chances)
+    open_rows = take_unchecked(context.free, data.guide.rows) & (spread > 0)
+    scores = spread / (context.random.standard_exponential(len(spread), dtype=np.float32) + 1e-12)
     rows = best_rows(data, scores, open_rows, size, data.guide.rows)
     return [Pick(rows, "evidence: narrows the estimate of the gap")] if len(rows) else []

@@ -11,38 +11,38 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairloop.arrays import Array, Json, at, pack, take_rows, unpack, with_groups
+from fairloop.arrays import Array, Json, pack, take_rows, take_unchecked, unpack, with_groups
 from fairloop.learners.logistic import ROUGH_TOLERANCE, Logistic, chances_of, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.strategies.base import POSTPONED, TRAINING, Round, Study
 
 if TYPE_CHECKING:
     from fairloop.campaign.dataset import Dataset
-    from fairloop.campaign.samples import PoolSample, Sample
+    from fairloop.evidence.samples import PoolSample, Sample
 
 # How far off the second model is expected to be, as standard deviations in log-odds: among all rows
 # with one decision, and further among one group's rows with that decision.
 _DECISION_BIAS, _CELL_BIAS = 0.5, 0.25
 
 
-def labeled_rows(now: Round) -> Array:
+def labeled_rows(context: Round) -> Array:
     """The rows that may be trained on."""
-    return np.flatnonzero((now.use == TRAINING) | (now.use == POSTPONED))
+    return np.flatnonzero((context.use == TRAINING) | (context.use == POSTPONED))
 
 
-def fit_surrogate(now: Round, start: Logistic | None) -> Logistic:
+def fit_surrogate(context: Round, start: Logistic | None) -> Logistic:
     """A logistic model of the training set, whose Hessian stands in for a learner that has none."""
-    rows = now.rows_in(TRAINING)
-    return fit_logistic(now.data.matrix, rows, now.labels[rows] == 1, start, ROUGH_TOLERANCE)
+    rows = context.rows_in(TRAINING)
+    return fit_logistic(context.data.matrix, rows, context.labels[rows] == 1, start, ROUGH_TOLERANCE)
 
 
-def fit_outcomes(now: Round, earlier: Json | None) -> Json:
+def fit_outcomes(context: Round, earlier: Json | None) -> Json:
     """The second model, which always reads the group."""
-    rows, groups = labeled_rows(now), len(now.data.group_names)
-    design = with_groups(take_rows(now.data.matrix, rows), now.data.groups[rows], groups)
+    rows, groups = labeled_rows(context), len(context.data.group_names)
+    design = with_groups(take_rows(context.data.matrix, rows), context.data.groups[rows], groups)
     start = (unpack(earlier["weights"]), earlier["next_scale"]) if earlier else None
     fits = start is not None and len(start[0]) == design.shape[1]
-    weights, scale = fit_shrunk(design, now.labels[rows] == 1, groups, start if fits else None)
+    weights, scale = fit_shrunk(design, context.labels[rows] == 1, groups, start if fits else None)
     return {"weights": pack(weights), "next_scale": scale}
 
 
@@ -54,11 +54,11 @@ class Outcomes:
     weights: Array
 
     @classmethod
-    def of(cls, now: Round, study: Study) -> "Outcomes":
+    def of(cls, context: Round, study: Study) -> "Outcomes":
         stored = study.notes["outcomes"]["weights"]
-        if now.data.memo.get("outcomes", (None,))[0] != stored["bytes"]:
-            now.data.memo["outcomes"] = stored["bytes"], cls(weakref.proxy(now.data), unpack(stored))
-        outcomes: Outcomes = now.data.memo["outcomes"][1]
+        if context.data.memo.get("outcomes", (None,))[0] != stored["bytes"]:
+            context.data.memo["outcomes"] = stored["bytes"], cls(weakref.proxy(context.data), unpack(stored))
+        outcomes: Outcomes = context.data.memo["outcomes"][1]
         return outcomes
 
     def chances_in(self, sample: "Sample") -> Array:
@@ -67,7 +67,7 @@ class Outcomes:
         known = self.weights[:-width][: len(by_group)]  # added rows may have brought new groups
         by_group[: len(known)] = known
         margins = matrix @ self.weights[-width:].astype(matrix.dtype)
-        return chances_of(margins + at(by_group, sample.groups))
+        return chances_of(margins + take_unchecked(by_group, sample.groups))
 
     @cached_property
     def chances(self) -> Array:
@@ -92,52 +92,56 @@ class Outcomes:
         return float(np.abs(self.chances - 0.5).mean()) + 0.5
 
 
-def margins_on(now: Round, model: Logistic, sample: "PoolSample") -> Array:
+def margins_on(context: Round, model: Logistic, sample: "PoolSample") -> Array:
     name = sample, model.weights.tobytes()
-    if name not in now.cache:
-        shares_product = model is now.model and now.data.is_mostly_measured
-        now.cache[name] = at(now.margins(), sample.rows) if shares_product else model.margins(sample.for_linear)
-    margins: Array = now.cache[name]
+    if name not in context.cache:
+        shares_product = model is context.model and context.data.is_mostly_measured
+        context.cache[name] = (
+            take_unchecked(context.margins(), sample.rows)
+            if shares_product
+            else model.decision_function(sample.for_linear)
+        )
+    margins: Array = context.cache[name]
     return margins
 
 
-def decisions_on(now: Round, sample: "PoolSample") -> Array:
-    if isinstance(now.model, Logistic):
-        return margins_on(now, now.model, sample) > 0
-    if sample not in now.cache:
-        now.cache[sample] = now.model.decide(sample.matrix) == 1
-    decisions: Array = now.cache[sample]
+def decisions_on(context: Round, sample: "PoolSample") -> Array:
+    if isinstance(context.model, Logistic):
+        return margins_on(context, context.model, sample) > 0
+    if sample not in context.cache:
+        context.cache[sample] = context.model.predict(sample.matrix) == 1
+    decisions: Array = context.cache[sample]
     return decisions
 
 
-def expected_counts(now: Round, outcomes: Outcomes) -> tuple[Array, float]:
+def expected_counts(context: Round, outcomes: Outcomes) -> tuple[Array, float]:
     """Counts over the pool, and the error rate as the second model alone sees it.
 
     Choosing among models by an error that had seen the validation labels would flatter the accuracy
     that is measured on them.
     """
-    data, decisions = now.data, decisions_on(now, now.data.population)
+    data, decisions = context.data, decisions_on(context, context.data.population)
     rows = data.population.count(decisions)
     accepted = np.array([outcomes.chances[part] @ decisions[part] for part in data.population.slices])
     share = (np.column_stack([outcomes.positives - accepted, accepted]) / np.maximum(rows, 1)).clip(0, 1)
     pool_rows = rows * data.population.weights[:, None]
     error = float((pool_rows * np.abs(share - (0, 1))).sum() / pool_rows.sum())
     counts = np.empty((len(rows), 2, 2))
-    counts[:, 1] = pool_rows * _corrected(now, outcomes, share)
+    counts[:, 1] = pool_rows * _corrected(context, outcomes, share)
     counts[:, 0] = pool_rows - counts[:, 1]
     return counts, error
 
 
-def _corrected(now: Round, outcomes: Outcomes, share: Array) -> Array:
+def _corrected(context: Round, outcomes: Outcomes, share: Array) -> Array:
     """The share of positives by group and decision, corrected by validation labels as in prediction-powered inference.
 
     The correction is shrunk where a cell has few validation rows, since it is then mostly noise.
     """
-    sample = now.validation
+    sample = context.validation
     if not len(sample.labels):
         return share
-    chances = outcomes.on_validation_table if "validation" in now.data.held_out else outcomes.chances_in(sample)
-    cells = 2 * sample.groups + (now.validation_decisions == 1)
+    chances = outcomes.on_validation_table if "validation" in context.data.held_out else outcomes.chances_in(sample)
+    cells = 2 * sample.groups + (context.validation_decisions == 1)
     surprise = np.bincount(cells, (sample.labels == 1) - chances, share.size).reshape(-1, 2)
     variance = share * (1 - share)
     weight = np.bincount(cells, minlength=share.size).reshape(-1, 2) * variance

@@ -62,9 +62,9 @@ class Influence:
     price: float  # error that a unit of the pull costs, moving the cheapest way
 
     @classmethod
-    def of(cls, now: Round, model: Logistic, outcomes: Outcomes, pull: Pull) -> "Influence":
-        data = now.data
-        distance = np.abs(margins_on(now, model, data.guide))
+    def of(cls, context: Round, model: Logistic, outcomes: Outcomes, pull: Pull) -> "Influence":
+        data = context.data
+        distance = np.abs(margins_on(context, model, data.guide))
         width = _SMOOTHING * max(1.0, float(distance[:: 1 + len(distance) // 1000].mean()) / 2)
         near = np.flatnonzero(distance < 4 * width)
         stride = 1 + len(near) // _BOUNDARY_ROWS
@@ -83,21 +83,21 @@ class Influence:
         on_gap = inverse(gap)
         return cls(model, on_gap, inverse(error), max(0.0, -float(error @ on_gap) / max(float(gap @ on_gap), 1e-300)))
 
-    def of_toggling(self, now: Round, rows: Array, is_training: Array) -> tuple[Array, Array]:
+    def of_toggling(self, context: Round, rows: Array, is_training: Array) -> tuple[Array, Array]:
         """The change in the pull and in the error from postponing each training row or recalling each other."""
-        matrix = take_rows(now.data.matrix, rows)
+        matrix = take_rows(context.data.matrix, rows)
         margins, on_gap, on_error = (matrix @ np.column_stack([self.model.weights, self.on_gap, self.on_error])).T
         chances, direction = chances_of(margins), np.where(is_training, -1, 1)
-        surprise = ((now.labels[rows] == 1) - chances) * direction
+        surprise = ((context.labels[rows] == 1) - chances) * direction
         return surprise * on_gap, surprise * on_error
 
-    def of_buying(self, now: Round, outcomes: Outcomes) -> tuple[Array, Array]:
+    def of_buying(self, context: Round, outcomes: Outcomes) -> tuple[Array, Array]:
         """For each row of the guide, the expected fall in the pull, and whether the positive label brings it.
 
         The other label costs nothing, since it is postponed.
         """
-        matrix = now.data.guide.for_linear
+        matrix = context.data.guide.for_linear
         slope = matrix @ self.on_gap.astype(matrix.dtype)
-        own = chances_of(margins_on(now, self.model, now.data.guide))
+        own = chances_of(margins_on(context, self.model, context.data.guide))
         by_positive = slope < 0
         return np.where(by_positive, (own - 1) * outcomes.on_guide, own * (1 - outcomes.on_guide)) * slope, by_positive

@@ -18,7 +18,7 @@ from fairloop.vendors.files.ids import AbsentIds, hint
 from fairloop.vendors.files.options import ImportOptions
 from fairloop.vendors.files.presets import EMPTY, SKIP, Answers
 
-_MOST_PROBLEMS = 1000  # listed in an error
+_MAX_PROBLEMS = 1000  # listed in an error
 
 Pairs = list[tuple[str, Any]]  # of id and label
 
@@ -81,7 +81,7 @@ class _Import:
                     raise
                 self.problems += [(problem["id"], problem["detail"]) for problem in error.errors]
         if self.problems:
-            raise requests.refusal([{"id": row_id, "detail": why} for row_id, why in self.problems], _MOST_PROBLEMS)
+            raise requests.refusal([{"id": row_id, "detail": why} for row_id, why in self.problems], _MAX_PROBLEMS)
         return events
 
     def handover(self, now: float) -> Json | None:

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 from fairloop.arrays import Json
 from fairloop.campaign.plan import Plan
 from fairloop.errors import InputError, listing
-from fairloop.limits import MOST_BATCH_ROWS
+from fairloop.limits import MAX_BATCH_ROWS
 from fairloop.tables.names import find_column
 from fairloop.tables.read import read_records, read_table
 from fairloop.tables.size import check_size
 from fairloop.tables.text import fold, id_text, key, texts
 from fairloop.vendors.files.options import ImportOptions
 
-MOST_LINES = 10 * MOST_BATCH_ROWS
+MAX_LINES = 10 * MAX_BATCH_ROWS
 SKIP, EMPTY = None, ""  # the labeler gave the row up; the labeler has not got to it
 
 
@@ -33,7 +33,7 @@ class Answers:
 def read_answers(path: str | os.PathLike[str], plan: Plan, options: ImportOptions) -> Answers:
     is_table = options.preset in (None, "mturk")
     lines = read_table(path) if is_table else read_records(path)
-    check_size(len(lines), MOST_LINES, "lines of labels", "Import it in parts.")
+    check_size(len(lines), MAX_LINES, "lines of labels", "Import it in parts.")
     if is_table:
         return (_mturk if options.preset else _sheet)(lines, plan, options)
     answers = Answers()

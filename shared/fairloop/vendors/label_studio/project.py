@@ -11,7 +11,7 @@ from fairloop.vendors.label_studio.api import Api
 from fairloop.vendors.wire import VendorError
 
 OPEN, LABELED, SKIPPED, UNREADABLE = "open", "labeled", "skipped", "unreadable"
-_MOST_TITLE_LENGTH = 50
+_MAX_TITLE_LENGTH = 50
 _DOLLAR = "$\N{ZERO WIDTH SPACE}"  # the screen would read `$name` as a variable
 
 
@@ -26,7 +26,7 @@ class Task(NamedTuple):
 
 def open_project(api: Api, campaign_id: str, labeler: str, choices: list[Any], instructions: str, known: Json) -> Json:
     """The labeler's project, made unless it exists. Returns its `project` number and its lasting `identity`."""
-    title = f"Fairloop {campaign_id[:8]} {labeler}"[:_MOST_TITLE_LENGTH].strip()
+    title = f"Fairloop {campaign_id[:8]} {labeler}"[:_MAX_TITLE_LENGTH].strip()
     description = f"Fairloop campaign {campaign_id}, labeler {labeler}"
     project = _still_there(api, known) or api.find_project(title, description)
     project = project or api.create_project(

@@ -1,0 +1,1 @@
+"""Audits, proxies, comparisons, monitors and the scikit-learn estimators."""

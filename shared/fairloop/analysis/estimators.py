@@ -1,0 +1,203 @@
+"""The mitigations as scikit-learn classifiers."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fairloop.analysis.settings import COMPARE_FIELDS
+from fairloop.arrays import Array, Json, Matrix, one_thread, with_groups
+from fairloop.checks import checked
+from fairloop.errors import InputError, listing
+from fairloop.evidence.samples import Sample
+from fairloop.fairness.decisions import read_groups
+from fairloop.fairness.groups import Groups
+from fairloop.rules import mitigate, refusal
+from fairloop.rules.problem import Problem, labeled_problem
+from fairloop.rules.rules import CERTAIN, Reweighed, Rule
+
+
+class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`estimator` is a scikit-learn classifier, a learner's name, or None for logistic regression.
+
+    `positive` is the class whose rates are compared; by default the later one in sorted order.
+    With `group_aware`, the model reads the group, and `predict` needs `sensitive_features` too.
+    """
+
+    _method: str
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        metric: str = "demographic_parity",
+        max_gap: float = 0.05,
+        group_aware: bool = False,
+        positive: Any = None,
+        random_state: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.metric = metric
+        self.max_gap = max_gap
+        self.group_aware = group_aware
+        self.positive = positive
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, sensitive_features: Any = None, pool: Any = None, pool_sensitive_features: Any = None
+    ) -> Self:
+        """Learn from `X` and `y`. If they are not a random sample, give unlabeled rows that are as `pool`."""
+        features, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        labels = self._encode_labels(y)
+        if sensitive_features is None:
+            warnings.warn("No `sensitive_features` were given, so nothing is mitigated.", UserWarning, stacklevel=2)
+        groups = _groups_of(np.zeros(len(y)) if sensitive_features is None else sensitive_features, len(y))
+        if (pool is None) != (pool_sensitive_features is None):
+            raise InputError("Give `pool` and `pool_sensitive_features` together.")
+        if pool is not None:
+            pool = validate_data(self, pool, accept_sparse="csr", dtype=np.float64, reset=False)
+            in_pool = _groups_of(pool_sensitive_features, pool.shape[0]).coded_as(groups)
+            groups = Groups(groups.codes, in_pool.keys, in_pool.names)
+        self.groups_, self._group_keys = groups.names, groups.keys
+        if pool is not None:
+            pool = Sample(self._design(pool, in_pool.codes), in_pool.codes, np.zeros(0))
+        with one_thread():
+            self.rule_ = self._mitigate(
+                self._problem(Sample(self._design(features, groups.codes), groups.codes, labels), pool)
+            )
+        if isinstance(self.rule_, Reweighed):
+            self.sample_weight_ = self.rule_.cell_weights[groups.codes, labels]
+        return self
+
+    def _encode_labels(self, y: Array) -> Array:
+        check_classification_targets(y)
+        if (kind := type_of_target(y, input_name="y")) != "binary":
+            raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise InputError("`y` has only one class. A classifier needs rows of both.")
+        if self.positive is not None and self.positive not in self.classes_.tolist():
+            raise InputError(f"`positive` is {self.positive!r}, but the classes are {listing(self.classes_.tolist())}.")
+        self._positive_place = 1 if self.positive is None else self.classes_.tolist().index(self.positive)
+        return np.asarray(y == self.classes_[self._positive_place], dtype=np.int8)
+
+    def _problem(self, labeled: Sample, pool: Sample | None) -> Problem:
+        learner, count = "logistic" if self.estimator is None else self.estimator, len(self.groups_)
+        given = {"metric": self.metric, "max_gap": self.max_gap, "seed": self.random_state or 0}
+        given |= {} if hasattr(learner, "fit") else {"learner": learner}
+        settings: Json = {"learner": learner} | checked(given, {name: COMPARE_FIELDS[name] for name in given})
+        if why := refusal(self._method, self.metric, learner, count):
+            raise InputError(why)
+        group_weights = CERTAIN * np.eye(labeled.matrix.shape[1], count) if self.group_aware else None
+        return labeled_problem(labeled, count, pool=pool, group_weights=group_weights, **settings)
+
+    def _mitigate(self, problem: Problem) -> Rule:
+        return mitigate(self._method, problem)
+
+    def _design(self, features: Matrix, groups: Array | None) -> Matrix:
+        ones = np.ones((features.shape[0], 1))
+        if isinstance(features, np.ndarray):
+            matrix = np.hstack([features, ones])
+        else:
+            matrix = sparse.csr_array(sparse.hstack([features, ones], format="csr"))
+        return with_groups(matrix, groups, len(self.groups_)) if self.group_aware and groups is not None else matrix
+
+    def _margins(self, X: Any, sensitive_features: Any) -> Array:
+        check_is_fitted(self, "rule_")
+        features, codes = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False), None
+        if self.group_aware:
+            if sensitive_features is None:
+                raise InputError("This model is `group_aware`, so it needs `sensitive_features` to predict.")
+            known = Groups(np.zeros(0), self._group_keys, self.groups_)
+            codes = _groups_of(sensitive_features, features.shape[0]).coded_as(known).codes
+        margins: Array = self.rule_.decision_function(self._design(features, codes))
+        return margins
+
+    def decision_function(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Positive where the decision is `classes_[1]`. It is no log-odds: fairness has moved it."""
+        return self._margins(X, sensitive_features) * (1 if self._positive_place else -1)
+
+    def predict(self, X: Any, sensitive_features: Any = None) -> Array:
+        is_positive = self._margins(X, sensitive_features) > 0
+        return np.asarray(self.classes_[np.where(is_positive, self._positive_place, 1 - self._positive_place)])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None) -> float:
+        from sklearn.metrics import accuracy_score
+
+        return float(accuracy_score(y, self.predict(X, sensitive_features), sample_weight=sample_weight))
+
+
+def _groups_of(sensitive_features: Any, rows: int) -> Groups:
+    groups = read_groups(sensitive_features)
+    if len(groups.codes) != rows:
+        raise InputError(f"The sensitive features have {len(groups.codes):,} rows, but the features have {rows:,}.")
+    return groups
+
+
+class Reweighing(_Mitigator):
+    """Weights for the rows by group and label (Kamiran and Calders), kept in `sample_weight_`.
+
+    The paper's weights are raised to `power`; None finds the least power that meets `max_gap`.
+    """
+
+    _method = "reweighing"
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        metric: str = "demographic_parity",
+        max_gap: float = 0.05,
+        group_aware: bool = False,
+        positive: Any = None,
+        random_state: int = 0,
+        power: float | None = None,
+    ) -> None:
+        super().__init__(
+            estimator,
+            metric=metric,
+            max_gap=max_gap,
+            group_aware=group_aware,
+            positive=positive,
+            random_state=random_state,
+        )
+        self.power = power
+
+    def _mitigate(self, problem: Problem) -> Rule:
+        from fairloop.rules.reweighing import fit
+
+        return fit(problem, self.power)
+
+
+class Penalty(_Mitigator):
+    """Logistic regression with a fairness term in its loss, as weak as meets `max_gap`."""
+
+    _method = "penalty"
+
+
+class Reductions(_Mitigator):
+    """Fairlearn's ExponentiatedGradient, with a fixed blend of its classifiers in place of a random draw."""
+
+    _method = "reductions"
+
+
+class Adversarial(_Mitigator):
+    """Adversarial debiasing through Fairlearn. Fitting needs PyTorch; predicting does not."""
+
+    _method = "adversarial"
+
+
+class Thresholds(_Mitigator):
+    """The plain model, with each group's threshold moved by as little as meets `max_gap`."""
+
+    _method = "thresholds"

@@ -1,0 +1,62 @@
+"""How far a column's values are from the pool's, as the total variation between their histograms."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairloop.arrays import Array
+from fairloop.features.encoder import fit_encoder
+from fairloop.tables.cells import Categories, categories, numbers
+
+MAX_COLUMNS = 100
+_MAX_ROWS, _MAX_CATEGORIES = 200_000, 15
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """One column of the pool: numbers by decile, or the commonest categories. The last bin takes the rest."""
+
+    edges: list[float] | None
+    keys: list[str] | None
+    counts: list[int]
+
+    def bins(self, column: Any, name: str) -> Array:
+        return self._binned(categories(column) if self.edges is None else numbers(column, name, required=True))
+
+    def _binned(self, values: Any) -> Array:
+        if self.edges is not None:
+            return np.where(np.isnan(values), len(self.edges) + 1, np.searchsorted(self.edges, values))
+        codes: Array = values.recode({name: code for code, name in enumerate(self.keys or ())})
+        return np.where(codes < 0, len(self.keys or ()), codes)
+
+    def surplus(self, counts: Array) -> Array:
+        """Each bin's share of `counts` less its share of the pool."""
+        return np.asarray(counts / counts.sum() - np.divide(self.counts, sum(self.counts)))
+
+    def distance(self, counts: Array) -> float:
+        return float(self.surplus(counts).clip(0).sum())
+
+    def error(self, counts: Array, alpha: float) -> float:
+        """Hoeffding's bound on the distance's error, over every set of bins."""
+        rows = 1 / counts.sum() + 1 / sum(self.counts)
+        return float(np.sqrt((len(counts) * np.log(2) - np.log(alpha)) * rows / 2))
+
+
+def histograms(pool: pa.Table, names: Sequence[str], categorical: Collection[str]) -> dict[str, Histogram]:
+    if pool.num_rows > _MAX_ROWS:
+        pool = pool.select(names).take(np.random.default_rng(0).choice(pool.num_rows, _MAX_ROWS, replace=False))
+    _, parsed = fit_encoder(pool, names, categorical)
+    return {name: _histogram(values) for name, values in list(parsed.items())[:MAX_COLUMNS]}
+
+
+def _histogram(values: Array | Categories) -> Histogram:
+    if isinstance(values, Categories):
+        commonest = np.argsort(-np.bincount(values.codes), kind="stable")[:_MAX_CATEGORIES]
+        shape, size = Histogram(None, [values.keys[code] for code in commonest], []), len(commonest) + 1
+    else:
+        edges = np.unique(np.nanquantile(values, np.arange(1, 10) / 10, method="lower")).tolist()
+        shape, size = Histogram(edges, None, []), len(edges) + 2
+    return Histogram(shape.edges, shape.keys, np.bincount(shape._binned(values), minlength=size).tolist())

@@ -1,0 +1,171 @@
+"""What is fixed when a monitor starts, and the checking of what is posted to it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.analysis.monitor.drift import Histogram, histograms
+from fairloop.analysis.settings import MonitorSettings
+from fairloop.arrays import Array, Json
+from fairloop.checks import load
+from fairloop.errors import InputError, TooLargeError, field_errors, listing
+from fairloop.fairness.decisions import NO_OUTCOME, opposite, outcome_key
+from fairloop.fairness.groups import Groups, find_groups
+from fairloop.formats import FORMAT, check_format
+from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
+from fairloop.tables.cells import categories
+from fairloop.tables.names import find_column
+from fairloop.tables.text import fold, id_text, plain, texts
+
+MAX_POSTED_ROWS = 100_000
+MAX_ROW_BYTES = 10_000
+UNKNOWN = -1  # the class code of an outcome that has not come
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Posted decisions, checked."""
+
+    ids: list[str]
+    groups: Groups
+    decisions: Array
+    outcomes: Array
+    bins: dict[str, Array]
+    rows: pa.Table  # the ids and the features, as text
+
+    def chunk(self, chosen: Array) -> bytes:
+        return orjson.dumps(self.rows.take(chosen).to_pydict())
+
+
+@dataclass(frozen=True)
+class Watch:
+    settings: MonitorSettings
+    classes: list[Any]  # the positive class is code 1
+    pool: dict[str, Histogram]
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        empty = dict.fromkeys(NO_OUTCOME, UNKNOWN)
+        return empty | {outcome_key(value): code for code, value in enumerate(self.classes)}
+
+    def _code(self, value: Any, where: str) -> int:
+        if (code := self._codes.get(outcome_key(value))) is None:
+            is_score = outcome_key(value).replace(".", "", 1).isdecimal() and "." in outcome_key(value)
+            hint = " It looks like a probability, but decisions are expected: apply a threshold first." * is_score
+            raise InputError(f"{where} is {str(value)[:64]!r}, but the classes are {listing(self.classes)}.{hint}")
+        return code
+
+    def _column_codes(self, table: pa.Table, name: str) -> Array:
+        found = categories(table[name])
+        for code in (code for code, spelling in enumerate(found.keys) if outcome_key(spelling) not in self._codes):
+            self._code(found.values[code], f"{name!r} in row {np.argmax(found.codes == code) + 1}")
+        return found.recode({spelling: self._codes[outcome_key(spelling)] for spelling in found.keys})
+
+    def read_decisions(self, table: pa.Table) -> Traffic:
+        settings, names = self.settings, {fold(name): name for name in table.column_names}
+        # All of a post must be remembered, or sending it again would count some rows twice.
+        _check_size(table.num_rows, min(MAX_POSTED_ROWS, settings.keep_rows))
+        id_column = find_column(names.values(), settings.id_column, "id column")
+        prediction = find_column(names.values(), settings.prediction, "decision column")
+        sensitive = [find_column(names.values(), name, "sensitive column") for name in settings.sensitive]
+        label = names.get(fold(settings.label))
+        if nested := [name for name in names.values() if pa.types.is_nested(table[name].type)]:
+            raise InputError(f"Column {nested[0]!r} holds lists or records. Post flat rows.")
+        withheld = {prediction, label, *(names.get(fold(name)) for name in settings.ignore)} - {id_column, *sensitive}
+        rows = pa.table(
+            {
+                settings.id_column if name == id_column else name: texts(plain(table[name]))
+                for name in names.values()
+                if name not in withheld
+            }
+        )
+        sizes = {name: pc.binary_length(rows[name]).to_numpy() for name in rows.column_names}
+        decisions, groups = self._column_codes(table, prediction), find_groups([table[name] for name in sensitive])
+        for is_bad, fault in (
+            (sizes[settings.id_column] == 0, "has no id. Give it one"),
+            (sizes[settings.id_column] > MAX_NAME_LENGTH, f"has an id of over {MAX_NAME_LENGTH} bytes"),
+            (np.array([len(name) > MAX_NAME_LENGTH for name in groups.names])[groups.codes], "has too long a group"),
+            (decisions == UNKNOWN, "has no decision. Leave it out"),
+            (sum(sizes.values()) > MAX_ROW_BYTES, f"is over {MAX_ROW_BYTES:,} bytes. Leave out long texts"),
+        ):
+            if np.any(is_bad):
+                raise InputError(f"Row {np.argmax(is_bad) + 1} {fault}.")
+        return Traffic(
+            rows[settings.id_column].to_pylist(),
+            groups,
+            decisions,
+            self._column_codes(table, label) if label else np.full(table.num_rows, UNKNOWN),
+            {
+                name: shape.bins(table[names[fold(name)]], name)
+                for name, shape in self.pool.items()
+                if fold(name) in names
+            },
+            rows,
+        )
+
+    def read_outcomes(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, int]:
+        """Class codes by id. An empty outcome takes an earlier one back."""
+        pairs = list(pairs)
+        _check_size(len(pairs), MAX_POSTED_ROWS)
+        codes: dict[tuple[type, str], int] = {}
+        outcomes = {}
+        for row_id, value in pairs:
+            spelling = type(value), str(value)
+            if spelling not in codes:
+                codes[spelling] = self._code(value, f"The outcome of {id_text(row_id)[:64]!r}")
+            outcomes[id_text(row_id)] = codes[spelling]
+        return outcomes
+
+    def to_json(self) -> Json:
+        return {"format": FORMAT} | asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "Watch":
+        check_format(stored)
+        pool = {name: Histogram(**shape) for name, shape in stored["pool"].items()}
+        return cls(MonitorSettings(**stored["settings"]), stored["classes"], pool)
+
+
+def _check_size(rows: int, most: int) -> None:
+    if rows > most:
+        raise TooLargeError(f"Send at most {most:,} rows at a time, not {rows:,}.")
+
+
+def make_watch(given: Json, pool: pa.Table | None) -> Watch:
+    """Check the settings. Drift is measured from `pool`, if there is one."""
+    settings = load(MonitorSettings, given)
+    roles = [settings.id_column, settings.prediction, settings.label, *settings.sensitive]
+    if len(set(map(fold, roles))) < len(roles):
+        raise InputError("`id_column`, `prediction`, `label` and `sensitive` must all name different columns.")
+    if pool is None:
+        return Watch(settings, _classes(settings), {})
+    with field_errors("pool"):
+        sensitive, categorical = (
+            [find_column(pool.column_names, name, "column of the pool") for name in names]
+            for names in (settings.sensitive, settings.categorical)
+        )
+        withheld = set(map(fold, [*roles, *settings.ignore]))
+        features = [name for name in pool.column_names if fold(name) not in withheld]
+        shapes = histograms(pool, sensitive + features, sensitive + categorical)
+    return Watch(settings, _classes(settings), shapes)
+
+
+def _classes(settings: MonitorSettings) -> list[Any]:
+    """A monitor must know every class, or a misspelt decision would count as a negative one."""
+    positive = settings.positive
+    with field_errors("classes"):
+        if not settings.classes:
+            if (other := opposite(positive)) is None:
+                raise InputError(f"List every value that a decision can have, {positive!r} included, in `classes`.")
+            return [other if isinstance(positive, str) else type(positive)(int(other)), positive]
+        others = {outcome_key(value): value for value in settings.classes}
+        if others.pop(outcome_key(positive), None) is None or not 1 <= len(others) < MAX_CLASSES:
+            raise InputError(f"`classes` must list from 2 to {MAX_CLASSES} values, {positive!r} among them.")
+    first, *rest = others.values()
+    return [first, positive, *rest]

@@ -1,0 +1,146 @@
+"""Which features give a sensitive column away.
+
+A model learns the group on half of the rows, and is scored on the other half by the area under its
+ROC curve, for the group that it tells best from the rest: 0.5 is a guess, and 1 gives the group away.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+import pyarrow as pa
+
+from fairloop.arrays import Array, Json
+from fairloop.errors import InputError
+from fairloop.fairness.groups import find_groups
+from fairloop.fairness.intervals import ALPHA
+from fairloop.features.encoder import fit_encoder
+from fairloop.tables.cells import Categories
+from fairloop.tables.threads import parallel_map
+
+PROXY_AUC = 0.65
+MAX_ROWS = 20_000
+_MIN_GROUP_ROWS = 10  # in each half
+_MAX_GROUPS = 12
+_MAX_BINS = 32
+_TREE_CATEGORIES = 254
+
+
+@dataclass(frozen=True)
+class _Feature:
+    codes: Array  # bins in order, or categories from the commonest down
+    is_category: bool
+
+
+def find_proxies(
+    table: pa.Table, sensitive: Sequence[str], features: Sequence[str], categorical: Collection[str], seed: int
+) -> tuple[list[Json], list[str]]:
+    """An entry for each sensitive column, and notes on what could not be looked at."""
+    rows = np.random.default_rng([seed, 6]).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
+    sample = table.select([*sensitive, *features]).take(rows)
+
+    def coded(name: str) -> _Feature | None:
+        try:
+            return _coded(fit_encoder(sample, [name], categorical)[1][name])
+        except InputError:
+            return None
+
+    found = dict(zip(features, parallel_map(coded, features, len(rows) * len(features)), strict=True))
+    read = {name: feature for name, feature in found.items() if feature}
+    notes = [
+        f"Column {name!r} was not checked for proxies: it is empty, nearly unique, or mixes numbers and text. "
+        "List it under `categorical` to check it."
+        for name in features
+        if name not in read
+    ]
+    entries = []
+    for column in sensitive if read else ():
+        groups = find_groups([sample[column]]).codes
+        if entry := _entry(read, groups):
+            entries.append({"column": column, "rows": len(rows)} | entry)
+        else:
+            notes.append(f"Proxies of {column!r} were not looked for: that needs two groups of about 30 rows or more.")
+    return entries, notes
+
+
+def _coded(values: Array | Categories) -> _Feature:
+    if isinstance(values, Categories):
+        ranks = np.argsort(np.argsort(-np.bincount(values.codes), kind="stable"))
+        return _Feature(ranks[values.codes], is_category=True)
+    order = np.argsort(values)  # a missing number sorts last
+    known = values[order[: np.count_nonzero(~np.isnan(values))]]
+    edges, bins = known[np.append(True, known[1:] > known[:-1])], int(np.clip(len(known) // 50, 4, _MAX_BINS))
+    if len(edges) > 2 * bins:
+        edges = np.unique(known[((len(known) - 1) * np.linspace(0, 1, bins + 1)[1:]).astype(int)])
+    ends, codes = np.searchsorted(known, edges, "right"), np.empty(len(values), dtype=np.intp)
+    codes[order] = np.repeat(np.arange(len(edges) + 1), np.diff(ends, prepend=0, append=len(values)))
+    return _Feature(codes, is_category=False)
+
+
+def _entry(features: dict[str, _Feature], groups: Array) -> Json | None:
+    half, sizes = len(groups) // 2, np.bincount(groups)
+    least = np.minimum(*(np.bincount(part, minlength=len(sizes)) for part in (groups[:half], groups[half:])))
+    judged = [group for group in np.argsort(-sizes, kind="stable") if least[group] >= _MIN_GROUP_ROWS][:_MAX_GROUPS]
+    if len(judged) < 2:
+        return None
+    places = np.full(len(sizes), len(judged))
+    places[judged] = range(len(judged))
+    known, hidden = places[groups[:half]], places[groups[half:]]
+    singly = {name: _auc(_by_table(feature.codes, known), hidden, len(judged)) for name, feature in features.items()}
+    listed = [
+        {"name": name, **score, "is_proxy": score["auc"] >= PROXY_AUC and score["interval"][0] > 0.5}
+        for name, score in sorted(singly.items(), key=lambda pair: -pair[1]["auc"])
+    ]
+
+    def together(names: list[str]) -> Json | None:
+        scores = [singly[name] for name in names]
+        if len(names) > 1:
+            scores.append(_auc(_by_trees([features[name] for name in names], known), hidden, len(judged)))
+        return max(scores, key=lambda score: score["auc"], default=None)
+
+    everything, innocent = together(list(features)), [item["name"] for item in listed if not item["is_proxy"]]
+    rest = everything if len(innocent) == len(features) else together(innocent)
+    return {"together": everything, "features": listed, "without_proxies": rest}
+
+
+def _by_table(codes: Array, known: Array) -> Array:
+    """The second half's chances of each group, from the groups' shares of each value in the first."""
+    count, values = known.max() + 1, codes.max() + 1
+    table = np.bincount(codes[: len(known)] * count + known, minlength=values * count).reshape(values, count)
+    table = table + 2 * table.sum(axis=0) / len(known)
+    return np.asarray((table / table.sum(axis=1, keepdims=True))[codes[len(known) :]])
+
+
+def _by_trees(features: list[_Feature], known: Array) -> Array:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
+
+    matrix = np.array([np.minimum(feature.codes, _TREE_CATEGORIES) for feature in features], dtype=float).T
+    trees = HistGradientBoostingClassifier(
+        learning_rate=0.2,
+        max_iter=30,
+        max_leaf_nodes=16,
+        l2_regularization=5,
+        early_stopping=False,
+        categorical_features=[feature.is_category for feature in features],
+    )
+    with threadpool_limits(1, "openmp"):  # on so few rows, threads only wait for each other
+        return np.asarray(trees.fit(matrix[: len(known)], known).predict_proba(matrix[len(known) :]))
+
+
+def _auc(chances: Array, groups: Array, judged: int) -> Json:
+    """The highest area among the groups, with DeLong's interval, whose level they share."""
+    found = []
+    compared = 1 if judged == chances.shape[1] == 2 else judged
+    for group in range(compared):
+        inside, outside = np.sort(chances[groups == group, group]), np.sort(chances[groups != group, group])
+        beaten, beating = _placements(inside, outside), _placements(outside, inside)
+        found.append((float(beaten.mean()), float(np.sqrt(beaten.var() / len(inside) + beating.var() / len(outside)))))
+    auc, error = max(found)
+    reach = NormalDist().inv_cdf(1 - ALPHA / 2 / compared) * error
+    return {"auc": auc, "interval": [max(auc - reach, 0.0), min(auc + reach, 1.0)]}
+
+
+def _placements(scores: Array, others: Array) -> Array:
+    return np.asarray((np.searchsorted(others, scores) + np.searchsorted(others, scores, "right")) / (2 * len(others)))

@@ -1,0 +1,86 @@
+"""The settings of an audit, a comparison and a monitor. One schema each serves the library, the CLI and HTTP."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from marshmallow import fields, validate
+
+from fairloop.campaign.settings import SETTING_FIELDS, as_in_campaigns
+from fairloop.checks import LabelValue, Names, Whole, choice, fields_of, setting, share
+from fairloop.learners.base import LEARNERS
+from fairloop.limits import MAX_NAME_LENGTH
+from fairloop.rules import METHODS
+
+BASELINES = ("none", "drop_sensitive", "drop_proxies")
+MAX_KEPT_ROWS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings:
+    prediction: str = setting(fields.String(), "Column of the model's decisions.")
+    sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
+    positive: Any = setting(LabelValue(), "The decision whose rates are compared; the favourable one, as a rule.")
+    label: str | None = setting(fields.String(), "Column of true labels; cells may be empty.", None)
+    max_parity_gap: float | None = setting(share(), "The demographic parity gap must be under this.", 0.2)
+    max_opportunity_gap: float | None = setting(share(), "The equal opportunity gap must be under this.", 0.1)
+    min_impact_ratio: float | None = setting(share(), "The disparate impact ratio must be over this.", 0.8)
+    max_odds_gap: float | None = setting(share(), "The equalized odds gap must be under this.", None)
+    max_predictive_gap: float | None = setting(share(), "The predictive parity gap must be under this.", None)
+    max_error_gap: float | None = setting(share(), "The error rate gap must be under this.", None)
+    min_rows: int = setting(Whole(1, 10**9), "A rate over fewer rows fails a check only with its whole interval.", 10)
+    proxies: bool = setting(fields.Boolean(), "Look for features that give the sensitive columns away.", True)
+    id_column: str | None = setting(fields.String(), "Column of row ids, which is no feature.", None)
+    categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    ignore: list[str] = setting(*as_in_campaigns("ignore"))
+    seed: int = setting(*as_in_campaigns("seed"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitorSettings:
+    sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
+    positive: Any = setting(LabelValue(), "The decision whose rates are compared.")
+    classes: list[Any] | None = setting(
+        fields.List(LabelValue()), "All decision values; needed unless they are 0 and 1, or yes and no.", None
+    )
+    name: str = setting(fields.String(validate=validate.Length(max=MAX_NAME_LENGTH)), "A name to show.", "")
+    id_column: str = setting(fields.String(), "Column of the ids that outcomes refer to.", "id")
+    prediction: str = setting(fields.String(), "Column of decisions.", "decision")
+    label: str = setting(fields.String(), "Column of outcomes, for those that are known at once.", "outcome")
+    metric: str = setting(*as_in_campaigns("metric"))
+    max_gap: float = setting(share(), "Alert when the gap is surely over this.", 0.05)
+    min_accuracy: float | None = setting(share(), "Alert when accuracy is surely under this.", None)
+    max_drift: float | None = setting(share(), "Alert when a column is surely further than this from the pool.", 0.2)
+    window: int = setting(Whole(20, MAX_KEPT_ROWS), "Decisions in a window.", 5_000)
+    keep_rows: int = setting(
+        Whole(1, MAX_KEPT_ROWS), "Recent rows that are kept, to match outcomes and to start a campaign on.", 100_000
+    )
+    categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    ignore: list[str] = setting(*as_in_campaigns("ignore"))
+
+
+AUDIT_FIELDS = fields_of(AuditSettings)
+MONITOR_FIELDS = fields_of(MonitorSettings)
+for _switch in (AUDIT_FIELDS[name] for name in ("max_parity_gap", "max_opportunity_gap", "min_impact_ratio")):
+    _switch.allow_none = True  # None turns the check off
+MONITOR_FIELDS["max_drift"].allow_none = True
+
+_SHARED_WITH_CAMPAIGNS = (
+    "label", "positive", "sensitive", "id_column", "categorical", "ignore",
+    "metric", "max_gap", "group_aware", "seed",
+)  # fmt: skip
+COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {
+    "label": setting(fields.String(), "Label column. Rows with an empty cell are left out.").metadata["check"],
+    "learner": setting(choice(name for name in LEARNERS if name != "cfa"), "The kind of model.", "logistic").metadata[
+        "check"
+    ],
+    "methods": setting(
+        Names(
+            validate=[
+                validate.Length(min=1),
+                validate.ContainsOnly(BASELINES + METHODS, error="Choose from: {choices}."),
+            ]
+        ),
+        f"The methods to run, among {', '.join(BASELINES + METHODS)}; else all.",
+        None,
+    ).metadata["check"],
+}

@@ -1,0 +1,1 @@
+"""The classes that users call: `Campaign`, `Client` and `Monitor`."""

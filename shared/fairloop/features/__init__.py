@@ -1,0 +1,1 @@
+"""Column encoders: from raw columns to the matrix that a learner reads."""

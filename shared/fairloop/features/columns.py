@@ -1,0 +1,194 @@
+"""The kinds of feature: how each reads its column, and which entries of the design matrix it fills."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from fairloop.arrays import Array, Matrix
+from fairloop.errors import InputError
+from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, floats, plain_numbers
+from fairloop.tables.cells import Categories, parse
+from fairloop.tables.columns import SPARSE_ROW
+from fairloop.tables.style import Parsed, Style
+from fairloop.tables.text import MISSING, is_text
+
+MAX_CATEGORIES = 1000  # per column; rarer values read as never seen
+_PLAIN_TYPES = {pa.string(), pa.large_string(), pa.float64(), pa.float32(), pa.int64(), pa.int32()}
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
+_BLOCK = 2**15  # values scaled at once, within the processor's cache
+_SHORT_CHUNK = 500  # cells; shorter chunks are quicker to join than to cast one by one
+_LARGEST = 1e30  # past this, squares overflow
+_FARTHEST = 1e6  # standard deviations; a wilder value would overflow the model's 32-bit sums
+
+
+@dataclass(frozen=True)
+class NumberFeature:
+    name: str
+    mean: float
+    scale: float
+    has_missing: bool
+    whole: bool
+    is_date: bool = False
+    spelling: str | None = None
+
+    @classmethod
+    def fit(cls, name: str, parsed: Parsed) -> "NumberFeature":
+        has_missing = bool(np.isnan(low := parsed.values.min()))
+        known = parsed.values[~np.isnan(parsed.values)] if has_missing else parsed.values
+        low, high, mean = known.min() if has_missing else low, known.max(), known.mean()
+        if max(-low, high) > _LARGEST:
+            raise InputError(f"Column {name!r} has a number beyond {_LARGEST:g}. Correct it, or `ignore` the column.")
+        whole = all((part == np.rint(part)).all() for part in (known[:100], known))
+        scale = (float(known.std(mean=mean)) if low < high else 0.0) or 1.0  # rounding gives a constant a tiny spread
+        return cls(name, float(mean), scale, has_missing, whole, parsed.is_date, parsed.spelling)
+
+    @property
+    def width(self) -> int:
+        return 1 + self.has_missing
+
+    entries = width  # in a sparse row
+
+    def read(self, column: Any, style: Style | None = None) -> Any:
+        """With no `style`, the cells are from the table that was fitted."""
+        decimal = "," if self.spelling in (DECIMAL_COMMA, GROUPING_POINTS) else "."
+        style = style or Style.known(decimal, self.spelling if self.is_date else None)
+        parsed = parse(column, self.name, style, self.spelling, required=True)
+        assert parsed is not None
+        if parsed.is_date != self.is_date and not np.isnan(parsed.values).all():
+            row = int(np.isnan(parsed.values).argmin())
+            wanted = "dates, such as 2024-01-31" if self.is_date else "numbers"
+            raise InputError(f"Column {self.name!r} must hold {wanted}, but row {row + 1} has {str(column[row])!r}.")
+        return parsed.values
+
+    def typed(self, values: Array) -> Any:
+        """Values as Arrow's numbers, dates or times."""
+        cells = pa.array(values, from_pandas=True)
+        if not (self.is_date or self.whole):
+            return cells
+        known = np.where(np.isnan(values), 0, values)
+        if self.is_date:
+            moments = cells.cast(pa.int64()).cast(pa.timestamp("s"))
+            return moments if (known % 86_400).any() else moments.cast(pa.date32())
+        return cells if (known % 1).any() or (np.abs(known) >= 2**53).any() else cells.cast(pa.int64())
+
+
+def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], style: Style | None) -> Array:
+    """A line of values for each feature. Plain columns of one type share a cast, which spares a wide table a call each.
+
+    With no `style`, the cells are from the table that was fitted.
+    """
+    if len(features) == 1:
+        return np.asarray(features[0].read(columns[0], style)[None])
+    values, alike = np.empty((len(features), len(columns[0]))), defaultdict(list)
+    for place, (feature, column) in enumerate(zip(features, columns, strict=True)):
+        alike[None if feature.is_date or feature.spelling else column.type].append(place)
+    for kind, places in alike.items():
+        together = None
+        if kind in _PLAIN_TYPES:
+            cells = pa.chunked_array([chunk for place in places for chunk in columns[place].chunks], kind)
+            cells = cells.combine_chunks() if len(cells) < _SHORT_CHUNK * cells.num_chunks else cells
+            together = (
+                plain_numbers(cells, style or Style.known(".", None), one_column=False)
+                if is_text(cells)
+                else floats(cells)
+            )
+        if together is None:
+            values[places] = [features[place].read(columns[place], style) for place in places]
+        elif len(places) == len(features):
+            return together.reshape(values.shape)
+        else:
+            values[places] = together.reshape(len(places), -1)
+    return values
+
+
+def standardised(values: Array, features: Sequence[NumberFeature]) -> tuple[Array, Array]:
+    """Each feature's line of values as the model reads them, and which are missing."""
+    means, scales = np.array([(feature.mean, feature.scale) for feature in features]).T[:, :, None]
+    scaled, step = np.empty(values.shape, dtype=np.float32), max(1, _BLOCK // len(features))
+    for start in range(0, values.shape[1], step):
+        block = values[:, start : start + step] - means
+        block /= scales
+        scaled[:, start : start + step] = block.clip(-_FARTHEST, _FARTHEST, out=block)
+    missing = np.isnan(scaled)
+    if missing.any():
+        scaled[missing] = 0
+    return scaled, missing
+
+
+@dataclass(frozen=True)
+class CategoryFeature:
+    name: str
+    keys: list[str]
+
+    entries = 1  # in a sparse row
+
+    @classmethod
+    def fit(cls, name: str, found: Categories) -> "CategoryFeature":
+        commonest = np.argsort(-np.bincount(found.codes), kind="stable")[:MAX_CATEGORIES]
+        return cls(name, sorted({"" if found.keys[code] in MISSING else found.keys[code] for code in commonest}))
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        """`NA` in a file and the NaN that pandas makes of it are one category, as are `1.5` and `1,5`."""
+        codes = {name: code for code, name in enumerate(self.keys)}
+        marks = str.maketrans(",.", ".,")
+        twins = {name.translate(marks): code for name, code in codes.items() if _FRACTION.fullmatch(name)}
+        return twins | codes | dict.fromkeys(MISSING, codes.get("", -1))
+
+    def codes(self, found: Categories) -> Array:
+        """Each row's place among the keys; -1 for a value never seen."""
+        return found.recode(self._codes)
+
+
+@dataclass(frozen=True)
+class MatrixFeature:
+    """A sparse matrix in one column. Each of its columns is divided by its largest size, so zeros stay zeros."""
+
+    name: str
+    scales: list[float]
+
+    @classmethod
+    def fit(cls, name: str, column: Any) -> "MatrixFeature":
+        largest = abs(_sparse_rows(column, name)).max(axis=0).toarray().ravel()
+        return cls(name, np.where(largest > 0, largest, 1).tolist())
+
+    @property
+    def width(self) -> int:
+        return len(self.scales)
+
+    def block(self, column: Any) -> Matrix:
+        rows = _sparse_rows(column, self.name)
+        rows.resize(len(column), self.width)
+        rows.data /= np.array(self.scales, dtype=np.float32)[rows.indices]
+        return rows
+
+
+def _sparse_rows(column: Any, name: str) -> Matrix:
+    try:
+        column = column.cast(SPARSE_ROW)
+        entries = pc.list_flatten(column)
+        indices, values = (
+            np.asarray(pc.struct_field(entries, part).fill_null(0)).copy() for part in ("index", "value")
+        )
+        if not 0 <= indices.min(initial=0) <= indices.max(initial=0) < 2**24:
+            raise ValueError
+    except (pa.ArrowException, ValueError):
+        raise InputError(f"Column {name!r} must be a sparse matrix of at most {2**24:,} columns.") from None
+    starts = np.r_[0, np.cumsum(np.array(pc.list_value_length(column).fill_null(0)))]
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    rows = sparse.csr_array((values, indices, starts), shape=(len(column), indices.max(initial=0) + 1))
+    rows.sum_duplicates()
+    return rows

@@ -1,0 +1,180 @@
+"""Each service as a process of its own, killed, frozen and starved."""
+
+import http.client
+import json
+import resource
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import fairloop
+from benchmarks import kills
+from benchmarks.refusals import TOO_LARGE, cap_memory
+from fairloop.errors import NotReadyError
+from fairloop.limits import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
+from fairloop.store.connection import QUEUES, campaign_key, due_key
+from tests.people import SETTINGS, hide, people, play
+from tests.running import FAIRLOOP, TOKEN, Cluster, eventually
+
+TABLE, ANSWERS = hide(people())
+FALCON = SETTINGS | {"strategy": "falcon", "budget": 60, "validation": people(200, seed=1)}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("faults") / "data") as running:
+        yield running.start(*kills.PROCESSES)
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    return play(fairloop.Campaign(TABLE, **FALCON), ANSWERS)
+
+
+def test_kills_lose_no_label_charge_none_twice_and_change_no_batch(cluster):
+    found, _ = kills.run(cluster, ["redis", "trainer", "gateway", "redis", "selector"])
+    faults = ("lost", "wrongly_charged", "bought_twice", "rewarded_twice", "batches_changed")
+    assert {name: found[name] for name in faults} == dict.fromkeys(faults, 0)
+    assert min(found["labels"], found["rewards"], found["batches_compared"]) > 5
+
+
+def test_health_commands(cluster):
+    commands = [[*FAIRLOOP, "health", name, "--port", str(cluster.ports["gateway"])] for name in kills.PROCESSES[1:]]
+    assert [check.wait() for check in [subprocess.Popen(each, env=cluster.env) for each in commands]] == [0, 0, 0]
+    elsewhere = cluster.env | {"FAIRLOOP_REDIS_URL": f"{cluster.env['FAIRLOOP_REDIS_URL']}?db=5"}
+    assert subprocess.run(commands[1], env=elsewhere, capture_output=True).returncode == 1
+
+
+def test_flushed_queues_change_nothing(cluster, undisturbed):
+    campaign, batches = cluster.client.create(TABLE, **FALCON), []
+    workers = [cluster.processes[name] for name in ("trainer", "selector")]
+    while batch := campaign.ask():
+        for worker in workers:
+            worker.send_signal(signal.SIGSTOP)
+        for client in cluster.redis.client_list():  # or a waiting read would still get the message
+            if client["cmd"] == "brpop":
+                cluster.redis.client_kill_filter(_id=client["id"])
+        campaign.tell({name: ANSWERS[name] for name in batch.ids})
+        cluster.redis.delete(QUEUES + "trainer", QUEUES + "selector")
+        for worker in workers:
+            worker.send_signal(signal.SIGCONT)
+        batches.append(batch.ids)
+    assert batches == undisturbed
+
+
+def test_a_frozen_trainer_that_wakes_later_commits_nothing(cluster):
+    table, answers = hide(people(8000), seed_rows=7500)
+    settings = FALCON | {"learner": "mlp", "strategy": "entropy", "budget": 20}
+    campaign, frozen = cluster.client.create(table, **settings), cluster.processes["trainer"]
+    batches = [campaign.ask().ids]
+    eventually(lambda: cluster.redis.zscore(due_key("trainer"), campaign.id) is None)
+    campaign.tell({name: answers[name] for name in batches[0]})
+    eventually(lambda: cluster.redis.exists(campaign_key(campaign.id, "lease:trainer")))  # the fit takes far longer
+    frozen.send_signal(signal.SIGSTOP)
+    cluster.start("trainer 2")
+    batches += play(campaign, answers)
+    events = cluster.redis.llen(campaign_key(campaign.id, "log"))
+    frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: any("Lost the turn" in line and campaign.id in line for line in cluster.log.splitlines()))
+    cluster.kill("trainer 2")
+    assert cluster.redis.llen(campaign_key(campaign.id, "log")) == events
+    assert batches == play(fairloop.Campaign(table, **settings), answers)
+
+
+def post_label(cluster, campaign, row):
+    return cluster.http("POST", campaign.path("/labels"), json={"labels": [{"id": TABLE["id"][row], "label": "no"}]})
+
+
+def stop_redis(cluster):
+    cluster.kill("redis")
+
+
+def fill_its_memory(cluster):
+    cluster.redis.config_set("maxmemory", 1)
+
+
+def fill_its_disk(cluster):
+    """A file size limit fails Redis's writes as a full disk would."""
+    cluster.kill("redis")
+    cluster.launch("redis", restore_signals=False)
+    eventually(lambda: cluster.is_up("redis"))
+    resource.prlimit(cluster.processes["redis"].pid, resource.RLIMIT_FSIZE, (1, 1))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.parametrize("harm", [stop_redis, fill_its_memory, fill_its_disk])
+def test_a_label_that_redis_cannot_store_gets_503_and_the_client_sends_it_again(cluster, harm):
+    campaign = cluster.client.create(TABLE, **FALCON)
+    assert post_label(cluster, campaign, 100).status == 202
+    harm(cluster)
+    refused = post_label(cluster, campaign, 101)
+    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+    assert [cluster.http("GET", path).status for path in ("/healthz", "/readyz")] == [200, 503]
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(campaign.tell, {TABLE["id"][101]: "no"})
+        if "redis" in cluster.processes:
+            cluster.kill("redis")
+        cluster.start("redis")
+        assert sending.result() == {"accepted": 1, "duplicates": 0}
+    assert campaign.status()["budget"]["spent"] == 2
+    assert len(campaign.ask().ids) == 10
+
+
+def test_a_campaign_whose_training_fails_says_so_takes_labels_and_holds_up_no_other(cluster, undisturbed):
+    broken = cluster.client.create(TABLE, **FALCON)
+    batch = broken.ask()
+    eventually(lambda: cluster.redis.zscore(due_key("trainer"), broken.id) is None)
+    state = campaign_key(broken.id, "state")
+    sound = cluster.redis.hget(state, "trained")
+    cluster.redis.hset(state, "trained", json.dumps(json.loads(sound) | {"format": "a-private-value"}))
+    broken.tell({name: ANSWERS[name] for name in batch.ids[:5]})
+    eventually(lambda: broken.status()["state"] == "failed")
+    assert broken.tell({name: ANSWERS[name] for name in batch.ids[5:]})["accepted"] == 5
+    with pytest.raises(NotReadyError, match="a-private-value"):
+        broken.ask()
+    assert "The step failed" in cluster.log
+    assert "a-private-value" not in cluster.log
+    assert play(cluster.client.create(TABLE, **FALCON), ANSWERS) == undisturbed
+    cluster.redis.hset(state, "trained", sound)
+    cluster.redis.zadd(due_key("trainer"), {broken.id: 0})  # as when its pause is over
+    eventually(lambda: broken.status()["state"] == "running")
+    assert play(broken, ANSWERS) == undisturbed[1:]
+
+
+def test_a_campaign_that_keeps_killing_its_trainer_is_set_aside(cluster):
+    campaign = cluster.client.create(TABLE, **FALCON)
+    eventually(lambda: cluster.redis.zscore(due_key("trainer"), campaign.id) is None)
+    cluster.redis.hset(campaign_key(campaign.id, "state"), "unfinished:trainer", 5)
+    post_label(cluster, campaign, 100)
+    assert "died 5 times" in eventually(lambda: campaign.status()["state"] == "failed" and campaign.status()["reason"])
+    post_label(cluster, campaign, 101)
+    eventually(lambda: campaign.status()["state"] == "running")
+
+
+@pytest.fixture(scope="module")
+def capped(cluster):
+    worker = cap_memory(cluster)
+    yield cluster
+    assert worker.is_running()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.parametrize("kind", [kind for kind in TOO_LARGE if kind != "bytes"])  # that one unpacks 8 GiB
+def test_a_table_past_a_limit_is_refused_under_a_memory_cap(capped, kind):
+    response = capped.http("POST", "/v1/tables", body=TOO_LARGE[kind]())
+    assert response.status == 413, response.data[:300]
+    assert "gateway's memory" not in response.json()["detail"]
+
+
+@pytest.mark.parametrize(("path", "most"), [("/v1/tables", MAX_UPLOAD_BYTES), ("/v1/campaigns", MAX_JSON_BYTES)])
+def test_a_body_past_its_limit_is_refused_before_it_is_sent(cluster, path, most):
+    connection = http.client.HTTPConnection("127.0.0.1", cluster.ports["gateway"], timeout=60)
+    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json", "Content-Length": most + 1}
+    connection.request("POST", path, headers=headers)
+    response = connection.getresponse()
+    assert response.status == 413
+    assert f"{most // 2**20:,} MiB" in json.load(response)["detail"]
+    connection.close()
