@@ -12,11 +12,11 @@ import redis
 
 import fairloop
 from fairloop.arrays import unpack
+from fairloop.evidence.uses import TRAINING
 from fairloop.simulation import simulate
 from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
 from fairloop.store.jobs import Jobs, over_trainers
-from fairloop.strategies.base import TRAINING
 from fairloop.strategies.refits import Refits, spreader
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually

@@ -18,8 +18,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import fairloop
 from fairloop.arrays import dense
+from fairloop.evidence.uses import TRAINING
 from fairloop.strategies import disagreement, geometry, look_ahead, picker_named, uncertainty
-from fairloop.strategies.base import TRAINING
 from fairloop.strategies.refits import Refits, in_turn, over_cores
 from fairloop.strategies.surrogate import surrogates
 from tests.people import SETTINGS, hide, people, play

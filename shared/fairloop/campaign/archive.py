@@ -23,7 +23,7 @@ import pyarrow as pa
 from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.files import check_writable, replacing
-from fairloop.formats import FORMAT, check_format, json_bytes
+from fairloop.formats import FORMAT, json_bytes, migrated
 
 _ID = "[0-9a-f]{32}"
 SERVICE = "service.jsonl"
@@ -112,7 +112,7 @@ def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
     try:
         with zipfile.ZipFile(path) as file:
             manifest = orjson.loads(file.read("fairloop.json"))
-            check_format(manifest)
+            migrated(manifest)
             archive = Archive(file)
             archive.campaign_ids = list(manifest["campaigns"])
             yield archive

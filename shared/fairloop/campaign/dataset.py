@@ -14,11 +14,11 @@ from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors
 from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.evidence.uses import VALIDATION
 from fairloop.fairness.groups import check_comparable
 from fairloop.learners.base import Predictor, fit_learner
 from fairloop.learners.factored import Factored, factored
 from fairloop.learners.logistic import Logistic
-from fairloop.strategies.base import VALIDATION
 from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, plain, texts
 from fairloop.tables.threads import parallel_map

@@ -6,9 +6,9 @@ import pyarrow as pa
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
+from fairloop.evidence.uses import POSTPONED, TRAINING, USES
 from fairloop.learners.base import Predictor
 from fairloop.phrases import timestamp
-from fairloop.strategies.base import POSTPONED, TRAINING, USES
 from fairloop.tables.columns import as_column
 from fairloop.tables.names import unused_name
 

@@ -15,7 +15,7 @@ import numpy as np
 from fairloop.arrays import Array, Json
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.settings import Settings
-from fairloop.strategies.base import POSTPONED, TRAINING, UNUSED, VALIDATION
+from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED, VALIDATION
 
 
 @dataclass(slots=True, eq=False)

@@ -10,12 +10,12 @@ from fairloop.campaign.dataset import MIN_STEERING_ROWS, Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.settings import Settings
 from fairloop.evidence.samples import Sample
+from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED
 from fairloop.fairness.counts import count
 from fairloop.fairness.figures import gap_figures, group_figures, rate_figure
 from fairloop.fairness.intervals import growth_to_decide, weighted_rate
 from fairloop.learners.base import Predictor
 from fairloop.phrases import counted
-from fairloop.strategies.base import POSTPONED, TRAINING, UNUSED
 
 _LARGE_COST = 0.05  # in accuracy
 

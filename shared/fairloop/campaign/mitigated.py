@@ -16,13 +16,13 @@ from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, NotReadyError, field_errors
 from fairloop.evidence.samples import Sample
+from fairloop.evidence.uses import TRAINING
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import exact_chances
 from fairloop.rules import mitigate, refusal
 from fairloop.rules.problem import Population, Problem, joined, label_chances
 from fairloop.rules.rules import Reweighed, Rule, Thresholded, load_rule
 from fairloop.rules.thresholds import fit_group_weights, read_group_weights
-from fairloop.strategies.base import TRAINING
 from fairloop.tables.columns import as_column
 
 GROWTH = 1.1  # the costlier methods are fitted anew when the labels have grown by so much

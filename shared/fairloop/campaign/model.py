@@ -16,7 +16,7 @@ from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, NotFoundError, NotReadyError
 from fairloop.features.encoder import Encoder
 from fairloop.files import write_private
-from fairloop.formats import FORMAT, check_format
+from fairloop.formats import FORMAT, migrated
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.phrases import timestamp
 from fairloop.tables.read import read_table
@@ -57,7 +57,7 @@ class Model:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Model":
-        check_format(stored)
+        migrated(stored)
         encoder, predictor = Encoder.from_json(stored["encoder"]), load_predictor(stored["predictor"])
         return cls(encoder, stored["classes"], predictor, stored["version"])
 

@@ -12,7 +12,7 @@ from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors, listing, unknown
 from fairloop.fairness.decisions import NO_OUTCOME
 from fairloop.features.encoder import Encoder, fit_encoder
-from fairloop.formats import FORMAT, check_format
+from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES
 from fairloop.tables.cells import categories
 from fairloop.tables.names import columns_by_name, spell_columns
@@ -63,7 +63,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Plan":
-        check_format(stored)
+        migrated(stored)
         settings, encoder = Settings.from_json(stored["settings"]), Encoder.from_json(stored["encoder"])
         return cls(settings, stored["classes"], stored["shown"], encoder)
 

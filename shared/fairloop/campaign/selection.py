@@ -10,11 +10,12 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.training import Trained
+from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.evidence.verdict import stopped_helping
-from fairloop.formats import FORMAT, check_format
+from fairloop.formats import FORMAT, migrated
 from fairloop.strategies import strategy_named
 from fairloop.strategies.bandits import Bandit
-from fairloop.strategies.base import POSTPONED, TRAINING, VALIDATION, Move, Pick, Round
+from fairloop.strategies.base import Move, Pick, Round
 from fairloop.strategies.picking import cover_groups
 
 _FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before the rest goes to validation
@@ -43,7 +44,7 @@ class Selection:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Selection":
-        check_format(stored)
+        migrated(stored)
         state = {name: value for name, value in stored.items() if name != "format"}
         state["bandits"] = {name: Bandit(**bandit) for name, bandit in stored["bandits"].items()}
         return cls(**state)

@@ -6,8 +6,8 @@ from fairloop.arrays import Json
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
 from fairloop.errors import listing
+from fairloop.evidence.uses import USES
 from fairloop.evidence.verdict import history_point, stopped_helping, verdict
-from fairloop.strategies.base import USES
 
 _UNMEASURED: Json = {
     "gap": None,

@@ -18,9 +18,10 @@ from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.training import Fit
 from fairloop.errors import InputError, NotReadyError, TooLargeError
+from fairloop.evidence.uses import VALIDATION
 from fairloop.fairness.counts import widest_spread
 from fairloop.limits import MAX_BATCH_ROWS
-from fairloop.strategies.base import VALIDATION, Round
+from fairloop.strategies.base import Round
 from fairloop.strategies.falcon import Cell, kept_answer, target_cells
 from fairloop.strategies.uncertainty import margin_scores
 from fairloop.tables.style import Style

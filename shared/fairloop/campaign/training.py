@@ -7,11 +7,12 @@ from fairloop.arrays import Json, one_thread
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import checkpoint
-from fairloop.formats import FORMAT, check_format
+from fairloop.evidence.uses import TRAINING
+from fairloop.formats import FORMAT, migrated
 from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies import strategy_named
-from fairloop.strategies.base import TRAINING, Round, Study
+from fairloop.strategies.base import Round, Study
 
 CHECKPOINTS = 25  # over the budget
 
@@ -80,7 +81,7 @@ class Trained:
     @classmethod
     def from_json(cls, stored: Json, models: dict[int, Json], known: "Trained | None" = None) -> "Trained":
         """`known` is an earlier state of the same campaign; `models` may leave out the versions that it holds."""
-        check_format(stored)
+        migrated(stored)
         known = known or cls()
         loaded = known.models() | {version: load_predictor(model) for version, model in models.items()}
         fits = {}

@@ -9,8 +9,8 @@ from fairloop.campaign.agreement import agreement
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
+from fairloop.evidence.uses import USES
 from fairloop.report.charts import thinned
-from fairloop.strategies.base import USES
 
 _MAX_DRAWS, _MAX_BANDITS = 120, 2
 

@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     from fairloop.campaign.settings import Settings
     from fairloop.evidence.samples import Sample
 
-# What a labeled row is used for.
-UNUSED, TRAINING, POSTPONED, VALIDATION = range(4)
-USES = ("unlabeled", "training", "postponed", "validation")
-
 
 @dataclass
 class Study:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fairloop.evidence.uses import TRAINING
 from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import fit_logistic
 from fairloop.strategies import picker_named
-from fairloop.strategies.base import TRAINING, Pick, Round, Study
+from fairloop.strategies.base import Pick, Round, Study
 from fairloop.strategies.disagreement import groups_with_models
 from fairloop.strategies.falcon import Falcon, kept_answer
 from fairloop.strategies.refits import has_own_solver

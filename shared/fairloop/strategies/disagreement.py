@@ -4,7 +4,8 @@ import numpy as np
 from scipy.special import entr, expit
 
 from fairloop.arrays import Array
-from fairloop.strategies.base import TRAINING, Round
+from fairloop.evidence.uses import TRAINING
+from fairloop.strategies.base import Round
 from fairloop.strategies.candidates import best_of, some_free_rows
 from fairloop.strategies.refits import refit
 from fairloop.strategies.uncertainty import at_random

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from fairloop.arrays import Array, Json, take_unchecked
+from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.counts import Spread, widest_spread
 from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import chances_of
 from fairloop.strategies.bandits import Bandit
-from fairloop.strategies.base import POSTPONED, TRAINING, VALIDATION, Move, Pick, Round, Strategy, Study
+from fairloop.strategies.base import Move, Pick, Round, Strategy, Study
 from fairloop.strategies.picking import best_rows
 
 Cell = Sequence[int]  # (1 for the positive label or 0 for any other, group)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairloop.arrays import Array, Matrix, dense
-from fairloop.strategies.base import TRAINING, UNUSED, Round
+from fairloop.evidence.uses import TRAINING, UNUSED
+from fairloop.strategies.base import Round
 from fairloop.strategies.candidates import best_of, filled, reference_rows, some_free_rows, uncertain_rows
 from fairloop.strategies.uncertainty import entropy_scores, squared_lengths
 

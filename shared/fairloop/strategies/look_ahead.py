@@ -3,8 +3,9 @@
 import numpy as np
 
 from fairloop.arrays import Array, Matrix, dense
+from fairloop.evidence.uses import VALIDATION
 from fairloop.fairness.counts import METRICS, RATES
-from fairloop.strategies.base import VALIDATION, Round
+from fairloop.strategies.base import Round
 from fairloop.strategies.candidates import best_of, filled, reference_rows, uncertain_rows
 from fairloop.strategies.refits import has_own_solver, refit
 from fairloop.strategies.surrogate import Surrogate, surrogates

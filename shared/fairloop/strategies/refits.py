@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairloop.arrays import Array, Json, Matrix, one_thread, pack, unpack
+from fairloop.evidence.uses import TRAINING
 from fairloop.learners.base import Predictor, fit_learner, is_logistic
-from fairloop.strategies.base import TRAINING, Round
+from fairloop.strategies.base import Round
 
 if TYPE_CHECKING:
     from fairloop.campaign.dataset import Dataset

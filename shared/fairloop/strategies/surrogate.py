@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import expit
 
 from fairloop.arrays import Array, Matrix, dense
+from fairloop.evidence.uses import TRAINING
 from fairloop.learners.logistic import SAFE_MOVE, Anchor, InverseHessian, Logistic, chances_of, fit_logistic
-from fairloop.strategies.base import TRAINING, Round
+from fairloop.strategies.base import Round
 
 _TOLERANCE = 1e-9  # on the Newton decrement: the changes that are compared are far smaller than a fit's own error
 _PIECE = 2**20  # training rows times refits, at a time

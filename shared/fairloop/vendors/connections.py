@@ -7,7 +7,7 @@ import orjson
 
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
-from fairloop.formats import FORMAT, check_format, json_bytes
+from fairloop.formats import FORMAT, json_bytes, migrated
 from fairloop.phrases import timestamp
 from fairloop.store.campaigns import no_campaign
 from fairloop.store.connection import CHANGES, campaign_key
@@ -78,7 +78,7 @@ class Connection:
         if stored is None:
             return None
         definition: Json = orjson.loads(stored)
-        check_format(definition)
+        migrated(definition)
         return definition
 
     def definition(self) -> Json:

@@ -15,7 +15,7 @@ from fairloop.analysis.monitor.windows import add_decisions, add_outcomes, new_w
 from fairloop.arrays import Array, Json
 from fairloop.errors import InputError
 from fairloop.fairness.groups import Groups
-from fairloop.formats import FORMAT, check_format
+from fairloop.formats import FORMAT, migrated
 from fairloop.phrases import timestamp
 
 MAX_GROUPS = MAX_WINDOWS = MAX_ALERTS = 100
@@ -51,7 +51,7 @@ class Tracker:
     """Takes one post, changing `state` in place. It refuses a post before it changes anything."""
 
     def __init__(self, watch: Watch, state: Json, now: float) -> None:
-        check_format(state)
+        migrated(state)
         self._watch, self._state, self._at, self._changes = watch, state, timestamp(now), Changes()
 
     def take_decisions(self, traffic: Traffic, known: Sequence[Mark | None]) -> Changes:

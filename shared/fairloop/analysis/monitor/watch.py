@@ -17,7 +17,7 @@ from fairloop.checks import load
 from fairloop.errors import InputError, TooLargeError, field_errors, listing
 from fairloop.fairness.decisions import NO_OUTCOME, opposite, outcome_key
 from fairloop.fairness.groups import Groups, find_groups
-from fairloop.formats import FORMAT, check_format
+from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
 from fairloop.tables.cells import categories
 from fairloop.tables.names import find_column
@@ -127,7 +127,7 @@ class Watch:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Watch":
-        check_format(stored)
+        migrated(stored)
         pool = {name: Histogram(**shape) for name, shape in stored["pool"].items()}
         return cls(MonitorSettings(**stored["settings"]), stored["classes"], pool)
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fairloop.arrays import Array
-from fairloop.strategies.base import TRAINING, Round
+from fairloop.evidence.uses import TRAINING
+from fairloop.strategies.base import Round
 from fairloop.strategies.picking import best_rows
 
 _TINY = 1e-12

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.counts import widest_spread
 from fairloop.fairness.intervals import growth_to_decide
 from fairloop.learners.base import Predictor
@@ -13,7 +14,7 @@ from fairloop.strategies.auto.buying import fairness_picks, telling_picks
 from fairloop.strategies.auto.estimate import Outcomes, expected_counts, fit_outcomes, fit_surrogate
 from fairloop.strategies.auto.goal import Standing, aim_for, room_to_steer
 from fairloop.strategies.auto.steering import steer
-from fairloop.strategies.base import POSTPONED, TRAINING, VALIDATION, Move, Pick, Round, Strategy, Study
+from fairloop.strategies.base import Move, Pick, Round, Strategy, Study
 
 _MIN_LABELS = 50  # a model of fewer is too rough to steer, unless no more are coming
 _REFRESH_GROWTH = 0.08  # the second model is refitted when the labels have grown by this share

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fairloop.arrays import Array, Json, pack, take_rows, take_unchecked, unpack, with_groups
+from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.learners.logistic import ROUGH_TOLERANCE, Logistic, chances_of, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
-from fairloop.strategies.base import POSTPONED, TRAINING, Round, Study
+from fairloop.strategies.base import Round, Study
 
 if TYPE_CHECKING:
     from fairloop.campaign.dataset import Dataset

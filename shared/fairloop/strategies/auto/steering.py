@@ -7,10 +7,11 @@ on the best training set that it saw, so a step that does harm is undone.
 import numpy as np
 
 from fairloop.arrays import Array, Json, pack, unpack
+from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies.auto.estimate import labeled_rows
 from fairloop.strategies.auto.goal import TOLERANCE, Standing
-from fairloop.strategies.base import POSTPONED, TRAINING, Move, Round
+from fairloop.strategies.base import Move, Round
 
 _STEPS, _LAST_STEPS, _POLISHING_STEPS = 3, 30, 20
 _GLIDE_LABELS = 1000
