@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 from fairloop.errors import InputError
 from fairloop.limits import MAX_NAME_LENGTH
@@ -29,6 +29,13 @@ def id_list(ids: Any) -> list[Any]:
     return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
 
 
+class Item(TypedDict):
+    """A row as a labeler sees it: its `id`, and the shown columns' values by name."""
+
+    id: str
+    data: dict[str, object]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Rows to label. It is empty, yet true, while all remaining rows are with other labelers."""
@@ -37,9 +44,9 @@ class Batch:
     ids: list[str]
     choices: list[Any]
     expires_at: str | None
-    _items: Callable[[], list[dict[str, Any]]] = field(default=list, repr=False, compare=False)
+    _items: Callable[[], list[Item]] = field(default=list, repr=False, compare=False)
 
     @cached_property
-    def items(self) -> list[dict[str, Any]]:
+    def items(self) -> list[Item]:
         """For each row, its `id` and the `data` that labelers may see."""
         return self._items()

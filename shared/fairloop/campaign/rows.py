@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Json, Matrix, stack_rows
+from fairloop.arrays import Array, Matrix, stack_rows
+from fairloop.batch import Item
 from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
 from fairloop.errors import InputError
@@ -168,7 +169,7 @@ class Rows:
         parts.append(_take(added, places[is_added] - start))
         return _joined(parts).take(np.argsort(np.argsort(is_added, kind="stable")))
 
-    def items(self, rows: Sequence[int]) -> list[Json]:
+    def items(self, rows: Sequence[int]) -> list[Item]:
         """What a labeler sees of the rows."""
         records = self.take(rows, self.plan.shown).to_pylist() if self.plan.shown else [{} for _ in rows]
         return [

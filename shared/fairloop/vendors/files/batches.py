@@ -9,8 +9,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from fairloop.arrays import Json
-from fairloop.batch import Batch
+from fairloop.batch import Batch, Item
 from fairloop.errors import InputError, unknown
 from fairloop.files import write_private
 from fairloop.tables.columns import as_column
@@ -32,7 +31,33 @@ def batch_writer(path: str | os.PathLike[str], preset: str | None = None) -> Cal
 
 
 def write_batch(batch: Batch, path: str | os.PathLike[str], preset: str | None = None) -> None:
-    """Write CSV, XLSX or JSON Lines with an empty `label` to fill in, or the input of the tool that `preset` names."""
+    """Write a batch to a file for a labeler. `import_labels` takes the file back once it is filled in.
+
+    Parameters
+    ----------
+    batch
+        What `Campaign.ask` or `Client.ask` returned.
+    path
+        The file to write, readable only by you. Without a preset, its ending chooses CSV, XLSX or JSON Lines,
+        each with an `id`, the columns that labelers may see, and an empty `label`.
+    preset
+        Write a labeling tool's input instead: "ground-truth", "mturk", "prodigy", "labelbox" or "label-studio".
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import fairloop
+    >>> table = {"age": list(range(20, 60)), "sex": ["F", "M"] * 20, "hired": [None] * 40}
+    >>> campaign = fairloop.Campaign(
+    ...     table, label="hired", classes=["no", "yes"], positive="yes", sensitive="sex", budget=10, batch_size=5
+    ... )
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder) / "acme-1.csv"
+    ...     write_batch(campaign.ask("acme"), path)
+    ...     header, *rows = path.read_text().splitlines()
+    >>> header, len(rows)
+    ('id,age,label', 5)
+    """
     write_private(Path(path), batch_writer(path, preset)(batch))
 
 
@@ -49,7 +74,7 @@ def _csv(batch: Batch) -> bytes:
     return content if content.isascii() else codecs.BOM_UTF8 + content  # without it, Excel garbles accents
 
 
-def _text(item: Json) -> str:
+def _text(item: Item) -> str:
     return "\n".join(f"{name}: {'' if value is None else value}" for name, value in item["data"].items())
 
 
@@ -58,7 +83,7 @@ def _prodigy(batch: Batch) -> bytes:
     return jsonl_bytes([{"text": _text(item), "item_id": item["id"], "options": options} for item in batch.items])
 
 
-def _lines(record: Callable[[Json], Any]) -> Callable[[Batch], bytes]:
+def _lines(record: Callable[[Item], Any]) -> Callable[[Batch], bytes]:
     return lambda batch: jsonl_bytes([record(item) for item in batch.items])
 
 
