@@ -9,6 +9,7 @@ import pandas as pd
 
 import fairloop
 from benchmarks import tasks
+from fairloop.campaign.events import Stopped
 from fairloop.fairness.counts import METRICS
 
 SHARES = (0.01, 0.05, 0.1, 0.25)
@@ -33,7 +34,7 @@ def mean_result(splits: list[tasks.Task], metric: str, share: float = 1.0, **set
         if share:
             tasks.play(campaign, task.answers)
         else:
-            campaign._record({"kind": "stop", "reason": "No labels are bought."})
+            campaign._record(Stopped(0, "No labels are bought."))
         results.append(task.result(campaign, metric))
     fairness, accuracy = np.mean(results, axis=0)
     return float(fairness), float(accuracy)

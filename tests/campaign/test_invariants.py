@@ -1,6 +1,5 @@
 """The design's invariants, under any order of asking, answering, expiring and changing."""
 
-import json
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import fairloop
+from fairloop.campaign.events import BatchLeased, decode, encode
 from fairloop.campaign.ledger import Ledger
 from tests.people import SETTINGS, hide, people
 
@@ -149,18 +149,18 @@ class Labeling(RuleBasedStateMachine):
         self.each_reward_is_credited_once_to_its_arm()
         replayed = Ledger(self.campaign._data.plan.settings, self.ledger.seed_labels)
         for event in self.campaign._events:
-            replayed.apply(json.loads(json.dumps(event)))
+            replayed.apply(decode(encode(event)))
         assert (replayed.spent, replayed.extra, replayed.finished) == (
             self.ledger.spent, self.ledger.extra, self.ledger.finished,
         )  # fmt: skip
         assert replayed.use.tolist() == self.ledger.use.tolist()
 
     def each_reward_is_credited_once_to_its_arm(self):
-        batches = [event for event in self.campaign._events if event["kind"] == "batch"]
-        rewarded = [reward["batch"] for reward in self.ledger.rewards]
+        batches = [event for event in self.campaign._events if isinstance(event, BatchLeased)]
+        rewarded = [reward.batch for reward in self.ledger.history.rewards]
         assert len(rewarded) == len(set(rewarded)) == self.campaign._selection.credited
-        for reward in self.ledger.rewards:
-            assert reward["arm"] in [pick["arm"] for pick in batches[reward["batch"] - 1]["picks"]]
+        for reward in self.ledger.history.rewards:
+            assert reward.arm in [pick.arm for pick in batches[reward.batch - 1].picks]
 
 
 TestLabeling = Labeling.TestCase

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairloop
-from fairloop.campaign.streaming import Valve
+from fairloop.campaign.events import StreamState
+from fairloop.campaign.streaming import admit
 from tests.people import SETTINGS, hide, people
 from tests.running import eventually
 from tests.strategies.rounds import three_classes
@@ -43,10 +44,9 @@ def run(campaign, rows, answers, at_a_time=100):
 
 @given(st.sampled_from([0.01, 0.1, 0.5, 0.9, 1]), st.sampled_from([0.2, 1, 8]), st.integers(0, 99))
 def test_the_rate_is_never_passed_and_mostly_used(rate, skew, seed):
-    valve = Valve(threshold=rate)
-    sent = valve.let_through(np.random.default_rng(seed).random(int(200 / rate)) ** skew, rate, 10**6)
+    sent, state = admit(StreamState(rate), np.random.default_rng(seed).random(int(200 / rate)) ** skew, rate, 10**6)
     assert all(order + 1 <= rate * (place + 1) + 1e-9 for order, place in enumerate(sent))
-    assert valve.sent >= 0.75 * rate * valve.seen
+    assert state.sent >= 0.75 * rate * state.seen
 
 
 @pytest.mark.parametrize("strategy", ["auto", "falcon", "fal"])

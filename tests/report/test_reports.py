@@ -99,8 +99,8 @@ def test_the_bandits_trace_is_thinned_and_keeps_its_ends():
     ledger = campaign._ledger
     bandits = campaign_facts(campaign.status(), [], campaign._data.rows, ledger)["bandits"]
     batches = [batch for bandit in bandits for batch in bandit["batches"]]
-    assert len(batches) <= 120 < len(ledger.rewards)
-    assert (min(batches), max(batches)) == (ledger.rewards[0]["batch"], ledger.rewards[-1]["batch"])
+    assert len(batches) <= 120 < len(ledger.history.rewards)
+    assert (min(batches), max(batches)) == (ledger.history.rewards[0].batch, ledger.history.rewards[-1].batch)
     for bandit in bandits:
         assert np.sum(list(bandit["arms"].values()), axis=0) == pytest.approx(1, abs=0.001)
 

@@ -4,6 +4,7 @@ from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, 
 from sklearn.metrics import precision_score, zero_one_loss
 
 import fairloop
+from fairloop.campaign.events import RowsMoved
 from fairloop.fairness.counts import METRICS
 from tests.people import SETTINGS, hide, people, play
 
@@ -67,10 +68,10 @@ def test_the_gain_is_the_rise_in_validation_fairness_and_is_credited_once():
     play(campaign, answers, rounds=1)
     after = np.ptp(rates(campaign)["tpr"])
     campaign.status()
-    (reward,) = campaign._ledger.rewards
-    assert reward["gain"] == pytest.approx(before - after)
-    assert reward["gain"] != 0
-    assert reward["arm"]["probability"] == pytest.approx(1 / 5)
+    (reward,) = campaign._ledger.history.rewards
+    assert reward.gain == pytest.approx(before - after)
+    assert reward.gain != 0
+    assert reward.arm.probability == pytest.approx(1 / 5)
     assert [bandit.labels for bandit in campaign._selection.bandits.values()] == [5]
 
 
@@ -82,8 +83,8 @@ def test_postponed_rows_are_recalled_free_of_charge_when_their_cell_becomes_a_ta
     assert len(recalled) > 0
     assert set(recalled["use"]) == {"training"}
     assert campaign.status()["budget"]["spent"] == len(labels) - 80 == 500
-    moves = [event["moves"] for event in campaign._events if event["kind"] == "moves"]
-    assert max(sum(len(move["rows"]) for move in event) for event in moves) <= 10
+    moves = [event.moves for event in campaign._events if isinstance(event, RowsMoved)]
+    assert max(sum(len(move.rows) for move in event) for event in moves) <= 10
     assert len(campaign._selection.bandits) > 1
 
 

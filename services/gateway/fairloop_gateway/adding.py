@@ -66,10 +66,10 @@ def add_rows(
     table_id: str | None = None,
 ) -> None:
     """Check, store and record the rows, inside `adding_rows`. `table_id` says that they are stored already."""
-    follows = len(replica.ledger.added)
+    follows = len(replica.ledger.added.tables)
     offload(replica.data.extended, table, origin)
     table_id = table_id or offload(replica.store.tables.put, table)
-    event = requests.added_rows(table_id, offload(replica.plan.labels_of, table), time.time(), origin, keep)
-    replica.record(event | {"follows": follows})
-    if table_id not in replica.ledger.added:  # the lock lapsed, and other rows came first
+    event = requests.added_rows(table_id, offload(replica.plan.labels_of, table), time.time(), follows, origin, keep)
+    replica.record(event)
+    if table_id not in replica.ledger.added.tables:  # the lock lapsed, and other rows came first
         raise _busy()

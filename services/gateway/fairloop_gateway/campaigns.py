@@ -10,6 +10,7 @@ from redis import RedisError
 from fairloop.arrays import Json
 from fairloop.campaign import requests
 from fairloop.campaign.dataset import prepare
+from fairloop.campaign.events import PauseSet
 from fairloop.campaign.settings import load_settings
 from fairloop.campaign.status import history, status
 from fairloop.errors import NotFoundError
@@ -72,13 +73,13 @@ def change_settings(campaign_id: str, changes: Json) -> None:
 
 
 def set_paused(campaign_id: str, paused: bool) -> None:
-    current(campaign_id).record(requests.pause(paused, time.time()))
+    current(campaign_id).record(PauseSet(time.time(), paused))
     _log_change(campaign_id, "paused" if paused else "resumed")
 
 
 def add_table(campaign_id: str, table_id: str) -> None:
     with adding_rows(campaign_id) as replica:
-        if table_id not in replica.ledger.added:
+        if table_id not in replica.ledger.added.tables:
             add_rows(replica, named_table(table_id, "table"), table_id=table_id)
     _log_change(campaign_id, "rows added")
 

@@ -44,14 +44,14 @@ def next_batch(
                 }
             if ledger.finished:
                 raise Gone(f"The campaign is finished. {ledger.finished}")
-            standing = ledger.wants.get(labeler)
+            standing = ledger.requests.get(labeler)
             if (
                 not standing
-                or standing["until"] < deadline + 1
-                or (standing["size"], standing["lease"]) != (size, lease_seconds)
+                or standing.until < deadline + 1
+                or (standing.size, standing.lease_seconds) != (size, lease_seconds)
             ):
-                want = requests.want(labeler, deadline + _WANT_GRACE_SECONDS, size, lease_seconds)
-                replica.record(want | {"at": time.time()})
+                until = deadline + _WANT_GRACE_SECONDS
+                replica.record(requests.batch_request(labeler, time.time(), until, size, lease_seconds))
             if not through_failures and has_failed(campaign_id):
                 return None
             if not news.wait(max(0.0, deadline - time.time())):

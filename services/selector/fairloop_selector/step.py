@@ -4,6 +4,7 @@ import time
 
 import orjson
 
+from fairloop.campaign.events import BatchLeased, Finished, LeasesExpired, RowsMoved, Stopped
 from fairloop.campaign.selection import Selection, select
 from fairloop.formats import json_bytes
 from fairloop.store.jobs import over_trainers
@@ -20,16 +21,16 @@ def step(turn: Turn, replica: Replica) -> float | None:
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
         with over_trainers(replica):
             fresh, event = select(replica.data, ledger, replica.trained(trained), selection, time.time())
-        if event and event["kind"] == "finish" and orjson.loads(measured or b"[0]")[0] != ledger.revision:
+        if isinstance(event, Finished) and orjson.loads(measured or b"[0]")[0] != ledger.revision:
             event = None  # a finished campaign shows its final figures; the trainer calls when it has them
         if event or error or fresh != selection:
-            kind = event["kind"] if event else None
+            labeler = event.labeler if isinstance(event, BatchLeased) else None
             turn.commit(
                 {"selection": json_bytes(fresh.to_json())},
                 event,
                 drop=["error:selector"],
-                wake_other=kind in ("moves", "expire", "stop"),
-                notice={"labeler": event.get("labeler")} if event and kind in ("batch", "finish") else None,
+                wake_other=isinstance(event, RowsMoved | LeasesExpired | Stopped),
+                notice={"labeler": labeler} if isinstance(event, BatchLeased | Finished) else None,
             )
         if event is None:
             return min((lease.expires_at for lease in ledger.leases.values()), default=None)

@@ -39,7 +39,7 @@ def step(turn: Turn, replica: Replica) -> float | None:
 
 def _is_awaited(ledger: Ledger) -> bool:
     now = time.time()
-    return not ledger.paused and any(want["until"] >= now for want in ledger.wants.values())
+    return not ledger.paused and any(request.until >= now for request in ledger.requests.values())
 
 
 def _retrain(turn: Turn, replica: Replica, trained: Trained) -> Trained:

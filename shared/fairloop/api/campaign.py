@@ -15,6 +15,7 @@ from fairloop.batch import DEFAULT_LABELER, Batch, id_list, label_pairs
 from fairloop.campaign import exports, requests
 from fairloop.campaign.archive import Saved, new_archive, open_archive, write_table
 from fairloop.campaign.dataset import Dataset, prepare
+from fairloop.campaign.events import Event, PauseSet, Receipt
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import measure
 from fairloop.campaign.model import Model, model_of, models, position_of, refitted
@@ -65,7 +66,7 @@ class Campaign(Results):
     ) -> None:
         self.id, self._definition, self._tables, self._data, self._clock = campaign_id, definition, tables, data, clock
         self._ledger = Ledger(self._data.plan.settings, self._data.rows.seed_labels)
-        self._events: list[Json] = []
+        self._events: list[Event] = []
         self._trained, self._selection = Trained(), Selection()
         self._evidence: Json | None = None
         self._offered_at: int | None = None
@@ -76,11 +77,11 @@ class Campaign(Results):
     ) -> Batch | None:
         """The labeler's open batch, or a new one; None when the campaign is finished."""
         now, ledger, rows = self._clock(), self._ledger, self._data.rows
-        want = requests.want(labeler, now, size, lease_seconds)
-        if not ledger.lease_of(want["labeler"], now) and not ledger.finished:
-            self._record(want)
+        request = requests.batch_request(labeler, now, now, size, lease_seconds)
+        if not ledger.lease_of(request.labeler, now) and not ledger.finished:
+            self._record(request)
             self._catch_up(now)
-        lease = ledger.lease_of(want["labeler"], now)
+        lease = ledger.lease_of(request.labeler, now)
         if lease is None:
             if ledger.finished:
                 return None
@@ -99,18 +100,16 @@ class Campaign(Results):
         """Nobody else can change a campaign in this process, so a loop that only gets empty batches would never end."""
         ledger, now = self._ledger, time.monotonic()
         standing, since, asks = self._idle
-        if standing != (ledger.revision, ledger.batches, ledger.stream) or now - since > _SPIN_SECONDS:
+        if standing != (ledger.revision, ledger.batches, ledger.added.stream) or now - since > _SPIN_SECONDS:
             since, asks = now, 0
-        self._idle = (ledger.revision, ledger.batches, ledger.stream), since, asks + 1
+        self._idle = (ledger.revision, ledger.batches, ledger.added.stream), since, asks + 1
         if asks >= _SPIN_ASKS:
             raise NotReadyError(f"`ask` has had no rows to give {asks:,} times in a row. {why_idle(ledger)}")
 
-    def tell(self, labels: Any, labeler: str = DEFAULT_LABELER) -> Json:
+    def tell(self, labels: Any, labeler: str = DEFAULT_LABELER) -> Receipt:
         """Take a mapping from id to label, where None is a skip. A new label for a row corrects it."""
-        receipt: Json = self._record(
-            requests.labels(self._data.rows, self._ledger, labeler, label_pairs(labels), self._clock())
-        )
-        return receipt
+        event = requests.labels(self._data.rows, self._ledger, labeler, label_pairs(labels), self._clock())
+        return event.receipt(self._record(event))
 
     def import_labels(self, path: str | os.PathLike[str], **options: Any) -> Json:
         """Take the labels in a vendor's file. `docs/files.md` lists the options."""
@@ -125,22 +124,20 @@ class Campaign(Results):
         trial = copy.deepcopy(self._ledger)
         return import_labels(answers, rows, trial, trial.apply, checked, self._clock())
 
-    def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> Json:
+    def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> Receipt:
         """Take back one labeler's answers to these rows, or everyone's. They stay charged."""
-        receipt: Json = self._record(
-            requests.withdrawal(self._data.rows, self._ledger, labeler, id_list(ids), self._clock())
-        )
-        return receipt
+        event = requests.withdrawal(self._data.rows, self._ledger, labeler, id_list(ids), self._clock())
+        return event.receipt(self._record(event))
 
     def update(self, **changes: Any) -> None:
         """Change the budget, the goal or the batch size."""
         self._record(requests.settings_change(self._ledger, changes, self._clock()))
 
     def pause(self) -> None:
-        self._record(requests.pause(True, self._clock()))
+        self._record(PauseSet(self._clock(), True))
 
     def resume(self) -> None:
-        self._record(requests.pause(False, self._clock()))
+        self._record(PauseSet(self._clock(), False))
 
     def add_rows(self, table: Any) -> None:
         """Add rows to the pool; any that have a label are further seed rows."""
@@ -148,12 +145,12 @@ class Campaign(Results):
 
     def offer(self, rows: Any) -> list[str | None]:
         """Show the campaign rows of a stream. For each: its id if it is sent for labeling, or None if it is let go."""
-        from fairloop.campaign.streaming import sift
+        from fairloop.campaign.streaming import sample_stream
 
         now, ledger = self._clock(), self._ledger
         if ledger.position != self._offered_at or any(lease.expires_at <= now for lease in ledger.leases.values()):
             self._catch_up(now)  # an earlier offer alone changes nothing that this one is decided by
-        sifted = sift(self._data, ledger, self._trained.latest, read_table(rows), now)
+        sifted = sample_stream(self._data, ledger, self._trained.latest, read_table(rows), now)
         self._record(sifted.event)
         if sifted.rows is not None:
             self._add(sifted.rows, STREAM, sifted.keep)
@@ -172,7 +169,11 @@ class Campaign(Results):
     def _add(self, more: pa.Table, origin: str = POOL, keep: list[str | None] | None = None) -> None:
         self._data = self._data.extended(more, origin)
         self._tables[table_id := uuid.uuid4().hex] = more
-        self._record(requests.added_rows(table_id, self._data.plan.labels_of(more), self._clock(), origin, keep))
+        self._record(
+            requests.added_rows(
+                table_id, self._data.plan.labels_of(more), self._clock(), len(self._ledger.added.tables), origin, keep
+            )
+        )
 
     @property
     def model(self) -> Model:
@@ -251,7 +252,7 @@ class Campaign(Results):
 
     @classmethod
     def _replayed(
-        cls, campaign_id: str, definition: Json, tables: dict[str, pa.Table], plan: Plan, events: list[Json]
+        cls, campaign_id: str, definition: Json, tables: dict[str, pa.Table], plan: Plan, events: list[Event]
     ) -> "Campaign":
         """The campaign after these events, without the trainer's and the selector's state."""
         roles = {role: tables[table_id] for role, table_id in definition["tables"].items()}
@@ -259,9 +260,9 @@ class Campaign(Results):
         campaign._begin(campaign_id, definition, tables, Dataset(rows, roles), time.time)
         for event in events:
             campaign._record(event)
-        for table_id, origin in campaign._ledger.added.items():
+        for table_id, origin in campaign._ledger.added.tables.items():
             rows = rows.extended(tables[table_id], origin)
-        if campaign._ledger.added:
+        if campaign._ledger.added.tables:
             campaign._data = Dataset(rows, roles)
         return campaign
 
@@ -275,7 +276,7 @@ class Campaign(Results):
             self._evidence = measure(self._data, self._ledger, self._trained.latest.model, self._trained.first.model)
         return self._evidence
 
-    def _record(self, event: Json) -> Any:
+    def _record(self, event: Event) -> int:
         self._events.append(event)
         return self._ledger.apply(event)
 

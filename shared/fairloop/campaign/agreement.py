@@ -48,7 +48,7 @@ class Ballots:
     """What the report needs of a ledger, copied so that it can be worked on while the ledger moves on."""
 
     def __init__(self, ledger: Ledger) -> None:
-        last_answers = {event["labeler"]: event["at"] for event in ledger.answers if event["labeler"]}
+        last_answers = {event.labeler: event.at for event in ledger.answers if event.labeler}
         self.names = sorted({*ledger.given, *last_answers})
         codes = {name: code for code, name in enumerate(self.names)}
         self.settings, self.seed_labels, self.awaiting = ledger.settings, ledger.seed_labels, len(ledger.awaiting)

@@ -17,10 +17,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
 import orjson
 import pyarrow as pa
 
 from fairloop.arrays import Json
+from fairloop.campaign.events import Event, RowsAdded, decode, encode
 from fairloop.errors import InputError
 from fairloop.files import check_writable, replacing
 from fairloop.formats import FORMAT, json_bytes, migrated
@@ -35,11 +37,11 @@ class Saved:
 
     id: str
     state: Json
-    events: list[Json]
+    events: list[Event]
 
     @property
     def table_ids(self) -> list[str]:
-        added = [event["table"] for event in self.events if event["kind"] == "rows"]
+        added = [event.table for event in self.events if isinstance(event, RowsAdded)]
         return [*self.state["definition"]["tables"].values(), *added]
 
 
@@ -76,7 +78,7 @@ class Archive:
     def add(self, saved: Saved) -> None:
         self._file.writestr(f"campaigns/{saved.id}/state.json", json_bytes(saved.state))
         self._file.writestr(
-            f"campaigns/{saved.id}/log.jsonl", b"".join(json_bytes(event) + b"\n" for event in saved.events)
+            f"campaigns/{saved.id}/log.jsonl", b"".join(encode(event) + b"\n" for event in saved.events)
         )
         self.campaign_ids.append(saved.id)
 
@@ -84,7 +86,7 @@ class Archive:
         if not re.fullmatch(_ID, campaign_id):
             raise KeyError(campaign_id)
         with self.open(f"campaigns/{campaign_id}/log.jsonl") as log:
-            events = [orjson.loads(line) for line in log]
+            events = list(map(decode, log))
         return Saved(campaign_id, orjson.loads(self._file.read(f"campaigns/{campaign_id}/state.json")), events)
 
 
@@ -122,4 +124,4 @@ def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
         raise InputError(f"{path} is damaged, or is not a file that Fairloop saved.") from error
 
 
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, pa.ArrowException)
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, pa.ArrowException, msgspec.DecodeError)

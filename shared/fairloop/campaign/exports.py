@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
@@ -48,7 +49,7 @@ def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:
             "batch": pa.array([pick[0] if pick else None for pick in picks], pa.int64()),
             "picked_for": pa.array(
                 [
-                    pick[1]["reason"]
+                    pick[1].reason
                     if pick
                     else "not asked for"
                     if ledger.seed_labels[row] == NO_LABEL
@@ -64,7 +65,8 @@ def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:
 
 
 def _origins(ledger: Ledger, rows: list[int]) -> pa.Array:
-    return pa.array([ledger.queued[row]["reason"] if row in ledger.queued else POOL for row in rows], pa.string())
+    queued = ledger.added.queued
+    return pa.array([queued[row].origin if row in queued else POOL for row in rows], pa.string())
 
 
 def _use_reason(ledger: Ledger, row: int) -> str:
@@ -77,10 +79,11 @@ def answers_table(rows: Rows, ledger: Ledger) -> pa.Table:
     """Every answer as it came, with those that were later corrected or withdrawn."""
     lines: list[tuple[int, int | None, str, str | None, str]] = []
     for event in ledger.answers:
-        at = timestamp(event["at"])
-        for row, label in zip(event["rows"], event.get("labels") or [None] * len(event["rows"]), strict=True):
+        at = timestamp(event.at)
+        labels = event.labels if isinstance(event, LabelsReceived) else [None] * len(event.rows)
+        for row, label in zip(event.rows, labels, strict=True):
             action = "withdrawal" if label is None else "skip" if label == NO_LABEL else "label"
-            lines.append((row, label if action == "label" else None, action, event["labeler"], at))
+            lines.append((row, label if action == "label" else None, action, event.labeler, at))
     return pa.table(
         {
             "id": pa.array(rows.ids([line[0] for line in lines]), pa.string()),
@@ -97,7 +100,7 @@ def training_table(rows: Rows, ledger: Ledger) -> pa.Table:
     """The rows that the model is trained on, with all of their columns."""
     chosen, label = ledger.rows_in(TRAINING), rows.plan.settings.label
     table = rows.take(chosen, [name for name in rows.column_names if name != label])
-    if ledger.queued:
+    if ledger.added.queued:
         name = unused_name("origin", [*table.column_names, label], "row")
         table = table.append_column(name, _origins(ledger, chosen.tolist()))
     return table.append_column(label, as_column(rows.plan.classes).take(ledger.labels[chosen]))

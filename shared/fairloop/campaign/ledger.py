@@ -8,14 +8,17 @@ import dataclasses
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any
+from typing import assert_never
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
+from fairloop.campaign import events
 from fairloop.campaign.plan import NO_LABEL, POOL
+from fairloop.campaign.progress import AddedRows, ClosedBatch, ModelHistory, QueuedRow, Revisions
 from fairloop.campaign.settings import Settings
 from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED, VALIDATION
+from fairloop.strategies.bandits import Arm
 
 
 @dataclass(slots=True, eq=False)
@@ -26,11 +29,13 @@ class Lease:
     labeler: str
     expires_at: float
     open: dict[int, None]  # unanswered rows, in order
-    arm: Json | None
+    arm: Arm | None
     answered: int = 0
 
 
 class Ledger:
+    """Leases, votes and money. Only `apply` changes it."""
+
     def __init__(self, settings: Settings, seed_labels: Array) -> None:
         self.settings = settings
         self.position = 0  # events applied
@@ -44,33 +49,26 @@ class Ledger:
         self.spent = self.in_flight = self.extra = 0
         self.batches = 0
         self.leases: dict[str, Lease] = {}
-        self.wants: dict[str, Json] = {}
+        self.requests: dict[str, events.BatchRequested] = {}
         self.holders: dict[int, list[Lease]] = {}
         self.given: dict[str, set[int]] = defaultdict(set)
-        self.picks: dict[int, tuple[int, Json]] = {}  # row: its batch, and how it was picked
+        self.picks: dict[int, tuple[int, events.PickedRows]] = {}  # row: its batch, and how it was picked
         self.moved: dict[int, tuple[int, str]] = {}  # row: the use that it was moved to, and why
         self.votes: dict[int, dict[str, int]] = {}  # a withdrawn vote stays, as NO_LABEL: it was paid
         self.checks: dict[int, dict[str, int]] = {}  # answers to known-answer rows
         self.skips: dict[int, set[str]] = {}
         self.awaiting: dict[int, int] = {}  # row: votes that it needs and that nobody holds
-        self.answers: list[Json] = []  # every labels and withdrawal event
-        self.messages: set[tuple[str, str]] = set()  # vendors' ids for their callbacks, by labeler
+        self.answers: list[events.LabelsReceived | events.LabelsWithdrawn] = []
+        self.messages: set[tuple[str | None, str]] = set()  # vendors' ids for their callbacks, by labeler
 
-        self.revision = 1  # counts changes that the trainer must see
-        self.round = 1  # the revision at which the latest change outside an open batch happened
-        self.use_revisions = [0] * 4
-        self.labels_revision = self.moves_revision = 0
-        self.revision_by: dict[str, int] = {}
-        self.closed: list[Lease] = []  # answered batches with an arm to reward
-        self.rewards: list[Json] = []
-        self.versions: list[Json] = []
-        self.checkpoints: list[Json] = []
-        self.added: dict[str, str] = {}  # the tables that added rows, in order, with the origin of each
-        self.queued: dict[int, Json] = {}  # streamed and synthetic rows, which go out before any others
-        self.stream: Json = {}  # what the stream's rule remembers
+        self.revisions, self.history, self.added = Revisions(), ModelHistory(), AddedRows()
         self.paused = False
         self.stopped: str | None = None
         self.finished: str | None = None
+
+    @property
+    def revision(self) -> int:
+        return self.revisions.latest
 
     @property
     def left(self) -> int:
@@ -124,59 +122,92 @@ class Ledger:
             or labeler in self.skips.get(row, ())
         )
 
-    def apply(self, event: Json) -> Any:
+    def apply(self, event: events.Event) -> int:
+        """Fold in the log's next event. Returns how many of its answers, if it has any, told something new."""
         self.position += 1
-        if "message" in event:  # a replayed callback must not undo a later correction
-            if (sent := (event["labeler"], event["message"])) in self.messages:
-                return {"accepted": 0, "duplicates": len(event["rows"])}
-            self.messages.add(sent)
-        return getattr(self, f"_on_{event['kind']}")(event)
+        match event:
+            case events.LabelsReceived() | events.LabelsWithdrawn():
+                return self._take_answers(event)
+            case events.BatchRequested():
+                # One that crossed with its batch would bring a second batch, for which nobody waits.
+                if not self.lease_of(event.labeler, event.at or event.until):
+                    self.requests[event.labeler] = event
+            case events.BatchLeased():
+                self._lease(event)
+            case events.ModelTrained():
+                self.history.extend(event)
+            case events.RowsMoved():
+                self._move(event.moves)
+            case events.LeasesExpired():
+                self._expire(event.batches)
+            case events.SettingsChanged():
+                self._change_settings(event)
+            case events.RowsAdded():
+                self._add_rows(event)
+            case events.StreamAdvanced():
+                self.added.stream = event.state
+            case events.PauseSet():
+                self.paused = event.paused
+            case events.Stopped():
+                self.stopped = event.reason
+            case events.Finished():
+                if event.revision == self.revision:
+                    self.finished = self.ending
+            case _:
+                assert_never(event)
+        return 0
 
-    def _on_want(self, event: Json) -> None:
-        # One that crossed with its batch would bring a second batch, for which nobody waits.
-        if not self.lease_of(event["labeler"], event.get("at") or event["until"]):
-            self.wants[event["labeler"]] = event
-
-    def _on_batch(self, event: Json) -> None:
-        labeler = event["labeler"]
+    def _lease(self, event: events.BatchLeased) -> None:
+        labeler = event.labeler
         if self.paused or self.stopped or labeler in self.leases:
             return
-        lease = Lease(self.batches + 1, labeler, event["expires_at"], {}, None)
-        for pick in event["picks"]:
-            for row in pick["rows"]:
+        lease = Lease(self.batches + 1, labeler, event.expires_at, {}, None)
+        for pick in event.picks:
+            for row in pick.rows:
                 if self.left and row not in lease.open and self.may_lease(row, labeler):
                     lease.open[row] = None
-                    lease.arm = lease.arm or pick.get("arm")
+                    lease.arm = lease.arm or pick.arm
                     self.in_flight += 1
                     self.holders.setdefault(row, []).append(lease)
                     if self.free.item(row):
                         self.picks[row] = (lease.id, pick)
-                    self._restock(row)
+                    self._update_availability(row)
         if lease.open:
-            if len(event["picks"]) > 1:  # scrambled, so that a row's place does not tell its purpose
+            if len(event.picks) > 1:  # scrambled, so that a row's place does not tell its purpose
                 lease.open = dict.fromkeys(
                     sorted(lease.open, key=lambda row: (row + lease.id) * 2654435761 % 4294967296)
                 )
             self.batches += 1
             self.leases[labeler] = lease
             self.given[labeler].update(lease.open)
-            self.wants.pop(labeler, None)
+            self.requests.pop(labeler, None)
 
     def may_lease(self, row: int, labeler: str) -> bool:
         wanted = self.free.item(row) or row in self.awaiting or self.seed_labels.item(row) != NO_LABEL
         return wanted and not self.has_answered(row, labeler)
 
-    def _on_expire(self, event: Json) -> None:
-        for lease in [lease for lease in self.leases.values() if lease.id in event["batches"]]:
+    def _expire(self, batches: list[int]) -> None:
+        for lease in [lease for lease in self.leases.values() if lease.id in batches]:
             for row in list(lease.open):
                 self._release(lease, row)
-                self._restock(row)
+                self._update_availability(row)
 
-    def _on_labels(self, event: Json) -> Json:
-        labeler, before = event["labeler"], self.revision
-        accepted = sum(map(self._answer, repeat(labeler), event["rows"], event["labels"]))
-        self._note_answer(event, before)
-        return {"accepted": accepted, "duplicates": len(event["rows"]) - accepted}
+    def _take_answers(self, event: events.LabelsReceived | events.LabelsWithdrawn) -> int:
+        if event.message:  # a replayed callback must not undo a later correction
+            if (event.labeler, event.message) in self.messages:
+                return 0
+            self.messages.add((event.labeler, event.message))
+        before = self.revision
+        if isinstance(event, events.LabelsReceived):
+            accepted = sum(map(self._answer, repeat(event.labeler), event.rows, event.labels))
+        else:
+            accepted = sum(self._withdraw(event.labeler, row) for row in event.rows)
+        self.answers.append(event)
+        if self.revision != before:
+            self.revisions.labels = self.revision
+            if event.labeler:
+                self.revisions.by_labeler[event.labeler] = self.revision
+        return accepted
 
     def _answer(self, labeler: str, row: int, label: int) -> bool:
         """Record one answer; False if it tells nothing new."""
@@ -208,7 +239,7 @@ class Ledger:
         if lease:
             self._release(lease, row)
         if not lease or self.settings.votes > 1:  # otherwise the row was not free, and still is not
-            self._restock(row)
+            self._update_availability(row)
         return bool(is_news)
 
     def _skip(self, labeler: str, row: int, lease: Lease | None) -> bool:
@@ -219,27 +250,18 @@ class Ledger:
         if not lease and (self.has_answered(row, labeler) or self.labels[row] != NO_LABEL):
             return False
         self.skips.setdefault(row, set()).add(labeler)
-        self._restock(row)
+        self._update_availability(row)
         return True
 
-    def _on_withdrawal(self, event: Json) -> Json:
-        """Take back a labeler's votes or, with no labeler named, everyone's."""
-        before, accepted = self.revision, 0
-        for row in event["rows"]:
-            votes = self.votes.get(row, {})
-            standing = [name for name, label in votes.items() if label != NO_LABEL and event["labeler"] in (name, None)]
-            if standing:
-                accepted += 1
-                votes.update(dict.fromkeys(standing, NO_LABEL))
-                self._settle(row, in_batch=False)
-                self._restock(row)
-        self._note_answer(event, before)
-        return {"accepted": accepted, "duplicates": len(event["rows"]) - accepted}
-
-    def _note_answer(self, event: Json, revision_before: int) -> None:
-        self.answers.append(event)
-        if self.revision != revision_before:
-            self.labels_revision = self.revision_by[event["labeler"]] = self.revision
+    def _withdraw(self, labeler: str | None, row: int) -> bool:
+        """Take back a labeler's vote or, with no labeler, everyone's; False if none was standing."""
+        votes = self.votes.get(row, {})
+        standing = [name for name, label in votes.items() if label != NO_LABEL and labeler in (name, None)]
+        if standing:
+            votes.update(dict.fromkeys(standing, NO_LABEL))
+            self._settle(row, in_batch=False)
+            self._update_availability(row)
+        return bool(standing)
 
     def _release(self, lease: Lease, row: int) -> None:
         self.in_flight -= 1
@@ -250,9 +272,9 @@ class Ledger:
         if not lease.open:
             del self.leases[lease.labeler]
             if lease.arm and lease.answered:
-                self.closed.append(lease)
+                self.history.closed.append(ClosedBatch(lease.id, lease.arm, lease.answered))
             self._changed(in_batch=False)
-            self.revision_by[lease.labeler] = self.revision  # even if the labels came under another name
+            self.revisions.by_labeler[lease.labeler] = self.revision  # even if the labels came under another name
 
     def _leaders(self, row: int) -> list[int]:
         """The labels with the most votes; with one vote a row, the newest is a correction."""
@@ -270,7 +292,7 @@ class Ledger:
         if label == self.labels.item(row):
             return
         self.labels[row] = label
-        keep = self.picks[row][1].get("keep") if row in self.picks else None
+        keep = self.picks[row][1].keep if row in self.picks else None
         if label == NO_LABEL:
             use = UNUSED
         elif keep == "validation":
@@ -279,18 +301,18 @@ class Ledger:
             use = self.moved[row][0]
         else:
             use = TRAINING if keep in (None, "positive" if label == 1 else "negative") else POSTPONED
-        self._put(row, use)
+        self._set_use(row, use)
         self._changed(in_batch=in_batch)
 
-    def _put(self, row: int, use: int) -> None:
+    def _set_use(self, row: int, use: int) -> None:
         old = self.use.item(row)
         self.use[row] = use
         self.use_counts[old] -= 1
         self.use_counts[use] += 1
-        self.use_revisions[old] += 1
-        self.use_revisions[use] += 1
+        self.revisions.by_use[old] += 1
+        self.revisions.by_use[use] += 1
 
-    def _restock(self, row: int) -> None:
+    def _update_availability(self, row: int) -> None:
         """Work out whether the row may be picked, and whether it waits for votes."""
         if self.seed_labels.item(row) != NO_LABEL:
             return
@@ -309,65 +331,46 @@ class Ledger:
                 self.awaiting[row] = needed
 
     def _changed(self, *, in_batch: bool) -> None:
-        self.revision += 1
+        self.revisions.latest += 1
         self.finished = None
         if not in_batch:
-            self.round = self.revision
+            self.revisions.settled = self.revision
 
-    def _on_moves(self, event: Json) -> None:
-        for move in event["moves"]:
-            for row in move["rows"]:
-                if self.use[row] in (TRAINING, POSTPONED) and self.use[row] != move["use"]:
-                    self.moved[row] = (move["use"], move["reason"])
-                    self._put(row, move["use"])
+    def _move(self, moves: list[events.MovedRows]) -> None:
+        for move in moves:
+            for row in move.rows:
+                if self.use[row] in (TRAINING, POSTPONED) and self.use[row] != move.use:
+                    self.moved[row] = (move.use, move.reason)
+                    self._set_use(row, move.use)
         self._changed(in_batch=False)
-        self.moves_revision = self.revision
+        self.revisions.moves = self.revision
 
-    def _on_trained(self, event: Json) -> None:
-        self.rewards.extend(event["rewards"])
-        if event["model"]:
-            self.versions.append(event["model"])
-        if event["checkpoint"]:
-            self.checkpoints.append(event["checkpoint"])
-
-    def _on_settings(self, event: Json) -> None:
-        changed = dataclasses.replace(self.settings, **event["changes"])
+    def _change_settings(self, event: events.SettingsChanged) -> None:
+        changed = dataclasses.replace(self.settings, **event.changes)
         self.settings = dataclasses.replace(changed, budget=max(changed.budget, self.spent + self.in_flight))
         self.stopped = None
         self._changed(in_batch=False)
-        self.labels_revision = self.moves_revision = self.revision
+        self.revisions.labels = self.revisions.moves = self.revision
 
-    def _on_rows(self, event: Json) -> None:
+    def _add_rows(self, event: events.RowsAdded) -> None:
         # Rows that were checked without some that came before them could repeat an id.
-        if event["table"] in self.added or event.get("follows", len(self.added)) != len(self.added):
+        if event.table in self.added.tables or event.follows not in (None, len(self.added.tables)):
             return
-        seed_labels = np.full(event["count"], NO_LABEL, dtype=np.int8)
-        seed_labels[event["labeled"]] = event["labels"]
+        seed_labels = np.full(event.count, NO_LABEL, dtype=np.int8)
+        seed_labels[event.labeled] = event.labels
         more = Ledger(self.settings, seed_labels)
-        if event["origin"] != POOL:
+        if event.keep:
             for place in np.flatnonzero(more.free).tolist():
-                self.queued[len(self.free) + place] = {"reason": event["origin"], "keep": event["keep"][place]}
-        for name in ("seed_labels", "labels", "use", "free"):
-            setattr(self, name, np.concatenate([getattr(self, name), getattr(more, name)]))
+                self.added.queued[len(self.free) + place] = QueuedRow(event.origin, event.keep[place])
+        self.seed_labels = np.concatenate([self.seed_labels, seed_labels])
+        self.labels = np.concatenate([self.labels, seed_labels])
+        self.use, self.free = np.concatenate([self.use, more.use]), np.concatenate([self.free, more.free])
         self.free_count += more.free_count
         self.use_counts = [old + new for old, new in zip(self.use_counts, more.use_counts, strict=True)]
-        self.use_revisions[TRAINING] += bool(event["labeled"])
-        self.added[event["table"]] = event["origin"]
+        self.revisions.by_use[TRAINING] += bool(event.labeled)
+        self.added.tables[event.table] = event.origin
         # Rows that are neither labeled nor in the pool give no cause to steer again.
-        self._changed(in_batch=event["origin"] != POOL)
-        self.moves_revision = self.revision
-        if event["origin"] == POOL:
-            self.labels_revision = self.revision
-
-    def _on_stream(self, event: Json) -> None:
-        self.stream = event["state"]
-
-    def _on_pause(self, event: Json) -> None:
-        self.paused = event["paused"]
-
-    def _on_stop(self, event: Json) -> None:
-        self.stopped = event["reason"]
-
-    def _on_finish(self, event: Json) -> None:
-        if event["revision"] == self.revision:
-            self.finished = self.ending
+        self._changed(in_batch=event.origin != POOL)
+        self.revisions.moves = self.revision
+        if event.origin == POOL:
+            self.revisions.labels = self.revision

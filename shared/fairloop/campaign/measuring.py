@@ -163,7 +163,7 @@ def _cost_notes(current: Json, unsteered: Json) -> list[str]:
 def _lost_from_validation(ledger: Ledger) -> int:
     unlabeled = np.flatnonzero((ledger.use == UNUSED) & ~ledger.free).tolist()
     settled = (row for row in unlabeled if row not in ledger.holders and row not in ledger.awaiting)
-    return sum(row in ledger.picks and ledger.picks[row][1].get("keep") == "validation" for row in settled)
+    return sum(row in ledger.picks and ledger.picks[row][1].keep == "validation" for row in settled)
 
 
 def _share(hits: Array, tally: Tally) -> float | None:

@@ -83,16 +83,21 @@ def model_of(plan: Plan, trained: Trained) -> Model:
 def models(ledger: Ledger) -> list[Json]:
     """Every model that the campaign has had, oldest first."""
     return [
-        {name: entry[name] for name in ("version", "spent", "training_rows")} | {"at": timestamp(entry["at"])}
-        for entry in ledger.versions
+        {
+            "version": entry.version,
+            "spent": entry.spent,
+            "training_rows": entry.training_rows,
+            "at": timestamp(entry.at),
+        }
+        for entry in ledger.history.versions
     ]
 
 
 def position_of(ledger: Ledger, version: int) -> int:
     """How many events the log had when this version was fitted."""
-    if not 1 <= version <= len(ledger.versions):
-        raise NotFoundError(f"There is no model version {version}: the campaign has had {len(ledger.versions)}.")
-    return int(ledger.versions[version - 1]["position"])
+    if not 1 <= version <= (count := len(ledger.history.versions)):
+        raise NotFoundError(f"There is no model version {version}: the campaign has had {count}.")
+    return ledger.history.versions[version - 1].position
 
 
 def refitted(data: Dataset, ledger: Ledger) -> Model:

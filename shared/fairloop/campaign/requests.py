@@ -1,12 +1,14 @@
 """What users and labelers ask of a campaign, checked and turned into events for its ledger."""
 
 from collections.abc import Iterable
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, cast
 
 import numpy as np
 
 from fairloop.arrays import Array, Json
 from fairloop.batch import check_labeler
+from fairloop.campaign import events
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
@@ -16,13 +18,22 @@ from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS
 from fairloop.tables.text import id_text, key
 
 
-def want(labeler: str, until: float, size: int | None = None, lease_seconds: float | None = None) -> Json:
+def batch_request(
+    labeler: str, now: float, until: float, size: int | None = None, lease_seconds: float | None = None
+) -> events.BatchRequested:
     """A labeler waits for a batch, until the given time."""
-    if size is not None and not 1 <= size <= MAX_BATCH_ROWS:
-        raise InputError(f"A batch has from 1 to {MAX_BATCH_ROWS:,} rows, not {size:,}.")
-    if lease_seconds is not None and not 0 < lease_seconds <= MAX_LEASE_SECONDS:
-        raise InputError(f"A lease lasts more than 0 and at most {MAX_LEASE_SECONDS:,} seconds.")
-    return {"kind": "want", "labeler": check_labeler(labeler), "until": until, "size": size, "lease": lease_seconds}
+    if size is not None and not (is_number(size, whole=True) and 1 <= size <= MAX_BATCH_ROWS):
+        raise InputError(f"A batch has a whole number of rows, from 1 to {MAX_BATCH_ROWS:,}, not {size!r}.")
+    if lease_seconds is not None and not (is_number(lease_seconds) and 0 < lease_seconds <= MAX_LEASE_SECONDS):
+        raise InputError(f"A lease lasts more than 0 and at most {MAX_LEASE_SECONDS:,} seconds, not {lease_seconds!r}.")
+    return events.BatchRequested(
+        check_labeler(labeler), until, size and int(size), lease_seconds and float(lease_seconds), now
+    )
+
+
+def is_number(value: object, *, whole: bool = False) -> bool:
+    """Python's and NumPy's numbers count; True and "10" do not."""
+    return isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
 
 
 def labels(
@@ -33,7 +44,8 @@ def labels(
     now: float,
     *,
     only_given: bool = False,
-) -> Json:
+    message: str | None = None,
+) -> events.LabelsReceived:
     """Pairs of id and label, where an empty label is a skip. One bad pair refuses them all.
 
     With `only_given`, the labeler may answer only rows that it was sent.
@@ -56,21 +68,30 @@ def labels(
         elif first_answers.setdefault(located[place], code) != code and located[place] is not None:
             problems.append((place, "It has two different answers here. Send the right one."))
     _refuse(problems, ids)
-    return {"kind": "labels", "labeler": labeler, "at": now, "rows": located, "labels": codes}
+    return events.LabelsReceived(
+        labeler, cast(list[int], codes), at=now, rows=cast(list[int], located), message=message
+    )
 
 
 def withdrawal(
-    rows: Rows, ledger: Ledger, labeler: str | None, ids: Iterable[Any], now: float, *, only_given: bool = False
-) -> Json:
+    rows: Rows,
+    ledger: Ledger,
+    labeler: str | None,
+    ids: Iterable[Any],
+    now: float,
+    *,
+    only_given: bool = False,
+    message: str | None = None,
+) -> events.LabelsWithdrawn:
     """Take back a labeler's answers or, with no labeler, all answers to the rows."""
     labeler = None if labeler is None else check_labeler(labeler)
     names = [id_text(row_id) for row_id in ids]
     located, problems = _locate(rows, names, ledger.given.get(labeler or "", set()) if only_given else None)
     _refuse(problems, names)
-    return {"kind": "withdrawal", "labeler": labeler, "at": now, "rows": located}
+    return events.LabelsWithdrawn(labeler, at=now, rows=cast(list[int], located), message=message)
 
 
-def settings_change(ledger: Ledger, given: Json, now: float) -> Json:
+def settings_change(ledger: Ledger, given: Json, now: float) -> events.SettingsChanged:
     changes = load_changes(given)
     if not changes:
         raise InputError(f"Name a setting to change: {', '.join(CHANGEABLE)}.")
@@ -79,28 +100,23 @@ def settings_change(ledger: Ledger, given: Json, now: float) -> Json:
         raise InputError(f"`budget` cannot go under the {committed:,} labels that are spent or in flight.")
     if changes.get("batch_size", ledger.settings.batch_size) <= ledger.settings.known_answers:
         raise InputError("`batch_size` must be more than `known_answers`.")
-    return {"kind": "settings", "at": now, "changes": changes}
+    return events.SettingsChanged(now, changes)
 
 
 def added_rows(
-    table_id: str, seed_labels: Array, now: float, origin: str = POOL, keep: list[str | None] | None = None
-) -> Json:
+    table_id: str,
+    seed_labels: Array,
+    now: float,
+    follows: int,
+    origin: str = POOL,
+    keep: list[str | None] | None = None,
+) -> events.RowsAdded:
     """Rows from another `origin` than the pool are labeled first; `keep` is each one's `Pick.keep`."""
-    labeled = np.flatnonzero(seed_labels != NO_LABEL)
-    return {
-        "kind": "rows",
-        "at": now,
-        "table": table_id,
-        "origin": origin,
-        "keep": None if origin == POOL else keep or [None] * len(seed_labels),
-        "count": len(seed_labels),
-        "labeled": labeled.tolist(),
-        "labels": seed_labels[labeled].tolist(),
-    }
-
-
-def pause(paused: bool, now: float) -> Json:
-    return {"kind": "pause", "at": now, "paused": paused}
+    labeled, count = np.flatnonzero(seed_labels != NO_LABEL), len(seed_labels)
+    keep = None if origin == POOL else keep or [None] * count
+    return events.RowsAdded(
+        now, table_id, origin, keep, count, labeled.tolist(), seed_labels[labeled].tolist(), follows
+    )
 
 
 def _locate(rows: Rows, ids: list[str], allowed: set[int] | None) -> tuple[list[int | None], list[tuple[int, str]]]:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from itertools import islice
 
+import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, Json, one_thread
+from fairloop.campaign import events
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
@@ -14,7 +16,7 @@ from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.evidence.verdict import stopped_helping
 from fairloop.formats import FORMAT, migrated
 from fairloop.strategies import strategy_named
-from fairloop.strategies.bandits import Bandit
+from fairloop.strategies.bandits import Arm, Bandit
 from fairloop.strategies.base import Move, Pick, Round
 from fairloop.strategies.picking import cover_groups
 
@@ -52,49 +54,47 @@ class Selection:
 
 def select(
     data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, now: float
-) -> tuple[Selection, Json | None]:
+) -> tuple[Selection, events.Event | None]:
     """Do the next thing that is due. Returns the new state and an event, or None when nothing is due."""
     overdue = [lease.id for lease in ledger.leases.values() if lease.expires_at <= now]
     if overdue:
-        return selection, {"kind": "expire", "at": now, "batches": overdue}
-    selection = _credit(selection, ledger.rewards)
-    is_idle = selection.steered_round == trained.round and ledger.leases and not ledger.wants
-    if is_idle or trained.revision < max(ledger.moves_revision, 1):
+        return selection, events.LeasesExpired(now, overdue)
+    selection = _credit(selection, ledger.history.rewards)
+    is_idle = selection.steered_round == trained.round and ledger.leases and not ledger.requests
+    if is_idle or trained.revision < max(ledger.revisions.moves, 1):
         return selection, None
     with one_thread():
         if selection.steered_round != trained.round:
             selection, moves = _steer(data, ledger, trained, selection)
             if moves:
-                listed = [{"rows": move.rows.tolist(), "use": move.use, "reason": move.reason} for move in moves]
-                return selection, {"kind": "moves", "at": now, "moves": listed}
+                listed = [events.MovedRows(move.rows.tolist(), move.use, move.reason) for move in moves]
+                return selection, events.RowsMoved(now, listed)
         if ledger.ending:
             is_due = not ledger.finished and trained.revision == ledger.revision
-            return selection, {"kind": "finish", "at": now, "revision": ledger.revision} if is_due else None
+            return selection, events.Finished(now, ledger.revision) if is_due else None
         if ledger.paused or ledger.stopped:
             return selection, None
-        if ledger.settings.stop_early and stopped_helping(ledger.checkpoints, ledger.settings):
-            return selection, {"kind": "stop", "at": now, "reason": "More labels have stopped helping."}
-        for labeler, want in ledger.wants.items():
+        if ledger.settings.stop_early and stopped_helping(ledger.history.checkpoints, ledger.settings):
+            return selection, events.Stopped(now, "More labels have stopped helping.")
+        for labeler, request in ledger.requests.items():
             if (
-                want["until"] >= now
+                request.until >= now
                 and labeler not in ledger.leases
-                and trained.revision >= ledger.revision_by.get(labeler, 0)
+                and trained.revision >= ledger.revisions.by_labeler.get(labeler, 0)
             ):
-                selection, picks = _fill_batch(data, ledger, trained, selection, want)
+                selection, picks = _fill_batch(data, ledger, trained, selection, request)
                 if picks:
-                    return selection, _batch_event(ledger, want, picks, now)
+                    return selection, _batch_event(ledger, request, picks, now)
     return selection, None
 
 
-def _credit(selection: Selection, rewards: list[Json]) -> Selection:
+def _credit(selection: Selection, rewards: list[events.Reward]) -> Selection:
     if selection.credited == len(rewards):
         return selection
     bandits = dict(selection.bandits)
     for reward in rewards[selection.credited :]:
-        arm = reward["arm"]
-        bandits[arm["bandit"]] = bandits[arm["bandit"]].credited(
-            arm["index"], arm["probability"], reward["gain"], reward["labels"]
-        )
+        arm = reward.arm
+        bandits[arm.bandit] = bandits[arm.bandit].credited(arm.index, arm.probability, reward.gain, reward.labels)
     return selection.with_learning(bandits, selection.memory, len(rewards))
 
 
@@ -105,7 +105,7 @@ def _round(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection
 
 
 def _steer(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection) -> tuple[Selection, list[Move]]:
-    step = selection.steps if selection.steered_labels == ledger.labels_revision else 0
+    step = selection.steps if selection.steered_labels == ledger.revisions.labels else 0
     memory, moves = selection.memory, []
     if trained.latest.model:
         now = _round(data, ledger, trained, selection)
@@ -121,7 +121,7 @@ def _steer(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection
     elif ledger.use_counts[POSTPONED]:
         moves = [Move(ledger.rows_in(POSTPONED), TRAINING, "recalled: a model needs labels of two classes")]
     return Selection(
-        selection.bandits, memory, selection.credited, trained.round, ledger.labels_revision, step + 1
+        selection.bandits, memory, selection.credited, trained.round, ledger.revisions.labels, step + 1
     ), moves
 
 
@@ -135,10 +135,10 @@ def _survey(data: Dataset, ledger: Ledger, now: Round | None) -> Array:
 
 
 def _fill_batch(
-    data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, want: Json
+    data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, request: events.BatchRequested
 ) -> tuple[Selection, list[Pick]]:
-    settings, labeler = ledger.settings, want["labeler"]
-    size = min(want["size"] or settings.batch_size, ledger.left)
+    settings, labeler = ledger.settings, request.labeler
+    size = min(int(request.size or settings.batch_size), ledger.left)
     spare = max(0, ledger.left - ledger.owed_votes)
     for_checks = min(settings.known_answers, size - 1, spare - settings.votes * bool(ledger.affordable_rows))
     checks = _known_answers(ledger, labeler, for_checks) if for_checks > 0 else []
@@ -161,8 +161,8 @@ def _new_rows(data: Dataset, ledger: Ledger, now: Round | None, labeler: str, si
         free = free.copy()
         free[[row for row, names in ledger.skips.items() if labeler in names]] = False
         size = min(size, int(free.sum()))
-    if ledger.queued and (queued := data.rows.waiting(free)[:size].tolist()):
-        return [Pick(np.array([row]), **ledger.queued[row]) for row in queued]
+    if ledger.added.queued and (queued := data.rows.waiting(free)[:size].tolist()):
+        return [Pick(np.array([row]), *ledger.added.queued[row]) for row in queued]
     survey = _survey(data, ledger, now)
     missing = survey[free[survey]]
     if len(missing):
@@ -187,13 +187,11 @@ def _known_answers(ledger: Ledger, labeler: str, size: int) -> list[int]:
     return [int(row) for row in random.choice(unseen, min(size, len(unseen)), replace=False)]
 
 
-def _batch_event(ledger: Ledger, want: Json, picks: list[Pick], now: float) -> Json:
-    return {
-        "kind": "batch",
-        "labeler": want["labeler"],
-        "at": now,
-        "expires_at": now + (want["lease"] or ledger.settings.lease_seconds),
-        "picks": [
-            {"rows": pick.rows.tolist(), "reason": pick.reason, "keep": pick.keep, "arm": pick.arm} for pick in picks
-        ],
-    }
+def _batch_event(ledger: Ledger, request: events.BatchRequested, picks: list[Pick], now: float) -> events.BatchLeased:
+    listed = [
+        events.PickedRows(pick.rows.tolist(), pick.reason, pick.keep, msgspec.convert(pick.arm, Arm | None))
+        for pick in picks
+    ]
+    return events.BatchLeased(
+        request.labeler, now, now + (request.lease_seconds or ledger.settings.lease_seconds), listed
+    )

@@ -37,7 +37,7 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Json | None, 
         "reason": reason,
         "verdict": outcome,
         "verdict_reason": why,
-        "stopped_helping": stopped_helping(ledger.checkpoints, settings),
+        "stopped_helping": stopped_helping(ledger.history.checkpoints, settings),
         "budget": {
             "total": settings.budget,
             "spent": ledger.spent,
@@ -57,7 +57,10 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Json | None, 
         "start": _summary(models.get("start")),
         "unsteered": _summary(models.get("unsteered")),
         "test": _summary(current.get("test")) if current else None,
-        "model": {"version": len(ledger.versions) or None, "up_to_date": evidence["revision"] == ledger.revision},
+        "model": {
+            "version": len(ledger.history.versions) or None,
+            "up_to_date": evidence["revision"] == ledger.revision,
+        },
         "batches": ledger.batches,
         "left_out": plan.encoder.left_out,
         "notes": plan.encoder.notes() + evidence["notes"],
@@ -68,7 +71,7 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Json | None, 
 
 def history(ledger: Ledger, evidence: Json | None) -> list[Json]:
     """The gap and the accuracy against labels spent, up to the current model."""
-    points = [history_point(point, ledger.settings.metric) for point in ledger.checkpoints]
+    points = [history_point(point, ledger.settings.metric) for point in ledger.history.checkpoints]
     if evidence and (current := _summary(evidence["models"].get("current"))):
         points.append(
             {"spent": evidence["spent"]}

@@ -6,13 +6,14 @@ needs a whole one, so the rate is never passed.
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Json, Matrix, one_thread
+from fairloop.arrays import Array, Matrix, one_thread
 from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.events import StreamAdvanced, StreamState
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
@@ -30,42 +31,32 @@ _STEP = 0.2  # in the threshold's logarithm, for each label
 _MIN_THRESHOLD, _MAX_THRESHOLD = 1e-4, 2.5
 _MAX_CREDIT = 20  # labels; so a quiet spell does not pay for a flood
 _JITTER = 0.01  # spreads out equal scores, which no threshold could split
-_GOLDEN = (math.sqrt(5) - 1) / 2
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-@dataclass
-class Valve:
-    threshold: float
-    seen: int = 0
-    sent: int = 0
-    credit: float = 0.0
-
-    def let_through(self, distances: Array, rate: float, room: int) -> list[int]:
-        """The places of the rows that are sent, at most `room` of them."""
-        rise, fall = math.exp(_STEP * rate), math.exp(_STEP * (rate - 1))
-        threshold, credit, sent = _MAX_THRESHOLD if rate == 1 else self.threshold, self.credit, list[int]()
-        for place, distance in enumerate(distances.tolist()):
-            if credit < _MAX_CREDIT:
-                credit += rate
-            if distance > threshold:
-                threshold *= rise
-                continue
-            threshold = max(threshold * fall, _MIN_THRESHOLD)
-            if credit >= 1 and len(sent) < room:
-                credit -= 1
-                sent.append(place)
-        self.threshold, self.credit = threshold, credit
-        self.seen += len(distances)
-        self.sent += len(sent)
-        return sent
+def admit(state: StreamState, distances: Array, rate: float, room: int) -> tuple[list[int], StreamState]:
+    """The places of the rows that are sent for labeling, at most `room` of them, and the state after them."""
+    rise, fall = math.exp(_STEP * rate), math.exp(_STEP * (rate - 1))
+    threshold, credit, sent = _MAX_THRESHOLD if rate == 1 else state.threshold, state.credit, list[int]()
+    for place, distance in enumerate(distances.tolist()):
+        if credit < _MAX_CREDIT:
+            credit += rate
+        if distance > threshold:
+            threshold *= rise
+            continue
+        threshold = max(threshold * fall, _MIN_THRESHOLD)
+        if credit >= 1 and len(sent) < room:
+            credit -= 1
+            sent.append(place)
+    return sent, StreamState(threshold, state.seen + len(distances), state.sent + len(sent), credit)
 
 
 @dataclass(frozen=True)
-class Sifted:
+class StreamDecisions:
     ids: list[str | None]  # for each row, its id or None if it is let go
     rows: pa.Table | None  # those to add to the campaign
     keep: list[str | None]
-    event: Json
+    event: StreamAdvanced
 
 
 def room_for_rows(data: Dataset, ledger: Ledger) -> int:
@@ -79,31 +70,33 @@ def room_for_rows(data: Dataset, ledger: Ledger) -> int:
     return max(0, (ledger.left - sum(ledger.awaiting.values())) // settings.votes - waiting - to_sample)
 
 
-def sift(data: Dataset, ledger: Ledger, fit: Fit, table: pa.Table, at: float) -> Sifted:
+def sample_stream(data: Dataset, ledger: Ledger, fit: Fit, table: pa.Table, at: float) -> StreamDecisions:
     """Decide on each row in turn. A row whose id the campaign has already is answered with that id, and not counted."""
     rate = _rate(ledger, table)
     matrix, groups = data.plan.encoder.transform(table), groups_of(data.plan, table).coded_as(data.rows.groups).codes
     ids, is_new = _identify(data, table)
-    valve = Valve(**ledger.stream) if ledger.stream else Valve(threshold=rate)
-    luck = (valve.seen + np.cumsum(is_new) + ledger.settings.seed) * _GOLDEN % 1
+    state = ledger.added.stream or StreamState(threshold=rate)
+    jitter = (state.seen + np.cumsum(is_new) + ledger.settings.seed) * _GOLDEN_RATIO % 1
     keep: dict[int, str | None] = {}
     if fit.model is None:
-        distances = luck
+        distances = jitter
     else:
         with one_thread():
             now = fit.round(data, ledger)
             targets = _targets(now)
             keep = {group: kept_answer(now, targets, group) for _, group in targets}
-            distances = _distances(now, matrix, groups, list(keep)) + _JITTER * luck
-    sent = np.flatnonzero(is_new)[valve.let_through(distances[is_new], rate, room_for_rows(data, ledger))].tolist()
+            distances = _distances(now, matrix, groups, list(keep)) + _JITTER * jitter
+    admitted, state = admit(state, distances[is_new], rate, room_for_rows(data, ledger))
+    sent = np.flatnonzero(is_new)[admitted].tolist()
     answers: list[str | None] = [None] * table.num_rows
     for place in np.flatnonzero(~is_new).tolist():
         answers[place] = ids[place]
     for order, place in enumerate(sent):
         answers[place] = ids[place] if data.plan.settings.id_column else str(len(data.rows) + order)
-    event = {"kind": "stream", "at": at, "state": asdict(valve)}
     rows = data.rows.aligned(table.take(sent), Style(table)) if sent else None
-    return Sifted(answers, rows, [keep.get(group) for group in groups[sent].tolist()], event)
+    return StreamDecisions(
+        answers, rows, [keep.get(group) for group in groups[sent].tolist()], StreamAdvanced(at, state)
+    )
 
 
 def _rate(ledger: Ledger, table: pa.Table) -> float:

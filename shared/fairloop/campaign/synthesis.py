@@ -71,7 +71,7 @@ def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: in
         sides = [margin_scores(model.predict_proba(encode(_rows_at(columns, steps)))) for steps in (near, far)]
         table = _rows_at(columns, np.where(sides[0] >= sides[1], near, far))
     # A path may hold no rows but its ends, and a row that is labeled or waiting must not be bought again.
-    known = np.concatenate([ends, np.flatnonzero(~ledger.free), np.array(list(ledger.queued), dtype=int)])
+    known = np.concatenate([ends, np.flatnonzero(~ledger.free), np.array(list(ledger.added.queued), dtype=int)])
     seen = set(_signatures(data.matrix[known]))
     signatures, chosen = _signatures(encode(table)), list[int]()
     for place in np.argsort(-np.maximum(*sides), kind="stable").tolist():

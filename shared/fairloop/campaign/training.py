@@ -5,6 +5,7 @@ from typing import Any
 
 from fairloop.arrays import Json, one_thread
 from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.events import ModelTrained, ModelVersion, Reward
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import checkpoint
 from fairloop.evidence.uses import TRAINING
@@ -34,7 +35,7 @@ class Fit:
             self.cache.clear()
             self.cache["rows"] = len(data.rows)
         return Round(
-            data, ledger.settings, ledger.labels, ledger.use, ledger.free, ledger.use_revisions,
+            data, ledger.settings, ledger.labels, ledger.use, ledger.free, ledger.revisions.by_use,
             ledger.use_counts, ledger.ending is not None,
             ledger.batches, ledger.left, self.model, self.study, self.cache,
         )  # fmt: skip
@@ -101,9 +102,9 @@ class Trained:
         return cls(stored["revision"], stored["round"], stored["rewarded"], **fits)
 
 
-def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[Trained, Json]:
+def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[Trained, ModelTrained]:
     """Bring the model up to the ledger's revision. Returns the new state and the event to record."""
-    settled, settles = trained.settled, ledger.round != trained.round
+    settled, settles = trained.settled, ledger.revisions.settled != trained.round
     with one_thread():
         fit, gain = _refit(data, ledger, trained), 0.0
         if fit.model:
@@ -116,33 +117,23 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
             if settles and settled.model and _checkpoint_due(ledger, settled)
             else None
         )
-    closed = ledger.closed[trained.rewarded :]
-    answered = sum(lease.answered for lease in closed)
-    is_new = fit.model is not None and fit.version > len(ledger.versions)
-    event = {
-        "kind": "trained",
-        "rewards": [
-            {"batch": lease.id, "arm": lease.arm, "labels": lease.answered, "gain": gain * lease.answered / answered}
-            for lease in closed
-        ],
-        "model": {
-            "version": fit.version,
-            "at": now,
-            "position": ledger.position,
-            "spent": ledger.spent,
-            "training_rows": ledger.use_counts[TRAINING],
-        }
-        if is_new
-        else None,
-        "checkpoint": point,
-    }
+    closed = ledger.history.closed[trained.rewarded :]
+    answered = sum(batch.answered for batch in closed)
+    is_new = fit.model is not None and fit.version > len(ledger.history.versions)
+    event = ModelTrained(
+        [Reward(batch.id, batch.arm, batch.answered, gain * batch.answered / answered) for batch in closed],
+        ModelVersion(fit.version, now, ledger.position, ledger.spent, ledger.use_counts[TRAINING]) if is_new else None,
+        point,
+    )
     first = replace(fit, study=Study(), cache={}) if settles and not trained.first.model else trained.first
-    return Trained(ledger.revision, ledger.round, len(ledger.closed), fit, fit if settles else settled, first), event
+    return Trained(
+        ledger.revision, ledger.revisions.settled, len(ledger.history.closed), fit, fit if settles else settled, first
+    ), event
 
 
 def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
     # A mitigated model also depends on the validation sample and on the goal.
-    revision = ledger.use_revisions[TRAINING] if ledger.settings.mitigation == "none" else ledger.revision
+    revision = ledger.revisions.by_use[TRAINING] if ledger.settings.mitigation == "none" else ledger.revision
     if revision == (last := trained.latest).training_revision:
         return Fit(last.version, last.model, last.study, revision, ledger.spent, last.cache)
     rows = ledger.rows_in(TRAINING)
@@ -156,7 +147,7 @@ def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
         from fairloop.campaign.mitigated import fit_mitigated
 
         model = fit_mitigated(data, ledger, start)
-    return Fit(len(ledger.versions) + 1, model, training_revision=revision, spent=ledger.spent)
+    return Fit(len(ledger.history.versions) + 1, model, training_revision=revision, spent=ledger.spent)
 
 
 def _checkpoint_due(ledger: Ledger, outgoing: Fit) -> bool:
@@ -164,6 +155,6 @@ def _checkpoint_due(ledger: Ledger, outgoing: Fit) -> bool:
     if outgoing.spent == ledger.spent:
         return False
     return (
-        not ledger.checkpoints
-        or outgoing.spent - ledger.checkpoints[-1]["spent"] >= ledger.settings.budget / CHECKPOINTS
+        not ledger.history.checkpoints
+        or outgoing.spent - ledger.history.checkpoints[-1]["spent"] >= ledger.settings.budget / CHECKPOINTS
     )

@@ -12,6 +12,7 @@ import orjson
 
 from fairloop.arrays import Json
 from fairloop.campaign.archive import SERVICE, Archive, Saved, new_archive, open_archive
+from fairloop.campaign.events import decode, encode
 from fairloop.campaign.plan import Plan
 from fairloop.errors import InputError, NotFoundError, listing
 from fairloop.formats import json_bytes
@@ -65,7 +66,7 @@ def backup(store: Store, path: str | os.PathLike[str]) -> Json:
             saved = Saved(
                 campaign_id,
                 {name: orjson.loads(value) for name, value in fields.items() if _LASTING_FIELD.fullmatch(name)},
-                [orjson.loads(event) for event in (found.pop(log)[3] if log in found else [])],
+                [decode(event) for event in (found.pop(log)[3] if log in found else [])],
             )
             archive.add(saved)
             needed.update(saved.table_ids)
@@ -121,7 +122,7 @@ def _queue_campaign(writes: Any, saved: Saved) -> None:
     writes.delete(state, log)
     writes.hset(state, mapping={name: json_bytes(value) for name, value in saved.state.items()} | {"epoch": now})
     for start in range(0, len(saved.events), 1000):
-        writes.rpush(log, *map(json_bytes, saved.events[start : start + 1000]))
+        writes.rpush(log, *map(encode, saved.events[start : start + 1000]))
     writes.sadd(tables, *saved.table_ids)
     writes.zadd(CAMPAIGNS, {saved.id: float(saved.state["definition"]["created_at"])})
     for stage in (TRAINER, SELECTOR):

@@ -7,6 +7,7 @@ from typing import Any
 from redis import RedisError
 
 from fairloop.arrays import Json
+from fairloop.campaign import events
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
 from fairloop.store.connection import PREFIX, SELECTOR, TRAINER, campaign_key, connect, due_key
@@ -57,7 +58,7 @@ redis.call('ZADD', KEYS[5], ARGV[2], ARGV[1])
 _READ = """
 return {redis.call('LRANGE', KEYS[2], ARGV[1], -1), redis.call('HMGET', KEYS[1], 'epoch', unpack(ARGV, 2))}
 """
-_FOR_SELECTOR = ("want", "pause")
+_FOR_SELECTOR = (events.BatchRequested, events.PauseSet)
 
 
 class ReplacedError(RedisError):
@@ -113,38 +114,39 @@ class Store:
     ) -> tuple[list[bytes], list[bytes | None]]:
         """The events after `position` and some fields of the state, as of one moment."""
         keys = [campaign_key(campaign_id, "state"), campaign_key(campaign_id, "log")]
-        events, (found, *values) = self.run(_READ, keys, [position, *fields])
+        stored, (found, *values) = self.run(_READ, keys, [position, *fields])
         if found is None:
             raise no_campaign(campaign_id)
         if epoch not in (None, found):
             raise ReplacedError
-        return events, values
+        return stored, values
 
     def fields(self, campaign_id: str, *names: str) -> list[bytes | None]:
         values: list[bytes | None] = self.redis.hmget(campaign_key(campaign_id, "state"), names)
         return values
 
-    def append(self, campaign_id: str, epoch: bytes, position: int, event: Json) -> list[bytes]:
+    def append(self, campaign_id: str, epoch: bytes, position: int, event: events.Event) -> list[bytes]:
         """Store an event durably. Returns the events between `position` and it."""
-        stage = SELECTOR if event["kind"] in _FOR_SELECTOR else TRAINER
+        stage = SELECTOR if isinstance(event, _FOR_SELECTOR) else TRAINER
         state, log, tables = (campaign_key(campaign_id, part) for part in ("state", "log", "tables"))
+        table_id = event.table if isinstance(event, events.RowsAdded) else ""
         answer = self.run(
             _APPEND,
             [state, log, *stage_keys(stage, campaign_id), tables, DELETED_TABLES],
             [
-                json_bytes(event),
+                events.encode(event),
                 position,
                 campaign_id,
                 time.time(),
                 epoch,
-                event.get("table", ""),
-                int(event["kind"] != "stream"),
+                table_id,
+                int(not isinstance(event, events.StreamAdvanced)),
             ],
         )
         if answer == b"gone":
             raise ReplacedError if self.redis.exists(state) else no_campaign(campaign_id)
         if answer == b"no table":
-            raise no_table(event["table"])
+            raise no_table(table_id)
         should_wake, earlier = answer
         if should_wake:
             self.wake(stage, campaign_id)

@@ -15,6 +15,7 @@ import pyarrow as pa
 from fairloop import config
 from fairloop.arrays import Json
 from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.events import Event, decode
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.rows import Rows
@@ -46,7 +47,7 @@ class Replica:
         self._data: Dataset | None = None
         self.ledger: Ledger = offload(self.empty_ledger)
         self._recording = 0  # requests that wait for their event's result
-        self._results: dict[int, Any] = {}
+        self._results: dict[int, int] = {}
         self._trained, self._trained_text = Trained(), b""
         offload(self.apply, 0, store.read(campaign_id, 0, epoch=epoch)[0])  # nobody shares the ledger yet
 
@@ -77,8 +78,8 @@ class Replica:
 
     @property
     def rows(self) -> Rows:
-        while len((rows := self._rows).added) < len(self.ledger.added):
-            extended = self.offload(self._extended, rows, list(self.ledger.added.items()))
+        while len((rows := self._rows).added) < len(self.ledger.added.tables):
+            extended = self.offload(self._extended, rows, list(self.ledger.added.tables.items()))
             if len(extended.added) > len(self._rows.added):
                 self._rows = extended
         return rows
@@ -107,7 +108,7 @@ class Replica:
         data = self.data
         if len(data.rows) == len(ledger.labels):
             return data
-        rows = self.offload(self._extended, self._first_rows, list(ledger.added.items()))
+        rows = self.offload(self._extended, self._first_rows, list(ledger.added.tables.items()))
         earlier: Dataset = self.offload(Dataset, rows, data.held_out_tables)
         return earlier
 
@@ -122,11 +123,11 @@ class Replica:
     def apply(self, position: int, events: list[Any]) -> None:
         """Apply the events that follow `position`, less any that another request has applied meanwhile."""
         for event in events[self.ledger.position - position :]:
-            result = self.ledger.apply(orjson.loads(event) if isinstance(event, bytes) else event)
+            result = self.ledger.apply(decode(event) if isinstance(event, bytes) else event)
             if self._recording:
                 self._results[self.ledger.position] = result
 
-    def record(self, event: Json) -> Any:
+    def record(self, event: Event) -> int:
         """Store an event durably, and return what the ledger made of it."""
         position = self.ledger.position
         self._recording += 1
@@ -149,7 +150,7 @@ class Replica:
         def replay() -> Ledger:
             ledger = self.empty_ledger()
             for event in events[:position]:
-                ledger.apply(orjson.loads(event))
+                ledger.apply(decode(event))
             return ledger
 
         ledger: Ledger = self.offload(replay)

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 
 from fairloop.arrays import Json
+from fairloop.campaign.events import Event, encode
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import MARK_DUE, Store, stage_keys
 from fairloop.store.connection import CHANGES, SELECTOR, TRAINER, campaign_key, timings_key
@@ -110,7 +111,7 @@ class Turn:
     def commit(
         self,
         fields: dict[str, bytes],
-        event: Json | None = None,
+        event: Event | None = None,
         *,
         drop: Iterable[str] = (),
         wake_other: bool = False,
@@ -121,7 +122,7 @@ class Turn:
         message = b"" if notice is None else json_bytes(notice | {"campaign": self.campaign_id})
         seconds = time.monotonic() - self._last_commit
         should_wake = self._run(
-            _COMMIT, self._commits, time.time(), int(wake_other), json_bytes(event) if event else b"",
+            _COMMIT, self._commits, time.time(), int(wake_other), encode(event) if event else b"",
             seconds, bisect_left(TIMING_BOUNDS, seconds), CHANGES, message, *pairs,
         )  # fmt: skip
         if should_wake is None:

@@ -8,12 +8,24 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
+
 from fairloop.arrays import Json
 
 BANDITS = ("exp3", "exp3_ix", "exp4p", "uniform")
 WARM_UP_LABELS = 100
 _FURTHEST_BEHIND = 8.0  # in log weight; so an arm that becomes the best catches up soon
 _FAILURE_CHANCE = 0.1  # EXP4.P's delta
+
+
+class Arm(msgspec.Struct, frozen=True):
+    """One draw from a bandit. It is stored with its batch, so that the reward is weighted as it was drawn."""
+
+    bandit: str
+    index: int
+    name: str
+    probability: float
+    probabilities: dict[str, float]  # of all the bandit's arms, by name
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairloop.arrays import Json
 from fairloop.campaign import requests
+from fairloop.campaign.events import LeasesExpired, Receipt
 from fairloop.campaign.ledger import Lease
 from fairloop.store.replica import Replica
 
@@ -49,20 +50,18 @@ class Desk:
         ledger = self.replica.ledger
         return [row_id for row_id, row in self.sent(ids).items() if not ledger.has_answered(row, self.labeler)]
 
-    def tell(self, answers: list[tuple[Any, Any]], message: str | None = None) -> Json:
+    def tell(self, answers: list[tuple[Any, Any]], message: str | None = None) -> Receipt:
         rows, ledger = self.replica.rows, self.replica.ledger
-        return self._record(requests.labels(rows, ledger, self.labeler, answers, time.time(), only_given=True), message)
+        event = requests.labels(rows, ledger, self.labeler, answers, time.time(), only_given=True, message=message)
+        return event.receipt(self.replica.record(event))
 
-    def withdraw(self, ids: list[Any], message: str | None = None) -> Json:
+    def withdraw(self, ids: list[Any], message: str | None = None) -> Receipt:
         rows, ledger = self.replica.rows, self.replica.ledger
-        return self._record(requests.withdrawal(rows, ledger, self.labeler, ids, time.time(), only_given=True), message)
-
-    def _record(self, event: Json, message: str | None) -> Json:
-        receipt: Json = self.replica.record(event | ({"message": message} if message else {}))
-        return receipt
+        event = requests.withdrawal(rows, ledger, self.labeler, ids, time.time(), only_given=True, message=message)
+        return event.receipt(self.replica.record(event))
 
     def leave(self) -> None:
         """Ask for nothing more, and give the open batch back."""
-        self.replica.record(requests.want(self.labeler, 0))
+        self.replica.record(requests.batch_request(self.labeler, 0, 0))
         if lease := self.replica.ledger.leases.get(self.labeler):
-            self.replica.record({"kind": "expire", "at": time.time(), "batches": [lease.id]})
+            self.replica.record(LeasesExpired(time.time(), [lease.id]))

@@ -6,6 +6,7 @@ from flask import Response, g, jsonify
 
 from fairloop.arrays import Json
 from fairloop.campaign import requests
+from fairloop.campaign.events import LabelsReceived
 from fairloop.errors import InputError
 from fairloop_gateway import schemas
 from fairloop_gateway.access import for_labelers, labeler_named
@@ -19,7 +20,7 @@ routes = Blueprint("labeling", __name__, url_prefix="/v1/campaigns/<campaign_id>
 def take_labels(campaign_id: str, labeler: str, answers: Iterable[tuple[Any, Any]], *, only_given: bool) -> Json:
     replica, pairs = context().replicas[campaign_id], list(answers)
 
-    def checked() -> Json:
+    def checked() -> LabelsReceived:
         return requests.labels(replica.rows, replica.ledger, labeler, pairs, time.time(), only_given=only_given)
 
     try:
@@ -27,8 +28,7 @@ def take_labels(campaign_id: str, labeler: str, answers: Iterable[tuple[Any, Any
     except InputError:
         replica.catch_up()
         event = checked()
-    receipt: Json = replica.record(event)
-    return receipt
+    return dict(event.receipt(replica.record(event)))
 
 
 @routes.get("/batch")
@@ -68,7 +68,5 @@ def withdraw(body: Json, campaign_id: str) -> Json:
     """Take labels back. The operator, naming no labeler, takes back everyone's."""
     labeler = labeler_named(body.get("labeler")) if g.key or "labeler" in body else None
     replica = current(campaign_id)
-    receipt: Json = replica.record(
-        requests.withdrawal(replica.rows, replica.ledger, labeler, body["ids"], time.time(), only_given=bool(g.key))
-    )
-    return receipt
+    event = requests.withdrawal(replica.rows, replica.ledger, labeler, body["ids"], time.time(), only_given=bool(g.key))
+    return dict(event.receipt(replica.record(event)))

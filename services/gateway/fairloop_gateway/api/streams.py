@@ -5,7 +5,7 @@ from marshmallow import Schema, fields
 
 from fairloop.arrays import Json
 from fairloop.campaign.plan import STREAM, SYNTHETIC
-from fairloop.campaign.streaming import sift
+from fairloop.campaign.streaming import sample_stream
 from fairloop.campaign.synthesis import MAX_SYNTHETIC_ROWS, synthesize
 from fairloop.campaign.training import Fit
 from fairloop.checks import Whole, checked
@@ -61,11 +61,11 @@ def offer(campaign_id: str) -> Json:
     table = offload(read_table, _records()) if request.is_json else uploaded_table()
     with adding_rows(campaign_id) as replica:
         fit = _latest(replica)
-        sifted = offload(sift, replica.data, replica.ledger, fit, table, time.time())
+        sifted = offload(sample_stream, replica.data, replica.ledger, fit, table, time.time())
         replica.record(sifted.event)  # first, so that a crash between the two cannot pass the rate
         if sifted.rows is not None:
             add_rows(replica, sifted.rows, STREAM, sifted.keep)
-    return {"ids": sifted.ids, **sifted.event["state"]}
+    return {"ids": sifted.ids, "seen": sifted.event.state.seen, "sent": sifted.event.state.sent}
 
 
 @routes.post("/synthetic-rows")

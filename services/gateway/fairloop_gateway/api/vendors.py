@@ -217,11 +217,11 @@ def _take_callback(connection: Connection, definition: Json) -> Json:
         raise InputError('The body must be JSON such as {"type": "labels.submitted", "data": {...}}.') from None
     desk, data = desk_of(connection, definition), message["data"]
     if message["type"] == "labels.submitted":
-        return desk.tell(_pairs(data), message_id)
+        return dict(desk.tell(_pairs(data), message_id))
     if message["type"] == "labels.withdrawn":
         if not (isinstance(data, dict) and isinstance(data.get("ids"), list)):
             raise InputError('`data` must be {"ids": [...]}.')
-        return desk.withdraw(data["ids"], message_id)
+        return dict(desk.withdraw(data["ids"], message_id))
     return {"accepted": 0, "duplicates": 0, "ignored": "Only `labels.submitted` and `labels.withdrawn` are read."}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from fairloop.arrays import Json
 from fairloop.batch import DEFAULT_LABELER, check_labeler
 from fairloop.campaign import requests
+from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
@@ -24,23 +25,28 @@ Pairs = list[tuple[str, Any]]  # of id and label
 
 
 def import_labels(
-    answers: Answers, rows: Rows, ledger: Ledger, record: Callable[[Json], Any], options: ImportOptions, now: float
+    answers: Answers,
+    rows: Rows,
+    ledger: Ledger,
+    record: Callable[[LabelsReceived], int],
+    options: ImportOptions,
+    now: float,
 ) -> Json:
     """`record` applies an event to `ledger`. Importing a file again changes nothing."""
     job = _Import(answers, rows, ledger, options)
     events = job.events(now)
-    touched = np.array([row for event in events for row in event["rows"]], dtype=np.int64)
+    touched = np.array([row for event in events for row in event.rows], dtype=np.int64)
     before = ledger.labels[touched]
     if handover := job.handover(now):
         record(handover)
-    receipts = [record(event) for event in events]
+    receipts = [event.receipt(record(event)) for event in events]
     lease = ledger.leases.get(job.labeler)
     return {
         "dry_run": options.dry_run,
         "lines": len(answers.ids),
         "accepted": sum(receipt["accepted"] for receipt in receipts),
         "duplicates": sum(receipt["duplicates"] for receipt in receipts),
-        "skips": sum(event["labels"].count(NO_LABEL) for event in events),
+        "skips": sum(event.labels.count(NO_LABEL) for event in events),
         "corrections": len(np.unique(touched[(before != NO_LABEL) & (before != ledger.labels[touched])])),
         "empty": answers.labels.count(EMPTY) - answers.set_aside,
         "set_aside": answers.set_aside,
@@ -71,7 +77,7 @@ class _Import:
         recipients = [name for name, given in self.ledger.given.items() if rows <= given]
         return recipients[0] if rows and len(recipients) == 1 else DEFAULT_LABELER
 
-    def events(self, now: float) -> list[Json]:
+    def events(self, now: float) -> list[LabelsReceived]:
         events = []
         for labeler, pairs in self._by_labeler().items():
             try:
@@ -84,7 +90,7 @@ class _Import:
             raise requests.refusal([{"id": row_id, "detail": why} for row_id, why in self.problems], _MAX_PROBLEMS)
         return events
 
-    def handover(self, now: float) -> Json | None:
+    def handover(self, now: float) -> LabelsReceived | None:
         """With several votes a row, the batch's holder gives up the rows that its workers vote on by name."""
         pairs = [(row_id, SKIP) for row_id in self._handed_over]
         return requests.labels(self.rows, self.ledger, self.labeler, pairs, now) if pairs else None

@@ -1,0 +1,198 @@
+"""The events of a campaign's log. They are its stored format: each is one JSON object, told apart by `kind`.
+
+Labelers and operators write the first seven kinds, the trainer writes `trained`, and the selector the rest.
+Rows are positions in the campaign's tables, labels are class codes, and times are seconds since the epoch.
+"""
+
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Struct
+
+from fairloop.arrays import Json
+from fairloop.strategies.bandits import Arm
+
+
+class Receipt(TypedDict):
+    """How many answers told something new, and how many did not."""
+
+    accepted: int
+    duplicates: int
+
+
+class _Event(Struct, tag_field="kind", omit_defaults=True):
+    pass
+
+
+class BatchRequested(_Event, tag="want"):
+    """A labeler waits for a batch. Without `size` or `lease_seconds`, the settings decide."""
+
+    labeler: str
+    until: float
+    size: int | float | None  # format 1 could store a fraction
+    lease_seconds: float | None = msgspec.field(name="lease")
+    at: float | None = None
+
+
+class Answers(_Event, kw_only=True):
+    """What labels and withdrawals share. `message` is a vendor's id for its callback, which counts only once."""
+
+    at: float
+    rows: list[int]
+    message: str | None = None
+
+    def receipt(self, accepted: int) -> Receipt:
+        return {"accepted": accepted, "duplicates": len(self.rows) - accepted}
+
+
+class LabelsReceived(Answers, tag="labels"):
+    """One labeler's answers, where `NO_LABEL` is a skip."""
+
+    labeler: str
+    labels: list[int]
+
+
+class LabelsWithdrawn(Answers, tag="withdrawal"):
+    """One labeler's votes are taken back or, with no labeler, everyone's."""
+
+    labeler: str | None
+
+
+class SettingsChanged(_Event, tag="settings"):
+    at: float
+    changes: dict[str, Any]
+
+
+class PauseSet(_Event, tag="pause"):
+    at: float
+    paused: bool
+
+
+class RowsAdded(_Event, tag="rows"):
+    """A stored table joins the campaign's rows."""
+
+    at: float
+    table: str
+    origin: str  # rows from another origin than the pool are labeled first
+    keep: list[str | None] | None  # for such rows, each one's `PickedRows.keep`
+    count: int
+    labeled: list[int]  # places in the table of the rows that came with a label
+    labels: list[int]
+    follows: int | None = None  # how many tables had been added when this one was checked
+
+
+class StreamState(Struct, frozen=True):
+    """What the rule that samples a stream remembers from one offer to the next."""
+
+    threshold: float
+    seen: int = 0
+    sent: int = 0
+    credit: float = 0.0
+
+
+class StreamAdvanced(_Event, tag="stream"):
+    at: float
+    state: StreamState
+
+
+class Reward(Struct):
+    """A batch's share of the gain in fairness, for the arm that drew it."""
+
+    batch: int
+    arm: Arm
+    labels: int
+    gain: float
+
+
+class ModelVersion(Struct):
+    version: int
+    at: float
+    position: int  # how many events the log had when it was fitted
+    spent: int
+    training_rows: int
+
+
+class ModelTrained(_Event, tag="trained"):
+    """The trainer caught up. `model` is None if no refit was needed."""
+
+    rewards: list[Reward]
+    model: ModelVersion | None
+    checkpoint: Json | None
+
+
+class PickedRows(Struct):
+    """Rows of a batch that share a purpose. `keep` says which answers are trained on, as in `Pick`."""
+
+    rows: list[int]
+    reason: str
+    keep: str | None
+    arm: Arm | None
+
+
+class BatchLeased(_Event, tag="batch"):
+    labeler: str
+    at: float
+    expires_at: float
+    picks: list[PickedRows]
+
+
+class LeasesExpired(_Event, tag="expire"):
+    """The unanswered rows of these batches go back to the pool."""
+
+    at: float
+    batches: list[int]
+
+
+class MovedRows(Struct):
+    rows: list[int]
+    use: int
+    reason: str
+
+
+class RowsMoved(_Event, tag="moves"):
+    """Labeled rows are postponed, recalled, or given to the validation sample."""
+
+    at: float
+    moves: list[MovedRows]
+
+
+class Stopped(_Event, tag="stop"):
+    """No new batches are made, although budget is left. A change of settings undoes it."""
+
+    at: float
+    reason: str
+
+
+class Finished(_Event, tag="finish"):
+    """Nothing is left to ask for or to train on, as of `revision`."""
+
+    at: float
+    revision: int
+
+
+Event = (
+    BatchRequested
+    | LabelsReceived
+    | LabelsWithdrawn
+    | SettingsChanged
+    | PauseSet
+    | RowsAdded
+    | StreamAdvanced
+    | ModelTrained
+    | BatchLeased
+    | LeasesExpired
+    | RowsMoved
+    | Stopped
+    | Finished
+)
+
+_DECODER: "msgspec.json.Decoder[Event]" = msgspec.json.Decoder(Event)
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.tolist())  # NumPy's scalars and arrays
+
+
+def encode(event: Event) -> bytes:
+    return _ENCODER.encode(event)
+
+
+def decode(stored: bytes) -> Event:
+    return _DECODER.decode(stored)

@@ -1,0 +1,70 @@
+"""What the ledger keeps beside leases, votes and money: revisions, the models' history, and added rows.
+
+The trainer and the selector never talk to each other. They hand over through the numbers in `Revisions`:
+
+1. Whatever could change the model or its figures raises `latest`.
+2. The trainer works until `Trained.revision` equals `latest`, and notes the `settled` that it saw.
+3. The selector steers (postpones or recalls rows) once for each `settled`. Its moves raise `settled` and `moves`,
+   and it does nothing more until the trainer has reached `moves`. They take turns until no move is left.
+4. The selector then leases a batch to each waiting labeler, once the trainer has reached `by_labeler` for them.
+   So a labeler's next batch rests on their own last answers, and waits for nobody else's.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fairloop.arrays import Json
+from fairloop.campaign.events import ModelTrained, ModelVersion, Reward, StreamState
+from fairloop.evidence.uses import USES
+from fairloop.strategies.bandits import Arm
+
+
+@dataclass(slots=True)
+class Revisions:
+    """A count of the changes that the trainer must see, and its value at the last change of each sort."""
+
+    latest: int = 1
+    settled: int = 1  # any change but an answer to a batch that is still open
+    labels: int = 0  # new labels, settings or pool rows, after which steering counts its steps from 0
+    moves: int = 0  # moves, settings or rows, which the selector must not see before the trainer has
+    by_labeler: dict[str, int] = field(default_factory=dict)
+    by_use: list[int] = field(default_factory=lambda: [0] * len(USES))  # own counts: rows that joined or left each use
+
+
+class ClosedBatch(NamedTuple):
+    """An answered batch whose arm is owed a reward."""
+
+    id: int
+    arm: Arm
+    answered: int
+
+
+@dataclass(slots=True)
+class ModelHistory:
+    """What the trainer has recorded, and the batches that it rewards. Each list only grows."""
+
+    closed: list[ClosedBatch] = field(default_factory=list)
+    rewards: list[Reward] = field(default_factory=list)
+    versions: list[ModelVersion] = field(default_factory=list)
+    checkpoints: list[Json] = field(default_factory=list)
+
+    def extend(self, event: ModelTrained) -> None:
+        self.rewards.extend(event.rewards)
+        if event.model:
+            self.versions.append(event.model)
+        if event.checkpoint:
+            self.checkpoints.append(event.checkpoint)
+
+
+class QueuedRow(NamedTuple):
+    origin: str
+    keep: str | None
+
+
+@dataclass(slots=True)
+class AddedRows:
+    """Rows that came after the campaign began."""
+
+    tables: dict[str, str] = field(default_factory=dict)  # in order: each table's id, and its origin
+    queued: dict[int, QueuedRow] = field(default_factory=dict)  # streamed and synthetic rows, which go out first
+    stream: StreamState | None = None
