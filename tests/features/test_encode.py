@@ -199,3 +199,22 @@ def test_a_large_table_on_threads_is_encoded_as_its_parts_are(values):
         np.testing.assert_array_equal(
             dense(whole[start : start + 100]), dense(encoder.transform(table.slice(start, 100)))
         )
+
+
+def test_a_format_1_encoder_gives_the_matrix_that_it_gave():
+    number = {"name": "age", "mean": 40, "scale": 10, "has_missing": True, "whole": True, "is_date": False}
+    stored = {
+        "features": [number | {"spelling": None}, {"name": "job", "keys": ["", "cook"]}],
+        "left_out": {},
+        "is_sparse": True,
+        "matrices": [{"name": "words", "scales": [2, 4]}],
+    }
+    rows = {"words": sparse.csr_array([[1.0, 0], [0, 4]]), "age": [50, None], "job": ["N/A", "Cook"]}
+    encoder = Encoder.from_json(stored)
+    assert [feature["kind"] for feature in encoder.to_json()["features"]] == ["number", "category", "sparse"]
+    assert Encoder.from_json(encoder.to_json()) == encoder
+    expected = [[1, 0, 1, 0, 0.5, 0, 1], [0, 1, 0, 1, 0, 1, 1]]
+    assert dense(encoder.transform(read_table(rows))).tolist() == expected
+    assert (
+        dense(encoder.without(["job"]).transform(read_table(rows))).tolist() == np.delete(expected, [2, 3], 1).tolist()
+    )

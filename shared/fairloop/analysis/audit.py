@@ -48,7 +48,7 @@ def audit(table: Any, **given: Any) -> Json:
     splits = [[name] for name in settings.sensitive] + [settings.sensitive] * (len(settings.sensitive) > 1)
     breakdowns, checks = [], []
     for columns in splits:
-        groups = check_comparable(find_groups([table[name] for name in columns]), least=1)
+        groups = check_comparable(find_groups([table[name] for name in columns]), min_groups=1)
         decided, labeled = _counts(groups, outcomes)
         breakdowns.append({"columns": columns} | _breakdown(groups.names, decided, labeled, bool(settings.label)))
         checks += [

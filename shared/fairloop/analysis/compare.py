@@ -64,7 +64,7 @@ class _Bench:
     @cached_property
     def proxies(self) -> list[str]:
         settings = self.plan.settings
-        features = [feature.name for feature in self.plan.encoder.features if feature.name not in settings.sensitive]
+        features = self.plan.encoder.without(settings.sensitive).columns
         training = self.table.filter(~self.is_test)
         entries, _ = find_proxies(training, settings.sensitive, features, settings.categorical, settings.seed)
         return list(dict.fromkeys(item["name"] for entry in entries for item in entry["features"] if item["is_proxy"]))
@@ -73,10 +73,6 @@ class _Bench:
         if method == "none" or (method in METHODS and self.group_aware):
             return []
         return [*self.plan.settings.sensitive, *(self.proxies if method == "drop_proxies" else [])]
-
-    def encoder(self, dropped: list[str]) -> Encoder:
-        whole = self.plan.encoder
-        return Encoder([feature for feature in whole.features if feature.name not in dropped], {}, whole.is_sparse)
 
     def sample(self, encoder: Encoder, chosen: Array) -> Sample:
         return Sample(encoder.transform(self.table.filter(chosen)), self.groups.codes[chosen], self.labels[chosen])
@@ -129,7 +125,7 @@ def row_weights(table: Any, /, **given: Any) -> pa.Table:
     """The table's labeled rows, each with the weight that `reweighing` gives it when fitted on them all."""
     table = read_table(table)
     bench, _, _ = _prepare(table, given, table.num_rows)
-    encoder = bench.encoder(bench.dropped_by("reweighing"))
+    encoder = bench.plan.encoder.without(bench.dropped_by("reweighing"))
     if why := bench.why_not("reweighing", encoder):
         raise InputError(why)
     with one_thread():
@@ -162,7 +158,7 @@ def _prepare(table: pa.Table, given: Json, most_rows: int) -> tuple[_Bench, list
 
 def _try(bench: _Bench, method: str) -> Json:
     settings, dropped = bench.plan.settings, bench.dropped_by(method)
-    encoder = bench.encoder(dropped)
+    encoder = bench.plan.encoder.without(dropped)
     result = {"dropped": dropped, "within_goal": False, "best": False, "one_answer": False}
     if why := bench.why_not(method, encoder):
         return result | dict.fromkeys(_FIGURES) | {"skipped": why}

@@ -7,11 +7,12 @@ ROC curve, for the group that it tells best from the rest: 0.5 is a guess, and 1
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
 from fairloop.fairness.groups import find_groups
 from fairloop.fairness.intervals import ALPHA
@@ -27,27 +28,50 @@ _MAX_BINS = 32
 _TREE_CATEGORIES = 254
 
 
+class Auc(TypedDict):
+    """The area under the ROC curve, with its 95% interval."""
+
+    auc: float
+    interval: list[float]
+
+
+class FeatureAuc(Auc):
+    name: str
+    is_proxy: bool
+
+
+class Proxies(TypedDict):
+    """How well the features predict one sensitive column."""
+
+    column: str
+    rows: int
+    together: Auc | None
+    features: list[FeatureAuc]
+    without_proxies: Auc | None
+
+
 @dataclass(frozen=True)
-class _Feature:
+class _Binned:
     codes: Array  # bins in order, or categories from the commonest down
     is_category: bool
 
 
 def find_proxies(
     table: pa.Table, sensitive: Sequence[str], features: Sequence[str], categorical: Collection[str], seed: int
-) -> tuple[list[Json], list[str]]:
+) -> tuple[list[Proxies], list[str]]:
     """An entry for each sensitive column, and notes on what could not be looked at."""
     rows = np.random.default_rng([seed, 6]).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
     sample = table.select([*sensitive, *features]).take(rows)
 
-    def coded(name: str) -> _Feature | None:
+    def encoded(name: str) -> _Binned | Matrix | None:
         try:
-            return _coded(fit_encoder(sample, [name], categorical)[1][name])
+            encoder, parsed = fit_encoder(sample, [name], categorical)
         except InputError:
             return None
+        return _binned(parsed[name]) if parsed else encoder.transform(sample)
 
-    found = dict(zip(features, parallel_map(coded, features, len(rows) * len(features)), strict=True))
-    read = {name: feature for name, feature in found.items() if feature}
+    found = dict(zip(features, parallel_map(encoded, features, len(rows) * len(features)), strict=True))
+    read = {name: feature for name, feature in found.items() if feature is not None}
     notes = [
         f"Column {name!r} was not checked for proxies: it is empty, nearly unique, or mixes numbers and text. "
         "List it under `categorical` to check it."
@@ -56,18 +80,17 @@ def find_proxies(
     ]
     entries = []
     for column in sensitive if read else ():
-        groups = find_groups([sample[column]]).codes
-        if entry := _entry(read, groups):
-            entries.append({"column": column, "rows": len(rows)} | entry)
+        if entry := _proxies_of(column, read, find_groups([sample[column]]).codes):
+            entries.append(entry)
         else:
             notes.append(f"Proxies of {column!r} were not looked for: that needs two groups of about 30 rows or more.")
     return entries, notes
 
 
-def _coded(values: Array | Categories) -> _Feature:
+def _binned(values: Array | Categories) -> _Binned:
     if isinstance(values, Categories):
         ranks = np.argsort(np.argsort(-np.bincount(values.codes), kind="stable"))
-        return _Feature(ranks[values.codes], is_category=True)
+        return _Binned(ranks[values.codes], is_category=True)
     order = np.argsort(values)  # a missing number sorts last
     known = values[order[: np.count_nonzero(~np.isnan(values))]]
     edges, bins = known[np.append(True, known[1:] > known[:-1])], int(np.clip(len(known) // 50, 4, _MAX_BINS))
@@ -75,44 +98,58 @@ def _coded(values: Array | Categories) -> _Feature:
         edges = np.unique(known[((len(known) - 1) * np.linspace(0, 1, bins + 1)[1:]).astype(int)])
     ends, codes = np.searchsorted(known, edges, "right"), np.empty(len(values), dtype=np.intp)
     codes[order] = np.repeat(np.arange(len(edges) + 1), np.diff(ends, prepend=0, append=len(values)))
-    return _Feature(codes, is_category=False)
+    return _Binned(codes, is_category=False)
 
 
-def _entry(features: dict[str, _Feature], groups: Array) -> Json | None:
+def _proxies_of(column: str, features: dict[str, _Binned | Matrix], groups: Array) -> Proxies | None:
     half, sizes = len(groups) // 2, np.bincount(groups)
-    least = np.minimum(*(np.bincount(part, minlength=len(sizes)) for part in (groups[:half], groups[half:])))
-    judged = [group for group in np.argsort(-sizes, kind="stable") if least[group] >= _MIN_GROUP_ROWS][:_MAX_GROUPS]
+    fewest = np.minimum(*(np.bincount(part, minlength=len(sizes)) for part in (groups[:half], groups[half:])))
+    judged = [group for group in np.argsort(-sizes, kind="stable") if fewest[group] >= _MIN_GROUP_ROWS][:_MAX_GROUPS]
     if len(judged) < 2:
         return None
     places = np.full(len(sizes), len(judged))
     places[judged] = range(len(judged))
     known, hidden = places[groups[:half]], places[groups[half:]]
-    singly = {name: _auc(_by_table(feature.codes, known), hidden, len(judged)) for name, feature in features.items()}
-    listed = [
+    binned = {name: feature for name, feature in features.items() if isinstance(feature, _Binned)}
+    singly = {
+        name: _auc(
+            _by_table(feature.codes, known) if name in binned else _by_ridge(feature, known), hidden, len(judged)
+        )
+        for name, feature in features.items()
+    }
+    listed: list[FeatureAuc] = [
         {"name": name, **score, "is_proxy": score["auc"] >= PROXY_AUC and score["interval"][0] > 0.5}
         for name, score in sorted(singly.items(), key=lambda pair: -pair[1]["auc"])
     ]
 
-    def together(names: list[str]) -> Json | None:
+    def together(names: list[str]) -> Auc | None:
         scores = [singly[name] for name in names]
-        if len(names) > 1:
-            scores.append(_auc(_by_trees([features[name] for name in names], known), hidden, len(judged)))
+        if len(columns := [binned[name] for name in names if name in binned]) > 1:
+            scores.append(_auc(_by_trees(columns, known), hidden, len(judged)))
         return max(scores, key=lambda score: score["auc"], default=None)
 
-    everything, innocent = together(list(features)), [item["name"] for item in listed if not item["is_proxy"]]
-    rest = everything if len(innocent) == len(features) else together(innocent)
-    return {"together": everything, "features": listed, "without_proxies": rest}
+    everything, others = together(list(features)), [item["name"] for item in listed if not item["is_proxy"]]
+    rest = everything if len(others) == len(features) else together(others)
+    return {"column": column, "rows": len(groups), "together": everything, "features": listed, "without_proxies": rest}
+
+
+def _by_ridge(matrix: Matrix, known: Array) -> Array:
+    """The second half's scores for each group, from a linear model of a column that encodes to many."""
+    from sklearn.linear_model import Ridge
+
+    matrix = matrix[:, np.unique(matrix.nonzero()[1])]
+    return np.asarray(Ridge().fit(matrix[: len(known)], np.eye(known.max() + 1)[known]).predict(matrix[len(known) :]))
 
 
 def _by_table(codes: Array, known: Array) -> Array:
-    """The second half's chances of each group, from the groups' shares of each value in the first."""
+    """The second half's probabilities of each group, from the groups' shares of each value in the first."""
     count, values = known.max() + 1, codes.max() + 1
     table = np.bincount(codes[: len(known)] * count + known, minlength=values * count).reshape(values, count)
     table = table + 2 * table.sum(axis=0) / len(known)
     return np.asarray((table / table.sum(axis=1, keepdims=True))[codes[len(known) :]])
 
 
-def _by_trees(features: list[_Feature], known: Array) -> Array:
+def _by_trees(features: list[_Binned], known: Array) -> Array:
     from sklearn.ensemble import HistGradientBoostingClassifier
     from threadpoolctl import threadpool_limits
 
@@ -129,17 +166,17 @@ def _by_trees(features: list[_Feature], known: Array) -> Array:
         return np.asarray(trees.fit(matrix[: len(known)], known).predict_proba(matrix[len(known) :]))
 
 
-def _auc(chances: Array, groups: Array, judged: int) -> Json:
+def _auc(scores: Array, groups: Array, judged: int) -> Auc:
     """The highest area among the groups, with DeLong's interval, whose level they share."""
     found = []
-    compared = 1 if judged == chances.shape[1] == 2 else judged
+    compared = 1 if judged == scores.shape[1] == 2 else judged
     for group in range(compared):
-        inside, outside = np.sort(chances[groups == group, group]), np.sort(chances[groups != group, group])
+        inside, outside = np.sort(scores[groups == group, group]), np.sort(scores[groups != group, group])
         beaten, beating = _placements(inside, outside), _placements(outside, inside)
         found.append((float(beaten.mean()), float(np.sqrt(beaten.var() / len(inside) + beating.var() / len(outside)))))
     auc, error = max(found)
-    reach = NormalDist().inv_cdf(1 - ALPHA / 2 / compared) * error
-    return {"auc": auc, "interval": [max(auc - reach, 0.0), min(auc + reach, 1.0)]}
+    margin = NormalDist().inv_cdf(1 - ALPHA / 2 / compared) * error
+    return {"auc": auc, "interval": [max(auc - margin, 0.0), min(auc + margin, 1.0)]}
 
 
 def _placements(scores: Array, others: Array) -> Array:

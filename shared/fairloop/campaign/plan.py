@@ -10,13 +10,12 @@ import pyarrow as pa
 from fairloop.arrays import Array, Json
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors, listing, unknown
-from fairloop.fairness.decisions import NO_OUTCOME
 from fairloop.features.encoder import Encoder, fit_encoder
 from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES
 from fairloop.tables.cells import categories
 from fairloop.tables.names import columns_by_name, spell_columns
-from fairloop.tables.text import fold, key
+from fairloop.tables.text import MISSING, MISSING_LABELS, fold, key
 
 NO_LABEL = -1
 POOL, STREAM, SYNTHETIC = "pool", "stream", "synthetic"  # where added rows came from
@@ -28,6 +27,7 @@ class Plan:
     classes: list[Any]  # the user's values by code; the positive class is code 1
     shown: list[str]
     encoder: Encoder
+    missing: frozenset[str] = MISSING  # the values of a sensitive column that form the group "unknown"
 
     @cached_property
     def class_codes(self) -> dict[str, int]:
@@ -45,7 +45,7 @@ class Plan:
             return np.full(table.num_rows, NO_LABEL, dtype=np.int8)
         found = categories(column)
         for code, spelling in enumerate(found.keys):
-            if spelling not in self.class_codes and spelling not in NO_OUTCOME:
+            if spelling not in self.class_codes and spelling not in MISSING_LABELS:
                 raise InputError(
                     f"Row {np.flatnonzero(found.codes == code)[0] + 1} has the label {found.values[code]!r}, "
                     f"but the classes are {listing(self.choices)}. Correct it, or add it to `classes`."
@@ -59,13 +59,14 @@ class Plan:
             "classes": self.classes,
             "shown": self.shown,
             "encoder": self.encoder.to_json(),
+            "missing": sorted(self.missing),
         }
 
     @classmethod
     def from_json(cls, stored: Json) -> "Plan":
-        migrated(stored)
+        stored = migrated(stored, lambda old: old | {"missing": [""]})
         settings, encoder = Settings.from_json(stored["settings"]), Encoder.from_json(stored["encoder"])
-        return cls(settings, stored["classes"], stored["shown"], encoder)
+        return cls(settings, stored["classes"], stored["shown"], encoder, frozenset(stored["missing"]))
 
 
 def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> tuple[Plan, dict[str, Any]]:
@@ -110,7 +111,7 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
         values = {
             name: _typed_like(value, settings.positive)
             for name, value in values.items()
-            if name not in NO_OUTCOME or name == positive
+            if name not in MISSING_LABELS or name == positive
         }
         if len(values) == 1:
             values.setdefault(positive, settings.positive)

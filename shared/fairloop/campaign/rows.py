@@ -179,7 +179,7 @@ class Rows:
 
 
 def groups_of(plan: Plan, table: pa.Table) -> Groups:
-    return find_groups([table[find_column(table.column_names, name)] for name in plan.settings.sensitive])
+    return find_groups([table[find_column(table.column_names, name)] for name in plan.settings.sensitive], plan.missing)
 
 
 def _joined(tables: Sequence[pa.Table]) -> pa.Table:

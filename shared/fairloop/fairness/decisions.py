@@ -13,9 +13,8 @@ from fairloop.fairness.groups import Groups, find_groups
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
 from fairloop.tables.read import read_table
-from fairloop.tables.text import key
+from fairloop.tables.text import MISSING_LABELS, key
 
-NO_OUTCOME = ("", "?", "na", "n/a", "#n/a", "nan", "null")
 _OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes", "y": "n", "n": "y"}
 
 
@@ -69,7 +68,7 @@ def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, 
     wanted, decided = outcome_key(positive), categories(decisions)
     known = Categories(np.zeros(len(decisions), dtype=np.int8), [""], [None]) if labels is None else categories(labels)
     label_keys, decision_keys = (set(map(outcome_key, found.keys)) for found in (known, decided))
-    empty = set(NO_OUTCOME) - {wanted}
+    empty = MISSING_LABELS - {wanted}
     if decision_keys & empty:
         row = decided.recode(dict.fromkeys(empty, 1)).argmax()
         raise InputError(f"{names[1]} is empty in row {row + 1}. Leave such rows out.")

@@ -1,6 +1,6 @@
 """Groups from sensitive columns; several columns give their intersections."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from fairloop.errors import InputError, field_errors
 from fairloop.limits import MAX_GROUPS
 from fairloop.phrases import counted
 from fairloop.tables.cells import categories
+from fairloop.tables.text import MISSING
 
 UNKNOWN = "unknown"
 
@@ -31,20 +32,20 @@ class Groups:
         return Groups(codes, list(names), list(names.values()))
 
 
-def find_groups(columns: Sequence[Any]) -> Groups:
-    """Groups that occur in the Arrow columns. Empty cells form the group "unknown"."""
+def find_groups(columns: Sequence[Any], missing: Collection[str] = MISSING) -> Groups:
+    """Groups that occur in the Arrow columns. Cells that are `missing` form the group "unknown"."""
     codes: Array = np.zeros(len(columns[0]), dtype=np.int32)
     keys: list[tuple[str, ...]] = [()]
     names: list[tuple[str, ...]] = [()]
     for column in columns:
         found = categories(column)
-        spelled = {
-            name or UNKNOWN: str(value) if name else UNKNOWN
+        spelled = dict(
+            (UNKNOWN, UNKNOWN) if name in missing else (name, str(value))
             for name, value in zip(found.keys, found.values, strict=True)
-        }
+        )
         parts = list(spelled)
         index = {name: code for code, name in enumerate(parts)}
-        own = found.recode(index | {"": index.get(UNKNOWN, -1)})
+        own = found.recode(index | dict.fromkeys(missing, index.get(UNKNOWN, -1)))
         if len(keys) == 1:
             present, codes = np.arange(len(parts)), own
         else:
@@ -55,8 +56,8 @@ def find_groups(columns: Sequence[Any]) -> Groups:
     return Groups(codes.astype(np.int32, copy=False), keys, [" & ".join(name) for name in names])
 
 
-def check_comparable(groups: Groups, least: int = 2) -> Groups:
-    if not least <= len(groups.names) <= MAX_GROUPS:
+def check_comparable(groups: Groups, min_groups: int = 2) -> Groups:
+    if not min_groups <= len(groups.names) <= MAX_GROUPS:
         with field_errors("sensitive"):
             raise InputError(
                 f"The sensitive columns give {counted(len(groups.names), 'group')}, but fairness compares from 2 to "

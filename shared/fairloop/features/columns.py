@@ -1,12 +1,13 @@
-"""The kinds of feature: how each reads its column, and which entries of the design matrix it fills."""
+"""The kinds of column encoder. To add one: implement `ColumnEncoder`, list it in `Feature`, and fit it in `_fit`."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,8 +15,9 @@ from scipy import sparse
 
 from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
+from fairloop.features.drafts import DenseDraft, SparseDraft
 from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, floats, plain_numbers
-from fairloop.tables.cells import Categories, parse
+from fairloop.tables.cells import Categories, categories, parse
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.style import Parsed, Style
 from fairloop.tables.text import MISSING, is_text
@@ -25,12 +27,42 @@ _PLAIN_TYPES = {pa.string(), pa.large_string(), pa.float64(), pa.float32(), pa.i
 _FRACTION = re.compile(r"-?\d+[.,]\d+")
 _BLOCK = 2**15  # values scaled at once, within the processor's cache
 _SHORT_CHUNK = 500  # cells; shorter chunks are quicker to join than to cast one by one
-_LARGEST = 1e30  # past this, squares overflow
-_FARTHEST = 1e6  # standard deviations; a wilder value would overflow the model's 32-bit sums
+_MAX_NUMBER = 1e30  # past this, squares overflow
+_MAX_DEVIATIONS = 1e6  # a wilder value would overflow the model's 32-bit sums
 
 
 @dataclass(frozen=True)
-class NumberFeature:
+class Encoding:
+    """One table on its way into a design matrix. The mappings are by column name."""
+
+    cells: dict[str, pa.ChunkedArray]
+    parsed: dict[str, Array | Categories]  # the columns that fitting has already read
+    places: dict[str, tuple[int, int]]
+    style: Style
+    draft: DenseDraft | SparseDraft
+
+
+class ColumnEncoder(Protocol):
+    """A fitted encoder of one column of a table, which fills `width` adjacent columns of the design matrix."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def entries(self) -> int:
+        """The entries that it fills in each row of a sparse matrix; 0 if it puts a whole block."""
+
+    @classmethod
+    def encode(cls, features: Sequence[Self], job: Encoding) -> None:
+        """Put some columns of this kind in the draft. They come together so that short ones can share the work."""
+
+
+class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number"):
+    """Numbers or dates, standardised. If some were missing when it was fitted, a second column flags those."""
+
     name: str
     mean: float
     scale: float
@@ -44,8 +76,10 @@ class NumberFeature:
         has_missing = bool(np.isnan(low := parsed.values.min()))
         known = parsed.values[~np.isnan(parsed.values)] if has_missing else parsed.values
         low, high, mean = known.min() if has_missing else low, known.max(), known.mean()
-        if max(-low, high) > _LARGEST:
-            raise InputError(f"Column {name!r} has a number beyond {_LARGEST:g}. Correct it, or `ignore` the column.")
+        if max(-low, high) > _MAX_NUMBER:
+            raise InputError(
+                f"Column {name!r} has a number beyond {_MAX_NUMBER:g}. Correct it, or `ignore` the column."
+            )
         whole = all((part == np.rint(part)).all() for part in (known[:100], known))
         scale = (float(known.std(mean=mean)) if low < high else 0.0) or 1.0  # rounding gives a constant a tiny spread
         return cls(name, float(mean), scale, has_missing, whole, parsed.is_date, parsed.spelling)
@@ -54,7 +88,20 @@ class NumberFeature:
     def width(self) -> int:
         return 1 + self.has_missing
 
-    entries = width  # in a sparse row
+    entries = width
+
+    @classmethod
+    def encode(cls, features: Sequence[Self], job: Encoding) -> None:
+        lines = [job.parsed.pop(feature.name, None) for feature in features]
+        if known := [line for line in lines if isinstance(line, np.ndarray)]:
+            values = np.stack(known) if known[1:] else known[0][None]
+        else:
+            values = read_numbers(features, [job.cells[feature.name] for feature in features], job.style)
+        scaled, missing = _standardised(values, features)
+        columns, entries = np.array([job.places[feature.name] for feature in features]).T
+        job.draft.put(columns, entries, scaled)
+        if any(flagged := [feature.has_missing for feature in features]):
+            job.draft.put(columns[flagged] + 1, entries[flagged] + 1, missing[flagged])
 
     def read(self, column: Any, style: Style | None = None) -> Any:
         """With no `style`, the cells are from the table that was fitted."""
@@ -109,26 +156,27 @@ def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], styl
     return values
 
 
-def standardised(values: Array, features: Sequence[NumberFeature]) -> tuple[Array, Array]:
+def _standardised(values: Array, features: Sequence[NumberFeature]) -> tuple[Array, Array]:
     """Each feature's line of values as the model reads them, and which are missing."""
     means, scales = np.array([(feature.mean, feature.scale) for feature in features]).T[:, :, None]
     scaled, step = np.empty(values.shape, dtype=np.float32), max(1, _BLOCK // len(features))
     for start in range(0, values.shape[1], step):
         block = values[:, start : start + step] - means
         block /= scales
-        scaled[:, start : start + step] = block.clip(-_FARTHEST, _FARTHEST, out=block)
+        scaled[:, start : start + step] = block.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=block)
     missing = np.isnan(scaled)
     if missing.any():
         scaled[missing] = 0
     return scaled, missing
 
 
-@dataclass(frozen=True)
-class CategoryFeature:
+class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
+    """Categories, one-hot. A value that was never seen sets no column."""
+
     name: str
     keys: list[str]
 
-    entries = 1  # in a sparse row
+    entries = 1
 
     @classmethod
     def fit(cls, name: str, found: Categories) -> "CategoryFeature":
@@ -145,22 +193,26 @@ class CategoryFeature:
         codes = {name: code for code, name in enumerate(self.keys)}
         marks = str.maketrans(",.", ".,")
         twins = {name.translate(marks): code for name, code in codes.items() if _FRACTION.fullmatch(name)}
-        return twins | codes | dict.fromkeys(MISSING, codes.get("", -1))
+        return dict.fromkeys(MISSING, codes.get("", -1)) | twins | codes
 
-    def codes(self, found: Categories) -> Array:
-        """Each row's place among the keys; -1 for a value never seen."""
-        return found.recode(self._codes)
+    @classmethod
+    def encode(cls, features: Sequence[Self], job: Encoding) -> None:
+        for feature in features:
+            found = job.parsed.pop(feature.name, None)
+            found = found if isinstance(found, Categories) else categories(job.cells[feature.name])
+            job.draft.put_codes(*job.places[feature.name], found.recode(feature._codes))
 
 
-@dataclass(frozen=True)
-class MatrixFeature:
+class SparseFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="sparse"):
     """A sparse matrix in one column. Each of its columns is divided by its largest size, so zeros stay zeros."""
 
     name: str
     scales: list[float]
 
+    entries = 0
+
     @classmethod
-    def fit(cls, name: str, column: Any) -> "MatrixFeature":
+    def fit(cls, name: str, column: Any) -> "SparseFeature":
         largest = abs(_sparse_rows(column, name)).max(axis=0).toarray().ravel()
         return cls(name, np.where(largest > 0, largest, 1).tolist())
 
@@ -168,11 +220,16 @@ class MatrixFeature:
     def width(self) -> int:
         return len(self.scales)
 
-    def block(self, column: Any) -> Matrix:
-        rows = _sparse_rows(column, self.name)
-        rows.resize(len(column), self.width)
-        rows.data /= np.array(self.scales, dtype=np.float32)[rows.indices]
-        return rows
+    @classmethod
+    def encode(cls, features: Sequence[Self], job: Encoding) -> None:
+        for feature in features:
+            rows = _sparse_rows(job.cells[feature.name], feature.name)
+            rows.resize(rows.shape[0], feature.width)
+            rows.data /= np.array(feature.scales, dtype=np.float32)[rows.indices]
+            job.draft.put_block(job.places[feature.name][0], rows)
+
+
+Feature = NumberFeature | CategoryFeature | SparseFeature  # told apart by their stored `kind`
 
 
 def _sparse_rows(column: Any, name: str) -> Matrix:

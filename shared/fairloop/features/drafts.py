@@ -1,12 +1,12 @@
 """A design matrix while it is filled in, a few columns at a time and from several threads.
 
-A place is given twice: as a column of the matrix, and as an entry of a sparse row. The last holds ones.
+A place is a pair: a column of the matrix, and an entry of a sparse row. The last of each holds ones.
 """
 
 import numpy as np
 from scipy import sparse
 
-from fairloop.arrays import Array, Matrix, order_for
+from fairloop.arrays import Array, Matrix, dense, order_for
 from fairloop.tables.threads import parallel_map
 
 _BLOCK_CELLS = 400_000  # columns turn into rows fastest in blocks that fit the processor's cache
@@ -27,15 +27,19 @@ class DenseDraft:
     def put_codes(self, column: int, entry: int, codes: Array) -> None:
         self._matrix[np.arange(len(codes)), column + np.maximum(codes, 0)] = codes >= 0
 
+    def put_block(self, column: int, block: Matrix) -> None:
+        self._matrix[:, column : column + block.shape[1]] = dense(block)
+
     def finished(self) -> Matrix:
         return self._matrix
 
 
 class SparseDraft:
-    """Every row has the same number of entries: an unseen category is a stored zero."""
+    """Blocks aside, every row has the same number of entries: an unseen category is a stored zero."""
 
     def __init__(self, rows: int, width: int, entries: int) -> None:
         self._rows, self._width = rows, width
+        self._blocks: dict[int, Matrix] = {}
         self._columns = np.full(entries, width - 1, dtype=np.int32 if rows * entries < 2**31 else np.int64)
         self._values: list[tuple[Array, Array]] = []
         self._codes: dict[int, Array] = {}
@@ -47,12 +51,15 @@ class SparseDraft:
     def put_codes(self, column: int, entry: int, codes: Array) -> None:
         self._columns[entry], self._codes[entry] = column, codes
 
+    def put_block(self, column: int, block: Matrix) -> None:
+        self._blocks[column] = block
+
     def finished(self) -> Matrix:
         shape = self._rows, len(self._columns)
         data, indices = np.empty(shape, np.float32), np.empty(shape, self._columns.dtype)
         step = max(1000, _BLOCK_CELLS // shape[1])
 
-        def turn(start: int) -> None:
+        def transpose(start: int) -> None:
             part = slice(start, start + step)
             values, indices[part] = np.ones(data[part].shape[::-1], np.float32), self._columns
             for entries, lines in self._values:
@@ -62,6 +69,11 @@ class SparseDraft:
                 indices[part, entry] += np.maximum(codes[part], 0)
             data[part] = values.T
 
-        parallel_map(turn, range(0, self._rows, step), data.size)
+        parallel_map(transpose, range(0, self._rows, step), data.size)
         starts = np.arange(self._rows + 1, dtype=indices.dtype) * shape[1]
-        return sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(self._rows, self._width))
+        matrix = sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(self._rows, self._width))
+        pieces, end = [], 0
+        for column, block in sorted(self._blocks.items()):
+            pieces += [matrix[:, end:column], block]
+            end = column + block.shape[1]
+        return sparse.hstack([*pieces, matrix[:, end:]], format="csr") if pieces else matrix

@@ -1,24 +1,32 @@
 """Raw columns to a design matrix: numbers standardised, categories one-hot, and a last column of ones."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate
-from operator import call
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
-from fairloop.arrays import Json, Matrix
+from fairloop.arrays import Array, Json, Matrix
 from fairloop.errors import InputError, listing
-from fairloop.features.columns import CategoryFeature, MatrixFeature, NumberFeature, read_numbers, standardised
+from fairloop.features.columns import (
+    CategoryFeature,
+    ColumnEncoder,
+    Encoding,
+    Feature,
+    NumberFeature,
+    SparseFeature,
+    read_numbers,
+)
 from fairloop.features.drafts import DenseDraft, SparseDraft
+from fairloop.formats import FORMAT, migrated
 from fairloop.tables.amounts import PADDED
-from fairloop.tables.cells import categories, parse
+from fairloop.tables.cells import Categories, categories, parse
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.names import columns_by_name
 from fairloop.tables.style import Parsed, Style
@@ -30,23 +38,28 @@ _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
 _BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
 
-Feature = NumberFeature | CategoryFeature
+Kind = TypeVar("Kind", bound=ColumnEncoder)
+ParsedColumns = dict[str, Array | Categories]
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(msgspec.Struct, frozen=True, dict=True):
+    """A table's column encoders, in the order of the design matrix."""
+
     features: list[Feature]
     left_out: dict[str, str]  # column: why
     is_sparse: bool
-    matrices: list[MatrixFeature] = field(default_factory=list)  # their columns follow the features'
+    format: int = FORMAT
 
     @cached_property
     def width(self) -> int:
-        return sum(feature.width for feature in self.features) + sum(matrix.width for matrix in self.matrices) + 1
+        return sum(feature.width for feature in self.features) + 1
 
     @cached_property
     def columns(self) -> list[str]:
-        return [feature.name for feature in self.features] + [matrix.name for matrix in self.matrices]
+        return [feature.name for feature in self.features]
+
+    def without(self, names: Collection[str]) -> "Encoder":
+        return Encoder([feature for feature in self.features if feature.name not in names], {}, self.is_sparse)
 
     def notes(self) -> list[str]:
         padded = [name for name, feature in self.numbers.items() if feature.spelling == PADDED]
@@ -64,45 +77,19 @@ class Encoder:
         """Each feature's first column, and its first entry in a sparse row."""
         columns = accumulate((feature.width for feature in self.features), initial=0)
         entries = accumulate((feature.entries for feature in self.features), initial=0)
-        return dict(zip((feature.name for feature in self.features), zip(columns, entries, strict=True), strict=False))
+        return dict(zip(self.columns, zip(columns, entries, strict=True), strict=False))
 
-    def transform(self, table: pa.Table, parsed: dict[str, Any] | None = None) -> Matrix:
+    def transform(self, table: pa.Table, parsed: ParsedColumns | None = None) -> Matrix:
         """Encode rows, in any column order. `parsed` holds columns that fitting has already read."""
         given = columns_by_name(table, self.columns)
         if absent := [name for name in self.columns if name not in given]:
             raise InputError(f"The rows lack the column {listing(absent)}, which the model reads. Add it.")
-        count, style, read = table.num_rows, Style(table), parsed or {}
-        draft = (
-            SparseDraft(count, self.width, sum(one.entries for one in self.features) + 1)
-            if self.is_sparse
-            else DenseDraft(count, self.width)
-        )
-
-        def put_category(feature: CategoryFeature) -> None:
-            found = read.pop(feature.name, None) or categories(given[feature.name])
-            draft.put_codes(*self._places[feature.name], feature.codes(found))
-
-        def put_numbers(features: list[NumberFeature]) -> None:
-            if features[0].name in read:
-                lines = [read.pop(feature.name) for feature in features]
-                values = np.stack(lines) if lines[1:] else lines[0][None]
-            else:
-                values = read_numbers(features, [given[feature.name] for feature in features], style)
-            scaled, missing = standardised(values, features)
-            columns, entries = np.array([self._places[feature.name] for feature in features]).T
-            draft.put(columns, entries, scaled)
-            if any(flagged := [feature.has_missing for feature in features]):
-                draft.put(columns[flagged] + 1, entries[flagged] + 1, missing[flagged])
-
-        work = [partial(put_numbers, block) for block in _blocks(list(self.numbers.values()), count)]
-        work += [partial(put_category, one) for one in self.features if isinstance(one, CategoryFeature)]
-        parallel_map(call, work, count * len(self.features))
-        encoded = draft.finished()
-        if not self.matrices:
-            return encoded
-        blocks = [matrix.block(given[matrix.name]) for matrix in self.matrices]
-        own = sum(feature.width for feature in self.features)
-        return sparse.hstack([encoded[:, :own], *blocks, encoded[:, -1:]], format="csr")
+        count, entries = table.num_rows, sum(feature.entries for feature in self.features) + 1
+        draft = SparseDraft(count, self.width, entries) if self.is_sparse else DenseDraft(count, self.width)
+        job = Encoding(given, parsed or {}, self._places, Style(table), draft)
+        blocks: list[list[ColumnEncoder]] = _blocks(self.features, count)
+        parallel_map(lambda block: block[0].encode(block, job), blocks, count * len(self.features))
+        return draft.finished()
 
     def typed(self, table: pa.Table, style: Style | None = None) -> pa.Table:
         """With number features' text as numbers and dates. With no `style`, it is of the table that was fitted."""
@@ -115,53 +102,47 @@ class Encoder:
         return pa.table(list(columns.values()), names=list(columns)) if written else table
 
     def to_json(self) -> Json:
-        return asdict(self)
+        return dict(msgspec.to_builtins(self))
 
     @classmethod
     def from_json(cls, stored: Json) -> "Encoder":
-        features: list[Feature] = [
-            CategoryFeature(**feature) if "keys" in feature else NumberFeature(**feature)
-            for feature in stored["features"]
-        ]
-        matrices = [MatrixFeature(**matrix) for matrix in stored["matrices"]]
-        return cls(features, stored["left_out"], stored["is_sparse"], matrices)
+        return msgspec.convert(migrated({"format": 1} | stored, _from_format_1), cls)
 
 
-def _blocks(features: list[NumberFeature], rows: int) -> list[list[NumberFeature]]:
-    size = max(1, _BLOCK_CELLS // max(1, rows))
-    return [features[start : start + size] for start in range(0, len(features), size)]
+def _from_format_1(stored: Json) -> Json:
+    """Format 1 had no `format` or `kind` here, and listed sparse columns apart."""
+    features = [each | {"kind": "category" if "keys" in each else "number"} for each in stored["features"]]
+    return stored | {"features": features + [each | {"kind": "sparse"} for each in stored["matrices"]]}
+
+
+def _blocks(features: Sequence[Kind], rows: int) -> list[list[Kind]]:
+    """The features in blocks of one kind, each of about `_BLOCK_CELLS` cells."""
+    size, kinds = max(1, _BLOCK_CELLS // max(1, rows)), defaultdict(list)
+    for feature in features:
+        kinds[type(feature)].append(feature)
+    return [alike[start : start + size] for alike in kinds.values() for start in range(0, len(alike), size)]
 
 
 def fit_encoder(
     table: pa.Table, names: Sequence[str], categorical: Collection[str] = ()
-) -> tuple[Encoder, dict[str, Any]]:
-    """An encoder for the named columns, and those columns as read, for `transform` to reuse."""
-    features: list[Feature] = []
-    matrices: list[MatrixFeature] = []
-    left_out: dict[str, str] = {}
-    parsed: dict[str, Any] = {}
-    style = Style(table)
-    cells = table.num_rows * len(names)
-    fitted = parallel_map(lambda name: _fit(name, plain(table[name]), style, name in categorical), names, cells)
-    for name, (feature, read) in zip(names, fitted, strict=True):
-        if isinstance(feature, str):
-            left_out[name] = feature
-        elif isinstance(feature, MatrixFeature):
-            matrices.append(feature)
-        else:
-            features.append(feature)
-            parsed[name] = read
-    if not features and not matrices:
+) -> tuple[Encoder, ParsedColumns]:
+    """An encoder for the named columns, and its numbers and categories as read, for `transform` to reuse."""
+    style, cells = Style(table), table.num_rows * len(names)
+    found = parallel_map(lambda name: _fit(name, plain(table[name]), style, name in categorical), names, cells)
+    left_out = {name: why for name, (why, _) in zip(names, found, strict=True) if isinstance(why, str)}
+    fitted = [(feature, read) for feature, read in found if not isinstance(feature, str)]
+    if not fitted:
         reasons = "".join(f" {name!r} is left out: {why}." for name, why in left_out.items())
         raise InputError(f"The table has no column that a model could learn from.{reasons}")
-    is_sparse = bool(matrices) or len(features) < _DENSE_FILL * sum(feature.width for feature in features)
-    return Encoder(features, left_out, is_sparse, matrices), parsed
+    features = sorted((feature for feature, _ in fitted), key=lambda feature: not feature.entries)  # blocks go last
+    is_sparse = not features[-1].entries or len(features) < _DENSE_FILL * sum(feature.width for feature in features)
+    return Encoder(features, left_out, is_sparse), {feature.name: read for feature, read in fitted if read is not None}
 
 
-def _fit(name: str, column: Any, style: Style, is_code: bool) -> tuple[Feature | MatrixFeature | str, Any]:
+def _fit(name: str, column: Any, style: Style, is_code: bool) -> tuple[Feature | str, Array | Categories | None]:
     """The column's feature, or why it has none; and its cells as read."""
     if getattr(column.type, "value_type", None) == SPARSE_ROW.value_type:
-        return MatrixFeature.fit(name, column), None
+        return SparseFeature.fit(name, column), None
     if pa.types.is_nested(column.type):
         return "its cells are lists or records", None
     if not is_code:
@@ -183,7 +164,7 @@ def _number_feature(name: str, column: Any, amounts: Parsed) -> NumberFeature | 
     if _ID_NAME.fullmatch(name) and _nearly_unique(column):
         return "it looks like an id; if it names the rows, give it as `id_column`"
     is_padded = is_text(column) and pc.any(pc.match_substring_regex(column[:_PADDED_SAMPLE], r"^0\d+$")).as_py()
-    return replace(feature, spelling=feature.spelling or PADDED) if is_padded else feature
+    return msgspec.structs.replace(feature, spelling=feature.spelling or PADDED) if is_padded else feature
 
 
 def _nearly_unique(column: Any) -> bool:

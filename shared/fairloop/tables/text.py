@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 UNNAMED = "unnamed"  # and its place, for a column with no header
-# What pandas and spreadsheets write, or read, for "no value".
-MISSING = frozenset(("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"))
+# What pandas and spreadsheets write, or read, for "no value", in features, groups and labels alike.
+MISSING = frozenset(("", "na", "n/a", "#n/a", "#n/a n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none",
+                     "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"))  # fmt: skip
+MISSING_LABELS = MISSING - {"none"} | {"?"}  # "none" often names a class, as in none, mild and severe
 MISSING_NUMBERS = MISSING | {"?", "-", "\u2013", "\u2014", ".", "inf", "-inf", "infinity", "-infinity"}
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 

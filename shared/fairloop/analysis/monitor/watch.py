@@ -15,13 +15,13 @@ from fairloop.analysis.settings import MonitorSettings
 from fairloop.arrays import Array, Json
 from fairloop.checks import load
 from fairloop.errors import InputError, TooLargeError, field_errors, listing
-from fairloop.fairness.decisions import NO_OUTCOME, opposite, outcome_key
+from fairloop.fairness.decisions import opposite, outcome_key
 from fairloop.fairness.groups import Groups, find_groups
 from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
 from fairloop.tables.cells import categories
 from fairloop.tables.names import find_column
-from fairloop.tables.text import fold, id_text, plain, texts
+from fairloop.tables.text import MISSING, MISSING_LABELS, fold, id_text, plain, texts
 
 MAX_POSTED_ROWS = 100_000
 MAX_ROW_BYTES = 10_000
@@ -48,10 +48,11 @@ class Watch:
     settings: MonitorSettings
     classes: list[Any]  # the positive class is code 1
     pool: dict[str, Histogram]
+    missing: tuple[str, ...] = tuple(sorted(MISSING))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        empty = dict.fromkeys(NO_OUTCOME, UNKNOWN)
+        empty = dict.fromkeys(MISSING_LABELS, UNKNOWN)
         return empty | {outcome_key(value): code for code, value in enumerate(self.classes)}
 
     def _code(self, value: Any, where: str) -> int:
@@ -86,7 +87,10 @@ class Watch:
             }
         )
         sizes = {name: pc.binary_length(rows[name]).to_numpy() for name in rows.column_names}
-        decisions, groups = self._column_codes(table, prediction), find_groups([table[name] for name in sensitive])
+        decisions, groups = (
+            self._column_codes(table, prediction),
+            find_groups([table[name] for name in sensitive], self.missing),
+        )
         for is_bad, fault in (
             (sizes[settings.id_column] == 0, "has no id. Give it one"),
             (sizes[settings.id_column] > MAX_NAME_LENGTH, f"has an id of over {MAX_NAME_LENGTH} bytes"),
@@ -127,9 +131,9 @@ class Watch:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Watch":
-        migrated(stored)
+        stored = migrated(stored, lambda old: old | {"missing": [""]})
         pool = {name: Histogram(**shape) for name, shape in stored["pool"].items()}
-        return cls(MonitorSettings(**stored["settings"]), stored["classes"], pool)
+        return cls(MonitorSettings(**stored["settings"]), stored["classes"], pool, tuple(stored["missing"]))
 
 
 def _check_size(rows: int, most: int) -> None:

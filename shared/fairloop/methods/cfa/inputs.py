@@ -72,7 +72,7 @@ def number_columns(encoder: Encoder, names: Collection[str] | None = None) -> Te
         for feature in encoder.features
         for offset in range(feature.width)
     ]
-    return torch.tensor(marks + [False] * sum(matrix.width for matrix in encoder.matrices))
+    return torch.tensor(marks)
 
 
 def read_labels(labels: Any, rows: int) -> Categories:

@@ -80,7 +80,7 @@ def fit_fields(table: pa.Table, names: list[str], settings: Settings) -> tuple[l
         if encoder.left_out:
             left_out |= encoder.left_out
         elif isinstance(encoder.features[0], NumberFeature):
-            edges = np.nanquantile(parsed[name], np.arange(1, _BANDS) / _BANDS)
+            edges = np.nanquantile(np.asarray(parsed[name]), np.arange(1, _BANDS) / _BANDS)
             fields.append(Field(name, [], np.unique(edges).tolist()))
         else:
             fields.append(_counted(name, column, settings.least_count))
