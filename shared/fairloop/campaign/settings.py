@@ -12,6 +12,7 @@ from fairloop.arrays import Json
 from fairloop.checks import LabelValue, Names, Whole, checked, choice, fields_of, number, setting, share, with_lists
 from fairloop.errors import InputError
 from fairloop.fairness.counts import METRICS
+from fairloop.fairness.goal import Goal
 from fairloop.learners.base import LEARNERS
 from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
 from fairloop.rules import METHODS
@@ -91,6 +92,10 @@ class Settings:
         "With the cfa learner: how far an attacker may move each number, in standard deviations.",
         0.1,
     )
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.metric, self.max_gap, self.min_accuracy)
 
     def to_json(self) -> Json:
         stored = dict(vars(self))

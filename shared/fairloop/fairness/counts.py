@@ -15,6 +15,10 @@ class Rate:
     denominator: tuple[int, int, int, int]
     needs: str  # the rows that the denominator counts
 
+    @property
+    def needs_labels(self) -> bool:
+        return any(mask[:2] != mask[2:] for mask in (self.numerator, self.denominator))
+
     def parts(self, counts: Array) -> tuple[Array, Array]:
         cells = counts.reshape(*counts.shape[:-2], 4)
         return cells @ self.numerator, cells @ self.denominator
@@ -34,15 +38,22 @@ RATES = {
     "error_rate": Rate((0, 1, 1, 0), (1, 1, 1, 1), "labeled rows"),
 }
 
-# A metric's gap is the widest spread, highest group less lowest, among its rates.
-METRICS = {
-    "demographic_parity": ("selection_rate",),
-    "equal_opportunity": ("true_positive_rate",),
-    "equalized_odds": ("false_positive_rate", "true_positive_rate"),
-    "predictive_parity": ("false_omission_rate", "precision"),
-    "error_rate": ("error_rate",),
-}
 
+class Metric(tuple[str, ...]):
+    """The names of the rates to equalise. Its gap is their widest spread, highest group less lowest."""
+
+    @property
+    def needs_labels(self) -> bool:
+        return any(RATES[name].needs_labels for name in self)
+
+
+METRICS = {
+    "demographic_parity": Metric(["selection_rate"]),
+    "equal_opportunity": Metric(["true_positive_rate"]),
+    "equalized_odds": Metric(["false_positive_rate", "true_positive_rate"]),
+    "predictive_parity": Metric(["false_omission_rate", "precision"]),
+    "error_rate": Metric(["error_rate"]),
+}
 
 # A model has collapsed when it gives its rarer answer less often than this share of the rarer label's rate.
 MIN_RARE_SHARE = 0.25

@@ -1,32 +1,66 @@
-"""A table of counts as JSON: rates, gaps and the impact ratio, each with its interval.
+"""A table of counts as figures: rates, gaps and the impact ratio, each with its interval.
 
 `decided` counts every row and gives the selection rates. `labeled` counts the rows with a label and gives the rest.
 """
 
+from typing import TypedDict
+
 import numpy as np
 
-from fairloop.arrays import Array, Json
-from fairloop.fairness.counts import RATES, metric_gap, undefined_rates, widest_spread
-from fairloop.fairness.intervals import ALPHA, gap_interval, wilson
+from fairloop.arrays import Array
+from fairloop.fairness.counts import METRICS, RATES, metric_gap, undefined_rates, widest_spread
+from fairloop.fairness.intervals import ALPHA, Estimate, gap_interval, wilson
 
 
-def rate_figure(hits: float, rows: int, alpha: float = ALPHA) -> Json:
+class RateFigure(Estimate):
+    rows: int  # in its denominator
+
+
+class AccuracyFigures(TypedDict):
+    accuracy: float | None
+    accuracy_interval: list[float] | None
+
+
+class GroupFigures(TypedDict):
+    name: str
+    rows: int
+    rates: dict[str, RateFigure]
+
+
+class GapFigures(TypedDict):
+    """`gap` is None when a group's rate is undefined; `partial_gap` leaves those groups out."""
+
+    gap: float | None
+    interval: list[float] | None
+    partial_gap: float | None
+    rate: str | None
+    lowest: str | None
+    highest: str | None
+    undefined: list[str]
+
+
+class ImpactFigures(Estimate):
+    lowest: str | None
+    highest: str | None
+
+
+def rate_figure(hits: float, rows: int, alpha: float = ALPHA) -> RateFigure:
     interval = [float(end) for end in wilson(np.array(hits), np.array(rows), alpha)]
     return {"value": hits / rows if rows else None, "interval": interval if rows else None, "rows": rows}
 
 
-def accuracy_figures(correct: int, rows: int) -> Json:
+def accuracy_figures(correct: int, rows: int) -> AccuracyFigures:
     found = rate_figure(correct, rows)
     return {"accuracy": found["value"], "accuracy_interval": found["interval"]}
 
 
-def group_figures(names: list[str], decided: Array, labeled: Array) -> list[Json]:
-    groups: list[Json] = [
+def group_figures(names: list[str], decided: Array, labeled: Array) -> list[GroupFigures]:
+    groups: list[GroupFigures] = [
         {"name": name, "rows": rows, "rates": {}}
         for name, rows in zip(names, decided.sum(axis=(1, 2)).tolist(), strict=True)
     ]
     for name, rate in RATES.items():
-        hits, total = rate.parts(decided if name == "selection_rate" else labeled)
+        hits, total = rate.parts(labeled if rate.needs_labels else decided)
         intervals = np.column_stack(wilson(hits, total)).tolist()
         for group, some, rows, interval in zip(groups, hits.tolist(), total.tolist(), intervals, strict=True):
             group["rates"][name] = {
@@ -38,11 +72,10 @@ def group_figures(names: list[str], decided: Array, labeled: Array) -> list[Json
 
 
 def counts_for(metric: str, decided: Array, labeled: Array) -> Array:
-    return decided if metric == "demographic_parity" else labeled
+    return labeled if METRICS[metric].needs_labels else decided
 
 
-def gap_figures(names: list[str], counts: Array, metric: str) -> Json:
-    """`partial_gap` leaves out the groups whose rate is undefined, where `gap` is then None."""
+def gap_figures(names: list[str], counts: Array, metric: str) -> GapFigures:
     spread = widest_spread(counts, metric)
     return {
         "gap": metric_gap(counts, metric),
@@ -55,11 +88,11 @@ def gap_figures(names: list[str], counts: Array, metric: str) -> Json:
     }
 
 
-def impact_figures(names: list[str], decided: Array) -> Json:
+def impact_figures(names: list[str], decided: Array) -> ImpactFigures:
     """The lowest selection rate over the highest; undefined when nobody is selected."""
     hits, total = RATES["selection_rate"].parts(decided)
     if len(names) < 2 or not hits.any():
-        return dict.fromkeys(("value", "interval", "lowest", "highest"))
+        return {"value": None, "interval": None, "lowest": None, "highest": None}
     rates = hits / total
     low, high = wilson(hits, total, ALPHA / (len(names) * (len(names) - 1) // 2))
     # Each pair's ratio gets Newcombe's treatment on the log scale; a rate of zero falls back on the ends themselves.

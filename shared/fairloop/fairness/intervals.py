@@ -1,13 +1,21 @@
 """95% intervals for rates and gaps."""
 
 from statistics import NormalDist
+from typing import TypedDict
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.fairness.counts import METRICS, RATES, metric_gap
 
 ALPHA = 0.05
+
+
+class Estimate(TypedDict):
+    """A figure and its interval; both are None where it is undefined."""
+
+    value: float | None
+    interval: list[float] | None
 
 
 def wilson(hits: Array, total: Array, alpha: float = ALPHA) -> tuple[Array, Array]:
@@ -65,7 +73,7 @@ def weighted_rate(hits: Array, total: Array, weights: Array) -> tuple[float, tup
     return rate, (float(low) * covered, float(high) * covered + 1 - covered)
 
 
-def mean_figure(values: Array, least: float = 0, most: float = 1) -> Json:
+def mean_figure(values: Array, least: float = 0, most: float = 1) -> Estimate:
     """The mean of those of some runs' figures that are defined, with Student's interval."""
     from scipy.special import stdtrit
 

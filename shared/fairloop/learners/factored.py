@@ -21,7 +21,12 @@ class Factored:
     number_columns: Array
     combinations: list[Array]  # for each block, [category column, combination]: a column of the matrix, or -1
     codes: list[Array]  # for each block, each row's combination
+    width: int
     dtype = np.float32
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.numbers.shape[1], self.width
 
     def __matmul__(self, weights: Array) -> Array:
         padded = np.concatenate([weights, _NOTHING])
@@ -32,7 +37,9 @@ class Factored:
 
     def __getitem__(self, rows: Array) -> "Factored":
         codes = [take_unchecked(each, rows) for each in self.codes]
-        return Factored(take_unchecked(self.numbers, rows, 1), self.number_columns, self.combinations, codes)
+        return Factored(
+            take_unchecked(self.numbers, rows, 1), self.number_columns, self.combinations, codes, self.width
+        )
 
 
 def factored(matrix: Matrix) -> Matrix:
@@ -59,7 +66,9 @@ def factored(matrix: Matrix) -> Matrix:
         else:
             return matrix
     numbers = np.ascontiguousarray(values[fixed])
-    return Factored(numbers, columns[fixed, 0], [block[0] for block in blocks], [block[1] for block in blocks])
+    return Factored(
+        numbers, columns[fixed, 0], [block[0] for block in blocks], [block[1] for block in blocks], matrix.shape[1]
+    )
 
 
 def _merged(combinations: Array, codes: Array, others: Array, other_codes: Array) -> tuple[Array, Array] | None:
