@@ -25,6 +25,19 @@ def unpack(packed: Json) -> Array:
     return np.frombuffer(base64.b64decode(packed["bytes"]), packed["type"]).reshape(packed["shape"])
 
 
+def nbytes(*parts: Matrix | None) -> int:
+    """The memory of arrays, sparse matrices and objects that state their own `nbytes`.
+
+    >>> nbytes(np.zeros(3), None, np.zeros(2, dtype=np.int8))
+    26
+    """
+    return sum(
+        nbytes(part.data, part.indices, part.indptr) if hasattr(part, "indptr") else int(part.nbytes)
+        for part in parts
+        if part is not None
+    )
+
+
 def row_width(matrix: Matrix) -> int:
     """The entries in each row of a sparse matrix; 0 if rows differ. Worked out once, and kept on the matrix."""
     if "row_width" not in vars(matrix):

@@ -16,8 +16,13 @@ def with_towns(table, towns=40):
     return table.assign(town=[f"town {town}" for town in np.random.default_rng(1).integers(towns, size=len(table))])
 
 
-def round_of(table, seed_rows=60, **settings):
+def campaign_of(table, seed_rows=60, **settings):
     settings = SETTINGS | {"budget": 100, "strategy": "entropy", "validation_share": 0} | settings
     campaign = fairloop.Campaign(hide(table, seed_rows)[0], **settings)
     assert campaign.model
+    return campaign
+
+
+def round_of(table, seed_rows=60, **settings):
+    campaign = campaign_of(table, seed_rows, **settings)
     return campaign._trained.latest.round(campaign._data, campaign._ledger)

@@ -24,11 +24,11 @@ def with_an_outlier(table):
 def test_picks_are_those_of_scoring_every_row(change, turn):
     context, random = round_of(change(people(6000))), np.random.default_rng(0)
     data, free, weights = context.data, context.free.copy(), context.model.weights.copy()
-    cache, banded = boundary.Boundary(data.matrix), 0
+    cache, banded = boundary.Boundary(data.features), 0
     for size in [1, 10, 10, 10, 3, 100] * 5 + [2500, 2000]:
         weights += turn * random.normal(size=len(weights))
         scores = -np.abs((np.ascontiguousarray(data.matrix) * (weights / np.linalg.norm(weights))).sum(axis=1))
-        picks = cache.nearest(data, weights, free, size)
+        picks = cache.nearest(weights, free, size)
         assert picks.tolist() == best_rows(data, scores, free, size).tolist()
         free[picks] = False
         banded += cache._band is not None
@@ -42,6 +42,6 @@ def test_a_campaign_picks_alike_when_it_loses_its_band(monkeypatch):
         fairloop.Campaign(table, **SETTINGS, strategy="entropy", budget=300, validation_share=0) for _ in range(2)
     )
     for batch in play(kept, answers):
-        forgetful._data.memo.clear()
+        vars(forgetful._data.view).pop("boundary", None)
         assert play(forgetful, answers, 1) == [batch]
-    assert kept._data.memo["boundary"]._band
+    assert kept._data.view.boundary._band

@@ -23,7 +23,7 @@ from fairloop.strategies import disagreement, geometry, look_ahead, picker_named
 from fairloop.strategies.refits import Refits, in_turn, over_cores
 from fairloop.strategies.surrogate import surrogates
 from tests.people import SETTINGS, hide, people, play
-from tests.strategies.rounds import round_of, three_classes, with_towns
+from tests.strategies.rounds import campaign_of, round_of, three_classes, with_towns
 
 EXACT = LogisticRegression(solver="newton-cholesky", tol=1e-12)
 tables = pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def retrained(context, row=None, label=None, learner=EXACT):
 
 
 def peer_model(context):
-    return retrained(context) if len(context.data.plan.classes) == 2 else context.model.estimator
+    return retrained(context) if context.data.n_classes == 2 else context.model.estimator
 
 
 @tables
@@ -99,7 +99,7 @@ def test_density_agrees_with_modal(table):
 def test_an_uncertain_outlier_loses_by_density():
     table = people(400)
     context = round_of(table)
-    features = {feature.name: feature for feature in context.data.plan.encoder.features}
+    features = {feature.name: feature for feature in campaign_of(table)._data.plan.encoder.features}
     slope = -(context.model.weights[0] / features["skill"].scale) / (
         context.model.weights[1] / features["network"].scale
     )

@@ -79,7 +79,7 @@ class Runner:
         replica = self._replicas[part.job["campaign"]]
         replica.catch_up()
         with one_thread():
-            return pack(Refits.from_json(part.job["refits"]).work(replica.data)(part.place))
+            return pack(Refits.from_json(part.job["refits"]).work(replica.data.view)(part.place))
 
     def _replay(self, part: Part) -> Json:
         from fairloop.simulation.comparison import Comparison

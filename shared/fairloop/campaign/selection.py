@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from itertools import islice
 
-import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, Json, one_thread
@@ -15,8 +14,9 @@ from fairloop.campaign.training import Trained
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.evidence.verdict import stopped_helping
 from fairloop.formats import FORMAT, migrated
+from fairloop.seeds import Stream
 from fairloop.strategies import strategy_named
-from fairloop.strategies.bandits import Arm, Bandit
+from fairloop.strategies.bandits import Bandit
 from fairloop.strategies.base import Move, Pick, Round
 from fairloop.strategies.picking import cover_groups
 
@@ -127,11 +127,13 @@ def _steer(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection
 
 def _survey(data: Dataset, ledger: Ledger, now: Round | None) -> Array:
     """The rows that the validation sample should hold."""
-    if "validation" in data.held_out:
+    if data.design.validation_table:
         return np.zeros(0, dtype=int)
     settings = ledger.settings
     share = strategy_named(settings.strategy).validation_share(now) if now else settings.validation_share
-    return data.survey(round(share * min(settings.budget // settings.votes, data.pool_sizes.sum())))
+    return data.design.validation_rows(
+        round(share * min(settings.budget // settings.votes, data.design.pool_sizes.sum()))
+    )
 
 
 def _fill_batch(
@@ -176,22 +178,25 @@ def _new_rows(data: Dataset, ledger: Ledger, now: Round | None, labeler: str, si
     if now:
         now.free = free
         return picks + strategy_named(ledger.settings.strategy).pick(now, size - len(sampled))
-    random = np.random.default_rng([ledger.settings.seed, ledger.batches, 2])
-    return [*picks, Pick(cover_groups(data, free, size - len(sampled), random), "seed: covers the groups")]
+    random = Stream.SEED_ROWS.generator(ledger.settings.seed, ledger.batches)
+    return [
+        *picks,
+        Pick(
+            cover_groups(data.features, data.membership.members, free, size - len(sampled), random),
+            "seed: covers the groups",
+        ),
+    ]
 
 
 def _known_answers(ledger: Ledger, labeler: str, size: int) -> list[int]:
     seeds = np.flatnonzero(ledger.seed_labels != NO_LABEL)
     unseen = np.setdiff1d(seeds, list(ledger.given.get(labeler, ())), assume_unique=True)
-    random = np.random.default_rng([ledger.settings.seed, ledger.batches, 3])
+    random = Stream.KNOWN_ANSWERS.generator(ledger.settings.seed, ledger.batches)
     return [int(row) for row in random.choice(unseen, min(size, len(unseen)), replace=False)]
 
 
 def _batch_event(ledger: Ledger, request: events.BatchRequested, picks: list[Pick], now: float) -> events.BatchLeased:
-    listed = [
-        events.PickedRows(pick.rows.tolist(), pick.reason, pick.keep, msgspec.convert(pick.arm, Arm | None))
-        for pick in picks
-    ]
+    listed = [events.PickedRows(pick.rows.tolist(), pick.reason, pick.keep, pick.arm) for pick in picks]
     return events.BatchLeased(
         request.labeler, now, now + (request.lease_seconds or ledger.settings.lease_seconds), listed
     )

@@ -63,9 +63,9 @@ def room_for_rows(data: Dataset, ledger: Ledger) -> int:
     """How many more added rows the budget covers, after those that wait and the validation sample."""
     settings = ledger.settings
     waiting = len(data.rows.waiting(ledger.free))
-    sample = 0 if "validation" in data.held_out else settings.validation_share * (settings.budget // settings.votes)
+    sample = 0 if data.design.validation_table else settings.validation_share * (settings.budget // settings.votes)
     to_sample = max(
-        0, round(min(sample, settings.validation_share * data.pool_sizes.sum())) - ledger.use_counts[VALIDATION]
+        0, round(min(sample, settings.validation_share * data.design.pool_sizes.sum())) - ledger.use_counts[VALIDATION]
     )
     return max(0, (ledger.left - sum(ledger.awaiting.values())) // settings.votes - waiting - to_sample)
 
@@ -125,8 +125,8 @@ def _targets(now: Round) -> list[Cell]:
     """The cells whose labels would narrow the gap; none while it is within the goal."""
     settings = now.settings
     on_pool = settings.metric == "demographic_parity"
-    counts = now.data.pool_counts(now.model) if on_pool else now.validation_counts(now.model)
-    spread = widest_spread(counts, settings.metric, now.data.steering)
+    counts = now.data.design.pool_counts(now.model) if on_pool else now.validation_counts(now.model)
+    spread = widest_spread(counts, settings.metric, now.data.design.large_groups)
     return target_cells(spread) if spread and spread.gap > settings.max_gap else []
 
 

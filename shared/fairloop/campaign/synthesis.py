@@ -18,6 +18,7 @@ from fairloop.campaign.streaming import room_for_rows
 from fairloop.errors import InputError, NotReadyError
 from fairloop.features.columns import NumberFeature
 from fairloop.learners.base import Predictor
+from fairloop.seeds import Stream
 from fairloop.strategies.uncertainty import margin_scores
 from fairloop.tables.amounts import PADDED
 from fairloop.tables.text import plain
@@ -57,7 +58,7 @@ def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: in
         raise NotReadyError("There is no decision boundary yet: a model needs labels of at least two classes.")
     if count > (room := room_for_rows(data, ledger)):
         raise InputError(f"The budget covers {room:,} more rows, not {count:,}. Ask for fewer, or raise `budget`.")
-    random = np.random.default_rng([ledger.settings.seed, len(data.rows), 5])
+    random = Stream.SYNTHESIS.generator(ledger.settings.seed, len(data.rows))
     encode = data.plan.encoder.transform
     with one_thread():
         ends = _path_ends(data, model, max(_MIN_PATHS, _PATHS_PER_ROW * count), random)
@@ -85,7 +86,7 @@ def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: in
 
 def _path_ends(data: Dataset, model: Predictor, paths: int, random: np.random.Generator) -> Array:
     """The first rows of the paths, then their last rows."""
-    real = np.flatnonzero(data.in_pool)
+    real = np.flatnonzero(data.design.in_pool)
     rows = random.choice(real, min(len(real), _END_ROWS), replace=False)
     groups, decisions = data.groups[rows], model.predict(data.matrix[rows])
     split = [group for group in np.unique(groups) if np.ptp(decisions[groups == group])]

@@ -14,6 +14,7 @@ from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies import strategy_named
 from fairloop.strategies.base import Round, Study
+from fairloop.strategies.view import StrategySettings
 
 CHECKPOINTS = 25  # over the budget
 
@@ -35,10 +36,20 @@ class Fit:
             self.cache.clear()
             self.cache["rows"] = len(data.rows)
         return Round(
-            data, ledger.settings, ledger.labels, ledger.use, ledger.free, ledger.revisions.by_use,
-            ledger.use_counts, ledger.ending is not None,
-            ledger.batches, ledger.left, self.model, self.study, self.cache,
-        )  # fmt: skip
+            data=data.view,
+            settings=StrategySettings.of(ledger.settings),
+            labels=ledger.labels,
+            use=ledger.use,
+            free=ledger.free,
+            use_revisions=ledger.revisions.by_use,
+            use_counts=ledger.use_counts,
+            is_last=ledger.ending is not None,
+            number=ledger.batches,
+            left=ledger.left,
+            model=self.model,
+            study=self.study,
+            cache=self.cache,
+        )
 
 
 @dataclass(frozen=True)

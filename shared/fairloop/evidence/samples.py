@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix, many_rows
+from fairloop.arrays import Array, Matrix, many_rows, nbytes
 from fairloop.learners.factored import factored
 
 
@@ -20,6 +20,10 @@ class Sample:
     def for_linear(self) -> Matrix:
         """The form that a linear model scores fastest."""
         return self.matrix
+
+    @property
+    def nbytes(self) -> int:
+        return nbytes(self.matrix, self.groups, self.labels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,8 +62,9 @@ class Replica:
     @property
     def nbytes(self) -> int:
         """About how much memory this holds, its mapped tables included."""
-        arrays = (self._rows, self._data, self._trained.latest.cache, self.ledger.labels)
-        return sum(map(_nbytes, arrays)) + _BYTES_A_LABEL * len(self.ledger.votes)
+        arrays = (self._rows, self._trained.latest.cache, self.ledger.labels)
+        held = sum(map(_nbytes, arrays)) + (self._data.nbytes if self._data else 0)
+        return held + _BYTES_A_LABEL * len(self.ledger.votes)
 
     @contextmanager
     def _voided_if_gone(self) -> Iterator[None]:

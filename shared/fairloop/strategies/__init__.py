@@ -21,7 +21,7 @@ PICKERS = {
     "coreset": "geometry:coreset",
     "fal": "look_ahead:fal",
     "decoupled": "disagreement:decoupled",
-    "weakest_class": ".methods.cfa.picker:weakest_class",
+    "weakest_class": "weakest_class:weakest_class",
     "random": "uncertainty:at_random",
 }
 # Strategies that also postpone and recall labels.

@@ -4,22 +4,20 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.evidence.samples import Sample
 from fairloop.fairness.counts import count
 from fairloop.fairness.intervals import weighted_rate
 from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import Logistic
+from fairloop.seeds import Stream
 from fairloop.strategies import picker_named
-from fairloop.strategies.bandits import Bandit
-
-if TYPE_CHECKING:
-    from fairloop.campaign.dataset import Dataset
-    from fairloop.campaign.settings import Settings
-    from fairloop.evidence.samples import Sample
+from fairloop.strategies.bandits import Arm, Bandit
+from fairloop.strategies.view import DataView, StrategySettings
 
 
 @dataclass
@@ -30,12 +28,12 @@ class Study:
     guides: dict[str, Logistic] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Round:
     """All that a strategy may look at. It may change `bandits` and `memory`, which the selector keeps."""
 
-    data: "Dataset"
-    settings: "Settings"
+    data: DataView
+    settings: StrategySettings
     labels: Array
     use: Array
     free: Array  # rows that may be picked
@@ -52,7 +50,7 @@ class Round:
 
     @cached_property
     def random(self) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, self.number, 1])
+        return Stream.STRATEGY.generator(self.settings.seed, self.number)
 
     def uniform(self, purpose: str) -> float:
         """One seeded number in [0, 1), at a small part of the cost of starting `random`."""
@@ -66,16 +64,16 @@ class Round:
         """The model's log-odds for all rows, or for a group's members."""
         if ("margins", group) not in self.cache:
             if isinstance(self.model, Logistic):
-                matrix = self.data.for_linear(group)
+                matrix = self.data.features.for_linear(group)
             else:
-                matrix = self.data.matrix if group is None else self.data.block(group)
+                matrix = self.data.features.block(group)
             self.cache["margins", group] = self.model.decision_function(matrix)
         margins: Array = self.cache["margins", group]
         return margins
 
     @cached_property
-    def validation(self) -> "Sample":
-        return self.data.validation(self.labels, self.use)
+    def validation(self) -> Sample:
+        return self.data.design.validation(self.labels, self.use)
 
     @cached_property
     def validation_decisions(self) -> Array:
@@ -90,7 +88,7 @@ class Round:
         sample, groups = self.validation, len(self.data.group_names)
         rows = np.bincount(sample.groups, minlength=groups)
         correct = np.bincount(sample.groups, self.validation_decisions == sample.labels, groups)
-        found = weighted_rate(correct, rows, self.data.validation_weights(rows))
+        found = weighted_rate(correct, rows, self.data.design.validation_weights(rows))
         return found[0] if found else None
 
     def excluding(self, rows: Array) -> "Round":
@@ -108,7 +106,7 @@ class Pick:
     rows: Array
     reason: str
     keep: str | None = None
-    arm: Json | None = None
+    arm: Arm | None = None
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,13 @@ The last word goes to scores worked out row by row, so picks are the same with a
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
-from fairloop.arrays import Array, many_rows
+from fairloop.arrays import Array, many_rows, nbytes
+from fairloop.learners.encoded import EncodedRows
 from fairloop.strategies.picking import best_rows, shortlist
-
-if TYPE_CHECKING:
-    from fairloop.campaign.dataset import Dataset
 
 MIN_CELLS = 4_000_000  # a smaller matrix is scanned in less time than a band saves
 _BAND_SHARE, _RINGS = 0.4, 32
@@ -50,25 +48,37 @@ class _Band:
 class Boundary:
     """A cache for one table, which must be dense."""
 
-    def __init__(self, matrix: Array) -> None:
-        self._lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-        self._rounding = 4 * matrix.shape[1] * float(np.finfo(matrix.dtype).eps * self._lengths.max())
+    def __init__(self, features: EncodedRows) -> None:
+        self._features = features
         self._band: _Band | None = None
         self._last: Array | None = None
 
-    def nearest(self, data: "Dataset", weights: Array, free: Array, size: int) -> Array:
+    @property
+    def nbytes(self) -> int:
+        return nbytes(self._band.rows, self._band.matrix) if self._band else 0
+
+    @cached_property
+    def _lengths(self) -> Array:
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", self._features.matrix, self._features.matrix)))
+
+    @cached_property
+    def _rounding(self) -> float:
+        matrix = self._features.matrix
+        return float(4 * matrix.shape[1] * float(np.finfo(matrix.dtype).eps * self._lengths.max()))
+
+    def nearest(self, weights: Array, free: Array, size: int) -> Array:
         normal = weights / (np.linalg.norm(weights) or 1)
         part = self._band.part_for(normal) if self._band else None
         if part is None:
-            self._band = self._new_band(data.matrix, normal)
+            self._band = self._new_band(self._features.matrix, normal)
             part = self._band.part_for(normal) if self._band else None
         self._last = normal
         picks = None
         if self._band and part:
             rows = self._band.rows[: part[0]]
-            picks = self._among(data, normal, self._band.matrix[: part[0]], rows, free[rows], size, part[1])
+            picks = self._among(normal, self._band.matrix[: part[0]], rows, free[rows], size, part[1])
         if picks is None:
-            picks = self._among(data, normal, data.matrix, None, free, size, np.inf)
+            picks = self._among(normal, self._features.matrix, None, free, size, np.inf)
         assert picks is not None
         return picks
 
@@ -81,7 +91,7 @@ class Boundary:
         return _Band.around(normal, reach, matrix, self._lengths) if pays else None
 
     def _among(
-        self, data: "Dataset", normal: Array, matrix: Array, rows: Array | None, free: Array, size: int, clear: float
+        self, normal: Array, matrix: Array, rows: Array | None, free: Array, size: int, clear: float
     ) -> Array | None:
         """The picks, if they are sure to be among `matrix`'s rows; all others lie further off than `clear`."""
         rough = matrix @ normal.astype(matrix.dtype)
@@ -96,7 +106,7 @@ class Boundary:
             near = near[free[near]]
             found = near if rows is None else rows[near]
             distances = np.abs((np.ascontiguousarray(matrix[near]) * normal).sum(axis=1))
-            picks = best_rows(data, -distances, distances <= reach, size, found)
-            if reach == np.inf or len(np.unique(data.fingerprints(picks))) == size:
+            picks = best_rows(self._features, -distances, distances <= reach, size, found)
+            if reach == np.inf or len(np.unique(self._features.fingerprints(picks))) == size:
                 return picks
             wanted = 4 * len(near)

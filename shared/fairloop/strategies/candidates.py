@@ -27,7 +27,7 @@ def some_free_rows(context: Round, most: int) -> Array:
 
 def reference_rows(context: Round, most: int) -> Array:
     """Rows that stand for the pool: all of it, or a new random sample."""
-    pool = np.flatnonzero(context.data.in_pool)
+    pool = np.flatnonzero(context.data.design.in_pool)
     return pool if len(pool) <= most else pool[np.sort(context.random.choice(len(pool), most, replace=False))]
 
 

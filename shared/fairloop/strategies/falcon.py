@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Array, Json, take_unchecked
+from fairloop.arrays import Array, take_unchecked
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.counts import Spread, widest_spread
 from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import chances_of
-from fairloop.strategies.bandits import Bandit
+from fairloop.strategies.bandits import Arm, Bandit
 from fairloop.strategies.base import Move, Pick, Round, Strategy, Study
 from fairloop.strategies.picking import best_rows
 
@@ -54,17 +55,19 @@ class RiskArms:
 
     @classmethod
     def of(cls, context: Round, targets: Sequence[Cell]) -> "RiskArms":
-        memo = f"arms {targets}"
-        if memo not in context.data.memo:
-            arms = [(cell, risk) for cell in targets for risk in sorted(context.settings.risks)]
-            context.data.memo[memo] = cls(
-                ", ".join(cell_name(context, cell) for cell in targets),
-                arms,
-                [f"{cell_name(context, cell)}, risk {risk:g}" for cell, risk in arms],
-                [targets.index(cell) for cell, _ in arms],
-            )
-        found: RiskArms = context.data.memo[memo]
-        return found
+        names = tuple(cell_name(context, cell) for cell in targets)
+        return _risk_arms(tuple(map(tuple, targets)), names, tuple(context.settings.risks))
+
+
+@lru_cache(maxsize=256)
+def _risk_arms(cells: tuple[Cell, ...], names: tuple[str, ...], risks: tuple[float, ...]) -> RiskArms:
+    arms = [(place, risk) for place in range(len(cells)) for risk in sorted(risks)]
+    return RiskArms(
+        ", ".join(names),
+        [(cells[place], risk) for place, risk in arms],
+        [f"{names[place]}, risk {risk:g}" for place, risk in arms],
+        [place for place, _ in arms],
+    )
 
 
 def rows_at_risk(context: Round, cell: Cell, risk: float, size: int) -> Array:
@@ -72,7 +75,7 @@ def rows_at_risk(context: Round, cell: Cell, risk: float, size: int) -> Array:
     label, group = cell
     if ("chances", group) not in context.cache:
         context.cache["chances", group] = chances_of(context.margins(group))
-    members = context.data.members[group]
+    members = context.data.membership.members[group]
     distance = context.cache["chances", group] - (1 - risk if label else risk)
     return best_rows(
         context.data, np.copysign(distance, -1, out=distance), take_unchecked(context.free, members), size, members
@@ -80,13 +83,11 @@ def rows_at_risk(context: Round, cell: Cell, risk: float, size: int) -> Array:
 
 
 def _has_free(context: Round, group: int) -> bool:
-    members = context.data.members[group]
+    members = context.data.membership.members[group]
     return bool(len(members) and (context.free[members[-1]] or context.free[members].any()))
 
 
-def draw_arm(
-    context: Round, name: str, arms: list[str], chains: list[int], available: list[bool], **start: Any
-) -> Json:
+def draw_arm(context: Round, name: str, arms: list[str], chains: list[int], available: list[bool], **start: Any) -> Arm:
     """Draw from the named bandit, new on first use. The result is stored with the batch."""
     if name not in context.bandits:
         context.bandits[name] = Bandit.fresh(
@@ -99,7 +100,7 @@ def draw_arm(
     bandit = context.bandits[name]
     index, probability = bandit.draw(context.uniform("arm"), available)
     shown = dict(zip(arms, bandit.probabilities, strict=True))
-    return {"bandit": name, "index": index, "name": arms[index], "probability": probability, "probabilities": shown}
+    return Arm(name, index, arms[index], probability, shown)
 
 
 class Falcon(Strategy):
@@ -120,7 +121,7 @@ class Falcon(Strategy):
     @staticmethod
     def _spread(context: Round, model: Predictor) -> Spread | None:
         return widest_spread(
-            context.validation_counts(model), context.settings.metric, context.data.steering, _NOISY_ROWS
+            context.validation_counts(model), context.settings.metric, context.data.design.large_groups, _NOISY_ROWS
         )
 
     def steer(self, context: Round, step: int) -> list[Move]:
@@ -144,7 +145,7 @@ class Falcon(Strategy):
             return super().pick(context, size)
         risks = RiskArms.of(context, targets)
         arm = draw_arm(context, risks.bandit, risks.names, risks.chains, [has_rows[cell[1]] for cell, _ in risks.arms])
-        cell, risk = risks.arms[arm["index"]]
+        cell, risk = risks.arms[arm.index]
         rows = rows_at_risk(context, cell, risk, size)
-        picks = [Pick(rows, f"fairness: {arm['name']}", kept_answer(context, targets, cell[1]), arm)]
+        picks = [Pick(rows, f"fairness: {arm.name}", kept_answer(context, targets, cell[1]), arm)]
         return picks if len(rows) == size else picks + super().pick(context.excluding(rows), size - len(rows))

@@ -89,7 +89,7 @@ def _gaps(context: Round, decisions: Array) -> Array:
     cells = sample.groups * 2 + (sample.labels == 1)
     positive = np.array([np.bincount(cells[line], minlength=2 * groups) for line in decisions])
     counts = np.stack([np.bincount(cells, minlength=2 * groups) - positive, positive], axis=-1)
-    counts = counts.reshape(-1, groups, 2, 2)[:, context.data.steering]
+    counts = counts.reshape(-1, groups, 2, 2)[:, context.data.design.large_groups]
     gaps = np.zeros(len(decisions))
     for name in METRICS[context.settings.metric]:
         rates = RATES[name].values(counts)
@@ -115,7 +115,7 @@ def expected_gaps(context: Round, rows: Array) -> Array:
             for row, label in zip(rows.tolist(), side, strict=True)
         ]
         decisions = (
-            refit(context, changes, None if "validation" in context.data.held_out else context.rows_in(VALIDATION)) == 1
+            refit(context, changes, None if context.data.design.validation_table else context.rows_in(VALIDATION)) == 1
         )
     return np.asarray((_gaps(context, decisions).reshape(2, -1).T * chances).sum(axis=1) / chances.sum(axis=1))
 

@@ -1,18 +1,24 @@
 """From scores to a batch: the best rows, ties broken by seed, without copies of one row."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from fairloop.arrays import Array
 
-if TYPE_CHECKING:
-    from fairloop.campaign.dataset import Dataset
-
 _SAMPLED_FROM = 4096
 
 
-def best_rows(data: "Dataset", scores: Array, eligible: Array, size: int, rows: Array | None = None) -> Array:
+class RowIdentity(Protocol):
+    """Tells rows apart: a round's `data`, or its `features`."""
+
+    @property
+    def priority(self) -> Array: ...
+
+    def fingerprints(self, rows: Array) -> Array: ...
+
+
+def best_rows(data: RowIdentity, scores: Array, eligible: Array, size: int, rows: Array | None = None) -> Array:
     """Up to `size` eligible rows of highest score, best first.
 
     `scores` and `eligible` are over `rows`, or over the whole table. A second copy of a row is
@@ -56,10 +62,10 @@ def shortlist(scores: Array, eligible: Array, size: int) -> Array:
     return np.asarray(places[kept >= (kept.max() if size == 1 else np.partition(kept, -size)[-size])])
 
 
-def cover_groups(data: "Dataset", free: Array, size: int, random: np.random.Generator) -> Array:
+def cover_groups(data: RowIdentity, groups: list[Array], free: Array, size: int, random: np.random.Generator) -> Array:
     """Random rows, taken in turn from each group, starting with the groups that have given the fewest."""
     rows, turns = [], []
-    for members in data.members:
+    for members in groups:
         open_rows = members[free[members]]
         drawn = random.choice(open_rows, min(4 * size, len(open_rows)), replace=False)
         rows.append(drawn)

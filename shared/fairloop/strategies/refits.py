@@ -5,17 +5,14 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairloop.arrays import Array, Json, Matrix, one_thread, pack, unpack
 from fairloop.evidence.uses import TRAINING
-from fairloop.learners.base import Predictor, fit_learner, is_logistic
+from fairloop.learners.base import Predictor, is_logistic
 from fairloop.strategies.base import Round
-
-if TYPE_CHECKING:
-    from fairloop.campaign.dataset import Dataset
+from fairloop.strategies.view import DataView
 
 SLOW_SECONDS = 0.02  # quicker fits are not worth handing out
 _WORTH_PROCESSES = 2.0  # seconds of fits; starting processes takes about as long
@@ -31,11 +28,12 @@ class Refits:
     judged: Array | None  # None stands for the validation table
     answer: str  # the fitted model's method: "predict" or "decision_function"
 
-    def work(self, data: "Dataset", start: Predictor | None = None) -> "Work":
-        judged = data.held_out["validation"].matrix if self.judged is None else data.matrix[self.judged]
+    def work(self, data: DataView, start: Predictor | None = None) -> "Work":
+        table = data.design.validation_table
+        judged = table.matrix if table and self.judged is None else data.matrix[self.judged]
         return Work(self, data, judged, start)
 
-    def changed(self, data: "Dataset", change: Json) -> tuple[Array, Array]:
+    def changed(self, data: DataView, change: Json) -> tuple[Array, Array]:
         if "row" in change:
             return np.append(self.rows, change["row"]), np.append(self.labels, np.int8(change["label"]))
         if "group" in change:
@@ -58,21 +56,21 @@ class Refits:
 @dataclass(frozen=True)
 class Work:
     refits: Refits
-    data: "Dataset"
+    data: DataView
     judged: Matrix
     start: Predictor | None
 
     def __call__(self, place: int) -> Array:
         """Make the fit for one change, and return what it says of the judged rows."""
-        model = self.data.fit(*self.refits.changed(self.data, self.refits.changes[place]), self.start)
+        model = self.data.fitter(
+            self.data.matrix, *self.refits.changed(self.data, self.refits.changes[place]), start=self.start
+        )
         return _said(model, self.judged, self.refits.answer)
 
     def detached(self, place: int) -> Callable[[], Array]:
         """The same fit with only the rows that it needs, for another process."""
         rows, labels = self.refits.changed(self.data, self.refits.changes[place])
-        plan = self.data.plan
-        fit = partial(fit_learner, plan.settings.learner, self.data.matrix[rows], np.arange(len(rows)), labels)
-        fit = partial(fit, classes=len(plan.classes), seed=plan.settings.seed)
+        fit = partial(self.data.fitter, self.data.matrix[rows], np.arange(len(rows)), labels)
         return partial(_fit_and_judge, fit, self.judged, self.refits.answer)
 
 
@@ -99,7 +97,7 @@ def over_cores(refits: Refits, work: Work, places: range) -> list[Array]:
 
     started = time.perf_counter()
     first, rest = in_turn(refits, work, places[:1]), places[1:]
-    if (time.perf_counter() - started) * len(rest) < _WORTH_PROCESSES or work.data.plan.settings.learner == "cfa":
+    if (time.perf_counter() - started) * len(rest) < _WORTH_PROCESSES:
         return first + in_turn(refits, work, rest)
     return first + list(Parallel(-1)(delayed(work.detached(place))() for place in rest))
 
@@ -109,7 +107,7 @@ spreader: ContextVar[Spreader] = ContextVar("spreader", default=over_cores)
 
 def has_own_solver(context: Round) -> bool:
     """Whether the learner is Fairloop's two-class logistic model, whose refits are cheap."""
-    return is_logistic(context.settings.learner) and len(context.data.plan.classes) == 2
+    return is_logistic(context.settings.learner) and context.data.n_classes == 2
 
 
 def refit(context: Round, changes: list[Json], judged: Array | None, answer: str = "predict") -> Array:
@@ -121,4 +119,6 @@ def refit(context: Round, changes: list[Json], judged: Array | None, answer: str
     work, started = refits.work(context.data), time.perf_counter()
     first = work(0)
     spread = spreader.get() if time.perf_counter() - started > SLOW_SECONDS else in_turn
+    if spread is over_cores and context.settings.learner == "cfa":
+        spread = in_turn
     return np.array([first, *spread(refits, work, places[1:])])

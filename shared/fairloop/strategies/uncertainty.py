@@ -8,7 +8,7 @@ from scipy.special import entr
 from fairloop.arrays import Array, Matrix
 from fairloop.learners.logistic import Logistic
 from fairloop.strategies.base import Round
-from fairloop.strategies.boundary import MIN_CELLS, Boundary
+from fairloop.strategies.boundary import MIN_CELLS
 from fairloop.strategies.picking import best_rows
 
 
@@ -42,11 +42,8 @@ def squared_lengths(matrix: Matrix) -> Array:
 def _most_uncertain(context: Round, size: int, scores_of: Callable[[Array], Array]) -> Array:
     data = context.data
     if isinstance(context.model, Logistic) and isinstance(data.matrix, np.ndarray) and data.matrix.size >= MIN_CELLS:
-        if "boundary" not in data.memo:
-            data.memo["boundary"] = Boundary(data.matrix)
-        boundary: Boundary = data.memo["boundary"]
-        return boundary.nearest(data, context.model.weights, context.free, size)
-    if len(context.data.plan.classes) == 2:  # all three measures give this order
+        return data.boundary.nearest(context.model.weights, context.free, size)
+    if context.data.n_classes == 2:  # all three measures give this order
         scores = np.copysign(context.margins(), -1)
     else:
         scores = scores_of(context.model.predict_proba(context.data.matrix))

@@ -33,7 +33,7 @@ class Auto(Strategy):
             gain = notes["gap"] - _gap(context, counts)
         basis = [
             context.settings.max_gap,
-            context.data.rows.given,
+            context.data.given_rows,
             context.is_last and int(context.labels.astype(np.int64).sum()),
         ]
         seen = labels + context.use_counts[VALIDATION]
@@ -72,7 +72,7 @@ class Auto(Strategy):
 
 
 def _gap(context: Round, counts: Array) -> float:
-    spread = widest_spread(counts, context.settings.metric, context.data.steering, 1)
+    spread = widest_spread(counts, context.settings.metric, context.data.design.large_groups, 1)
     return spread.gap if spread else 0.0
 
 

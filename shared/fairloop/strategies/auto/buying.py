@@ -19,13 +19,15 @@ _SMALL_BATCH, _SPREAD = 20, 3
 def fairness_picks(standing: Standing, size: int) -> list[Pick]:
     """At most `size` rows: no more than are expected to bring the gap to its aim."""
     context, data = standing.context, standing.context.data
-    spread = widest_spread(np.array(context.study.notes["counts"]), context.settings.metric, data.steering, 1)
+    spread = widest_spread(
+        np.array(context.study.notes["counts"]), context.settings.metric, data.design.large_groups, 1
+    )
     if not spread or not (pull := standing.pull(standing.aim)):
         return []
     influence = standing.influence(pull)
     fall = standing.affordable(pull.excess, influence.price)
     values, by_positive = influence.of_buying(context, standing.outcomes)
-    open_rows = take_unchecked(context.free, data.guide.rows) & (values > 0)
+    open_rows = take_unchecked(context.free, data.design.tuning.rows) & (values > 0)
     if fall <= 0 or not open_rows.any():
         return []
     best = _diverse(context, values, open_rows, size)
@@ -33,7 +35,7 @@ def fairness_picks(standing: Standing, size: int) -> list[Pick]:
 
     targets = target_cells(spread)
     groups = list(dict.fromkeys(group for _, group in targets))
-    in_group = [open_rows & (data.guide.groups == group) for group in groups]
+    in_group = [open_rows & (data.design.tuning.groups == group) for group in groups]
     has_rows = {group: bool(rows.any()) for group, rows in zip(groups, in_group, strict=True)}
     risks = RiskArms.of(context, targets)
     arm = draw_arm(
@@ -45,25 +47,29 @@ def fairness_picks(standing: Standing, size: int) -> list[Pick]:
         prior=[_PRIOR_ANYWHERE] + [_PRIOR_IN_GROUP] * len(groups) + [_PRIOR_RISK] * len(risks.arms),
         exploration=_EXPLORATION,
     )
-    index, reason = arm["index"], f"fairness: {arm['name']}"
+    index, reason = arm.index, f"fairness: {arm.name}"
     if index > len(groups):
         cell, risk = risks.arms[index - 1 - len(groups)]
         return [Pick(rows_at_risk(context, cell, risk, size), reason, kept_answer(context, targets, cell[1]), arm)]
     places = _diverse(context, values, in_group[index - 1], size) if index else best[:size]
     if not context.settings.postponing:
-        return [Pick(data.guide.rows[places], reason, None, arm)]
+        return [Pick(data.design.tuning.rows[places], reason, None, arm)]
     parts = {"positive": places[by_positive[places]], "negative": places[~by_positive[places]]}
-    return [Pick(data.guide.rows[part], reason, keep, arm) for keep, part in parts.items() if len(part)]
+    return [Pick(data.design.tuning.rows[part], reason, keep, arm) for keep, part in parts.items() if len(part)]
 
 
 def _diverse(context: Round, values: Array, eligible: Array, size: int) -> Array:
     """Places in the guide. The very best rows are alike, so a large batch is drawn from a wider list."""
     rows = best_rows(
-        context.data, values, eligible, size if size <= _SMALL_BATCH else _SPREAD * size, context.data.guide.rows
+        context.data,
+        values,
+        eligible,
+        size if size <= _SMALL_BATCH else _SPREAD * size,
+        context.data.design.tuning.rows,
     )
     if len(rows) > size:
         rows = best_rows(context.data, context.random.random(len(rows)), np.ones(len(rows), dtype=bool), size, rows)
-    return context.data.guide.places(rows)
+    return context.data.design.tuning.places(rows)
 
 
 def telling_picks(standing: Standing, size: int) -> list[Pick]:
@@ -71,10 +77,14 @@ def telling_picks(standing: Standing, size: int) -> list[Pick]:
     context, data = standing.context, standing.context.data
     if not (pull := standing.pull(0.0)):
         return []
-    by_label = np.abs(pull.by_cell[:, 1] - pull.by_cell[:, 0]) * data.guide.weights[:, None]
+    by_label = np.abs(pull.by_cell[:, 1] - pull.by_cell[:, 0]) * data.design.tuning.weights[:, None]
     chances = standing.outcomes.on_guide
-    spread = (by_label**2).ravel()[2 * data.guide.groups + decisions_on(context, data.guide)] * chances * (1 - chances)
-    open_rows = take_unchecked(context.free, data.guide.rows) & (spread > 0)
+    spread = (
+        (by_label**2).ravel()[2 * data.design.tuning.groups + decisions_on(context, data.design.tuning)]
+        * chances
+        * (1 - chances)
+    )
+    open_rows = take_unchecked(context.free, data.design.tuning.rows) & (spread > 0)
     scores = spread / (context.random.standard_exponential(len(spread), dtype=np.float32) + 1e-12)
-    rows = best_rows(data, scores, open_rows, size, data.guide.rows)
+    rows = best_rows(data, scores, open_rows, size, data.design.tuning.rows)
     return [Pick(rows, "evidence: narrows the estimate of the gap")] if len(rows) else []

@@ -7,19 +7,16 @@ status never reports them.
 import weakref
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairloop.arrays import Array, Json, pack, take_rows, take_unchecked, unpack, with_groups
+from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.learners.logistic import ROUGH_TOLERANCE, Logistic, chances_of, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.strategies.base import Round, Study
-
-if TYPE_CHECKING:
-    from fairloop.campaign.dataset import Dataset
-    from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.strategies.view import DataView
 
 # How far off the second model is expected to be, as standard deviations in log-odds: among all rows
 # with one decision, and further among one group's rows with that decision.
@@ -51,18 +48,17 @@ def fit_outcomes(context: Round, earlier: Json | None) -> Json:
 class Outcomes:
     """The second model: it has seen every label but the validation ones, postponed labels included."""
 
-    data: "Dataset"  # held weakly: it holds this, and a cycle would keep a large matrix until the collector came
+    data: DataView  # held weakly, or the cache would keep it alive
     weights: Array
 
     @classmethod
     def of(cls, context: Round, study: Study) -> "Outcomes":
         stored = study.notes["outcomes"]["weights"]
-        if context.data.memo.get("outcomes", (None,))[0] != stored["bytes"]:
-            context.data.memo["outcomes"] = stored["bytes"], cls(weakref.proxy(context.data), unpack(stored))
-        outcomes: Outcomes = context.data.memo["outcomes"][1]
-        return outcomes
+        if context.data not in _LATEST or _LATEST[context.data][0] != stored["bytes"]:
+            _LATEST[context.data] = stored["bytes"], cls(weakref.proxy(context.data), unpack(stored))
+        return _LATEST[context.data][1]
 
-    def chances_in(self, sample: "Sample") -> Array:
+    def chances_in(self, sample: Sample) -> Array:
         width, matrix = sample.matrix.shape[1], sample.for_linear
         by_group = np.zeros(len(self.data.group_names), dtype=np.float32)
         known = self.weights[:-width][: len(by_group)]  # added rows may have brought new groups
@@ -73,30 +69,34 @@ class Outcomes:
     @cached_property
     def chances(self) -> Array:
         """Of a positive label, for each row of the population."""
-        return self.chances_in(self.data.population)
+        return self.chances_in(self.data.design.measured)
 
     @cached_property
     def on_guide(self) -> Array:
-        return self.chances_in(self.data.guide)
+        return self.chances_in(self.data.design.tuning)
 
     @cached_property
     def positives(self) -> Array:
         """Expected in each group of the population."""
-        return np.array([self.chances[part].sum(dtype=np.float64) for part in self.data.population.slices])
+        return np.array([self.chances[part].sum(dtype=np.float64) for part in self.data.design.measured.slices])
 
     @cached_property
     def on_validation_table(self) -> Array:
-        return self.chances_in(self.data.held_out["validation"])
+        assert self.data.design.validation_table
+        return self.chances_in(self.data.design.validation_table)
 
     @cached_property
     def best_accuracy(self) -> float:
         return float(np.abs(self.chances - 0.5).mean()) + 0.5
 
 
-def margins_on(context: Round, model: Logistic, sample: "PoolSample") -> Array:
+_LATEST = weakref.WeakKeyDictionary[DataView, tuple[str, Outcomes]]()
+
+
+def margins_on(context: Round, model: Logistic, sample: PoolSample) -> Array:
     name = sample, model.weights.tobytes()
     if name not in context.cache:
-        shares_product = model is context.model and context.data.is_mostly_measured
+        shares_product = model is context.model and context.data.design.is_mostly_measured
         context.cache[name] = (
             take_unchecked(context.margins(), sample.rows)
             if shares_product
@@ -106,7 +106,7 @@ def margins_on(context: Round, model: Logistic, sample: "PoolSample") -> Array:
     return margins
 
 
-def decisions_on(context: Round, sample: "PoolSample") -> Array:
+def decisions_on(context: Round, sample: PoolSample) -> Array:
     if isinstance(context.model, Logistic):
         return margins_on(context, context.model, sample) > 0
     if sample not in context.cache:
@@ -121,11 +121,11 @@ def expected_counts(context: Round, outcomes: Outcomes) -> tuple[Array, float]:
     Choosing among models by an error that had seen the validation labels would flatter the accuracy
     that is measured on them.
     """
-    data, decisions = context.data, decisions_on(context, context.data.population)
-    rows = data.population.count(decisions)
-    accepted = np.array([outcomes.chances[part] @ decisions[part] for part in data.population.slices])
+    data, decisions = context.data, decisions_on(context, context.data.design.measured)
+    rows = data.design.measured.count(decisions)
+    accepted = np.array([outcomes.chances[part] @ decisions[part] for part in data.design.measured.slices])
     share = (np.column_stack([outcomes.positives - accepted, accepted]) / np.maximum(rows, 1)).clip(0, 1)
-    pool_rows = rows * data.population.weights[:, None]
+    pool_rows = rows * data.design.measured.weights[:, None]
     error = float((pool_rows * np.abs(share - (0, 1))).sum() / pool_rows.sum())
     counts = np.empty((len(rows), 2, 2))
     counts[:, 1] = pool_rows * _corrected(context, outcomes, share)
@@ -141,7 +141,7 @@ def _corrected(context: Round, outcomes: Outcomes, share: Array) -> Array:
     sample = context.validation
     if not len(sample.labels):
         return share
-    chances = outcomes.on_validation_table if "validation" in context.data.held_out else outcomes.chances_in(sample)
+    chances = outcomes.on_validation_table if context.data.design.validation_table else outcomes.chances_in(sample)
     cells = 2 * sample.groups + (context.validation_decisions == 1)
     surprise = np.bincount(cells, (sample.labels == 1) - chances, share.size).reshape(-1, 2)
     variance = share * (1 - share)

@@ -24,10 +24,10 @@ _SPARE_ACCURACY = 0.002
 
 def aim_for(context: Round, counts: Array) -> float:
     """A gap so far inside the goal that its whole interval fits, where that is within reason."""
-    settings, steering = context.settings, context.data.steering
+    settings, steering = context.settings, context.data.design.large_groups
     on_pool = settings.metric == "demographic_parity"
     measured = (
-        counts / np.maximum(context.data.population.weights, 1)[:, None, None]
+        counts / np.maximum(context.data.design.measured.weights, 1)[:, None, None]
         if on_pool
         else context.validation_counts(context.model)
     )
@@ -75,12 +75,12 @@ class Standing:
     def slack(self) -> float:
         """A drift that is not worth steering back: in a small group, a few rows' decisions are more than TOLERANCE."""
         data = self.context.data
-        noise = _NOISY_ROWS / float(data.pool_sizes[data.steering].min(initial=10**9))
+        noise = _NOISY_ROWS / float(data.design.pool_sizes[data.design.large_groups].min(initial=10**9))
         return max(TOLERANCE, min(noise, self.context.settings.max_gap / 2))
 
     def pull(self, width: float) -> Pull | None:
         counts = np.array(self.context.study.notes["counts"])
-        return pull_towards(counts, self.context.settings.metric, self.context.data.steering, width)
+        return pull_towards(counts, self.context.settings.metric, self.context.data.design.large_groups, width)
 
     def influence(self, pull: Pull) -> Influence:
         model = (

@@ -64,18 +64,18 @@ class Influence:
     @classmethod
     def of(cls, context: Round, model: Logistic, outcomes: Outcomes, pull: Pull) -> "Influence":
         data = context.data
-        distance = np.abs(margins_on(context, model, data.guide))
+        distance = np.abs(margins_on(context, model, data.design.tuning))
         width = _SMOOTHING * max(1.0, float(distance[:: 1 + len(distance) // 1000].mean()) / 2)
         near = np.flatnonzero(distance < 4 * width)
         stride = 1 + len(near) // _BOUNDARY_ROWS
         near = near[::stride]
-        groups, chances = data.guide.groups[near], outcomes.on_guide[near]
+        groups, chances = data.design.tuning.groups[near], outcomes.on_guide[near]
         soft = expit(distance[near] / width)
-        density = soft * (1 - soft) * (stride / width) * data.guide.weights[groups]
+        density = soft * (1 - soft) * (stride / width) * data.design.tuning.weights[groups]
         flips = pull.by_cell[:, :, 1] - pull.by_cell[:, :, 0]
-        rows = transposed(take_rows(data.guide.matrix, near))
+        rows = transposed(take_rows(data.design.tuning.matrix, near))
         gap = rows @ (density * (chances * flips[groups, 1] + (1 - chances) * flips[groups, 0]))
-        error = rows @ (density * (1 - 2 * chances) / data.pool_sizes.sum())
+        error = rows @ (density * (1 - 2 * chances) / data.design.pool_sizes.sum())
         if not isinstance(rows, np.ndarray):  # what a rare category says about the groups is mostly chance
             support = np.bincount(rows.indices, minlength=len(gap))
             gap *= support / (support + _NOISY_SUPPORT)
@@ -96,8 +96,8 @@ class Influence:
 
         The other label costs nothing, since it is postponed.
         """
-        matrix = context.data.guide.for_linear
+        matrix = context.data.design.tuning.for_linear
         slope = matrix @ self.on_gap.astype(matrix.dtype)
-        own = chances_of(margins_on(context, self.model, context.data.guide))
+        own = chances_of(margins_on(context, self.model, context.data.design.tuning))
         by_positive = slope < 0
         return np.where(by_positive, (own - 1) * outcomes.on_guide, own * (1 - outcomes.on_guide)) * slope, by_positive

@@ -16,7 +16,7 @@ def class_accuracies(context: Round) -> Array:
     if not len(labels):
         rows = context.rows_in(TRAINING)
         matrix, labels = context.data.matrix[rows], context.labels[rows]
-    classes = len(context.data.plan.classes)
+    classes = context.data.n_classes
     if hasattr(context.model, "robust_hits"):
         hits = context.model.robust_hits(matrix, labels)
     else:
