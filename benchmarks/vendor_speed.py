@@ -8,9 +8,9 @@ from pathlib import Path
 
 import fairloop
 from tests.people import SETTINGS, hide, people, play
+from tests.processes.vendors.test_webhooks import connect, labeling
 from tests.running import eventually, serving
 from tests.vendors.receiver import receiving
-from tests.vendors.test_webhooks import connect, labeling
 
 ROUNDS, HUNG = 50, 50
 

@@ -1,53 +1,19 @@
-"""The Label Studio connection, against exchanges recorded from a real one by `make record-label-studio`."""
+"""The labeling screen, and what annotations say."""
 
 import re
-from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairloop.errors import InputError
 from fairloop.tables.text import key
+from fairloop.vendors.label_studio.api import Annotation, RemoteTask
 from fairloop.vendors.label_studio.project import Task, label_config, read_task, spellings
-from tests.vendors.label_studio_stories import STORIES, start_campaign, telling
-from tests.vendors.tape import FOLDER, Player
-
-TOKENS = {"personal": "a.masked.jwt", "legacy": "f" * 40}
-
-
-@pytest.mark.parametrize("tell", STORIES)
-def test_a_recorded_story(service, tell):
-    campaign = start_campaign(service)
-    player = Player(tell.__name__, campaign.id)
-    with telling(service, campaign, player) as story:
-        tell(story, Mock(), TOKENS)
-    assert not player.strays
-    assert not player.left
-
-
-@pytest.mark.parametrize("tell", STORIES)
-def test_a_recording_holds_no_secret_and_nothing_of_a_machine(tell):
-    recording = (FOLDER / f"{tell.__name__}.jsonl").read_text()
-    assert not re.search(r"eyJ|whsec_|[0-9a-f]{20}|/(home|tmp|Users|var)/|site-packages|127\.0\.0\.1", recording)
-
-
-def test_a_server_that_is_not_label_studio_is_refused(service):
-    with telling(service, start_campaign(service), None) as story:
-        for answer, cause in ((b"<html>", "does not answer as"), (b"{}", "does not answer as"), (None, "closed")):
-            story.studio = lambda *_, answer=answer: answer and (200, {"Date": "Sat, 02 Jan 2027 10:00:00 GMT"}, answer)
-            with pytest.raises(InputError, match=cause):
-                story.connect(TOKENS["legacy"])
-        with pytest.raises(InputError, match="no spaces") as refusal:
-            story.connect("hidden\ntoken")
-        assert "hidden" not in str(refusal.value)
-        assert story.campaign.call("GET", story.campaign.path("/connections")) == {"connections": []}
 
 
 def annotated(*results):
-    annotations = [{"updated_at": str(at), "was_cancelled": False, "result": each} for at, each in enumerate(results)]
-    return {"data": {"item_id": "7"}, "annotations": annotations}
+    return RemoteTask(1, {"item_id": "7"}, [Annotation(str(at), False, each) for at, each in enumerate(results)])
 
 
 def chosen(*choices):

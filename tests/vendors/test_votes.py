@@ -11,7 +11,6 @@ from scipy.stats import binomtest
 
 import fairloop
 from tests.people import SETTINGS, hide, people
-from tests.running import eventually
 
 TABLE, ANSWERS = hide(people(), 100)
 SEX = dict(zip(TABLE["id"], TABLE["sex"], strict=True))
@@ -211,21 +210,3 @@ def test_progress_is_counted_and_a_correction_is_not_a_disagreement():
     counts = {name: report["labelers"][0][name] for name in ("sent", "answered", "skipped", "withdrawn", "open")}
     assert counts == {"sent": 10, "answered": 1, "skipped": 1, "withdrawn": 1, "open": 7}
     assert report["disagreement"] == {"value": None, "interval": None, "rows": 0}
-
-
-def test_the_service_gives_the_report_of_the_library(service):
-    settings = {"budget": 66, "known_answers": 1, "votes": 3, "strategy": "random"}
-    remote, local = service.client.create(TABLE, **SETTINGS, **settings), start(**settings)
-    assert remote.labelers() == local.labelers()
-    for _ in range(2):
-        for name, decide in {"a": honest, "b": biased, "c": contrary}.items():
-            ids = local.ask(name).ids
-            assert remote.ask(name).ids == ids
-            for campaign in (remote, local):
-                campaign.tell({row_id: decide(row_id) for row_id in ids}, name)
-            eventually(lambda: remote.status()["model"]["up_to_date"])
-    ours, theirs = local.labelers(), remote.labelers()
-    for labeler in ours["labelers"] + theirs["labelers"]:
-        assert labeler.pop("last_answer_at")
-    assert theirs == ours
-    assert ours["rows"]["compared"] == 18

@@ -11,7 +11,8 @@ from fairloop.analysis.monitor.watch import make_watch
 from fairloop.arrays import Json
 from fairloop.errors import InputError, NotFoundError, field_errors
 from fairloop.store.monitors import StoredMonitor, create_monitor, monitor_ids
-from fairloop.vendors.wire import check_url, new_secret
+from fairloop.vendors.http import check_url
+from fairloop.vendors.signing import new_secret
 from fairloop_gateway.adding import named_table
 from fairloop_gateway.campaigns import start_campaign
 from fairloop_gateway.context import context, current, offload

@@ -1,25 +1,26 @@
-"""Signed webhooks that wait in Redis until their receiver takes them. The gateways deliver them."""
+"""Signed webhooks that wait in Redis until their receiver takes them."""
 
 import logging
 import time
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
-import orjson
+import msgspec
 
-from fairloop.arrays import Json
-from fairloop.formats import json_bytes
+from fairloop.formats import FORMAT, json_bytes
 from fairloop.phrases import timestamp
 from fairloop.store.duties import DUTIES, duty_name, schedule
-from fairloop.vendors import wire
+from fairloop.vendors import http, signing
+from fairloop.vendors.connections import MessageCounts
 
 log = logging.getLogger(__name__)
 
 OUTBOX = "outbox"  # the kind of duty
-KEPT_SECONDS = 7 * 86_400
-ANSWER_SECONDS = 20
+_KEPT_SECONDS = 7 * 86_400
+_CALL_SECONDS = 20
 _MAX_PAUSE_SECONDS = 300
-_MAX_REFUSALS = 4  # in a row; then the message steps behind the others, in case the fault is its own
+_MAX_REFUSALS = 4  # in a row; then the message goes to the back of the queue, in case the fault is its own
 _OUTAGES = (None, 429, 502, 503, 504)
 
 # Each script writes only to an open outbox, so that nothing outlives a deleted campaign or monitor.
@@ -28,6 +29,33 @@ _SEND = _IF_OPEN + "redis.call('RPUSH', KEYS[2], ARGV[1]) redis.call('ZADD', KEY
 _SET = _IF_OPEN + "redis.call('HSET', KEYS[1], unpack(ARGV))"
 _REMOVE = _IF_OPEN + "redis.call('HINCRBY', KEYS[1], ARGV[2], redis.call('LREM', KEYS[2], 1, ARGV[1]))"
 _HEALTHY = {"failures": 0, "error": "", "retry_at": 0, "disabled": 0}
+
+
+class Message(msgspec.Struct):
+    id: str
+    until: float
+    body: str
+
+
+class OutboxState(msgspec.Struct):
+    url: str = ""  # empty unless the outbox is open
+    secret: str = ""
+    delivered: int = 0
+    expired: int = 0
+    failures: int = 0
+    error: str = ""
+    retry_at: float = 0
+    disabled: bool = False
+
+
+class OutboxStatus(MessageCounts):
+    """How delivery goes, with no secret in it."""
+
+    to: str
+    failures: int
+    error: str | None
+    retry_at: str | None
+    disabled: bool
 
 
 class Outbox:
@@ -41,92 +69,89 @@ class Outbox:
 
     def open(self, url: str, secret: str) -> None:
         """Set where messages go, those that wait included."""
-        target = {"format": 1, "url": wire.check_url(url), "secret": wire.check_secret(secret)}
+        target = {"format": FORMAT, "url": http.check_url(url), "secret": signing.check_secret(secret)}
         self._redis.hset(self._key, mapping=target | _HEALTHY)
         schedule(self._redis, OUTBOX, self._key)
 
     def close(self) -> None:
         self._redis.delete(self._key, self._messages)
 
-    def send(self, event_type: str, data: Json, *, message_id: str | None = None, until: float | None = None) -> None:
+    def send(
+        self, event_type: str, data: Mapping[str, object], *, message_id: str | None = None, until: float | None = None
+    ) -> None:
         """Store a message, to be tried until the time `until` or for a week. Does nothing unless open."""
         now = time.time()
-        message = {
-            "id": message_id or f"msg_{uuid.uuid4().hex}",
-            "until": until or now + KEPT_SECONDS,
-            "body": json_bytes({"type": event_type, "timestamp": timestamp(now), "data": data}).decode(),
-        }
+        body = json_bytes({"type": event_type, "timestamp": timestamp(now), "data": data}).decode()
+        message = Message(message_id or f"msg_{uuid.uuid4().hex}", until or now + _KEPT_SECONDS, body)
         self._run(_SEND, json_bytes(message), now, duty_name(OUTBOX, self._key))
 
     def retry(self) -> None:
         """End the back-off, and use a URL again that answered 410."""
-        self._set({"retry_at": 0, "disabled": 0})
+        self._set(retry_at=0, disabled=0)
         schedule(self._redis, OUTBOX, self._key)
 
     def waiting(self) -> int:
         return int(self._redis.llen(self._messages))
 
-    def status(self) -> Json | None:
-        """How delivery goes, with no secret in it; None if the outbox is not open."""
-        state = self._state()
-        if not state:
+    def state(self) -> OutboxState:
+        fields = {name.decode(): value.decode() for name, value in self._redis.hgetall(self._key).items()}
+        return msgspec.convert(fields, OutboxState, strict=False)
+
+    def counts(self, state: OutboxState) -> MessageCounts:
+        return {"waiting": self.waiting(), "delivered": state.delivered, "expired": state.expired}
+
+    def status(self) -> OutboxStatus | None:
+        """None if the outbox is not open."""
+        if not (state := self.state()).url:
             return None
-        retry_at = float(state["retry_at"])
         return {
-            "to": wire.origin(state["url"]),
-            "waiting": self.waiting(),
-            **{count: int(state.get(count, 0)) for count in ("delivered", "expired", "failures")},
-            "error": state["error"] or None,
-            "retry_at": timestamp(retry_at) if retry_at else None,
-            "disabled": state["disabled"] == "1",
+            "to": http.origin(state.url),
+            **self.counts(state),
+            "failures": state.failures,
+            "error": state.error or None,
+            "retry_at": timestamp(state.retry_at) if state.retry_at else None,
+            "disabled": state.disabled,
         }
 
     def deliver(self) -> float | None:
-        """Try the first message, under the duty's lease. Returns when to go on; None if there is no need."""
-        state, stored = self._state(), self._redis.lindex(self._messages, 0)
-        if not state or stored is None or state["disabled"] == "1":
+        """Try the first message; the caller holds the outbox's lease. Returns when to go on, or None for no need."""
+        state, stored = self.state(), self._redis.lindex(self._messages, 0)
+        if not state.url or stored is None or state.disabled:
             return None
-        if float(state["retry_at"]) > time.time():
-            return float(state["retry_at"])
-        message = orjson.loads(stored)
-        if message["until"] < time.time():
+        if state.retry_at > time.time():
+            return state.retry_at
+        message = msgspec.json.decode(stored, type=Message)
+        if message.until < time.time():
             self._run(_REMOVE, stored, "expired")
             return time.time()
         try:
-            _post(state["url"], state["secret"], message)
-        except wire.VendorError as error:
-            if self._state().get("url") == state["url"]:
-                self.note_failure(error)
+            _post(state, message)
+        except http.VendorError as error:
+            if (latest := self.state()).url == state.url:
+                self._record_failure(error, latest.failures + 1)
         else:
             self._run(_REMOVE, stored, "delivered")
-            if state["error"]:
-                self._set(_HEALTHY)
-        return time.time()
+            if state.error:
+                self._set(**_HEALTHY)
+        return time.time() if self.waiting() else None
 
-    def note_failure(self, error: wire.VendorError) -> None:
-        failures = int(self._state().get("failures", 0)) + 1
+    def _record_failure(self, error: http.VendorError, failures: int) -> None:
         if failures == 1:
             log.warning("A webhook was not delivered, and is kept: %s", error)
         is_gone = error.status == 410
-        retry_at = 0 if is_gone else time.time() + wire.back_off(failures, _MAX_PAUSE_SECONDS, error.retry_after)
+        retry_at = 0 if is_gone else time.time() + http.back_off(failures, _MAX_PAUSE_SECONDS, error.retry_after)
         if error.status not in _OUTAGES and failures % _MAX_REFUSALS == 0:
             self._redis.lmove(self._messages, self._messages, "LEFT", "RIGHT")
-        self._set({"failures": failures, "error": str(error), "retry_at": retry_at, "disabled": int(is_gone)})
+        self._set(failures=failures, error=str(error), retry_at=retry_at, disabled=int(is_gone))
 
-    def _state(self) -> dict[str, str]:
-        return {name.decode(): value.decode() for name, value in self._redis.hgetall(self._key).items()}
-
-    def _set(self, fields: Json) -> None:
+    def _set(self, **fields: object) -> None:
         self._run(_SET, *(part for pair in fields.items() for part in pair))
 
     def _run(self, script: str, *arguments: object) -> None:
         self._redis.eval(script, 3, self._key, self._messages, DUTIES, *arguments)
 
 
-def _post(url: str, secret: str, message: Json) -> None:
-    body = message["body"].encode()
-    headers = wire.signed_headers(secret, message["id"], body)
-    response = wire.request("POST", url, body, headers, ANSWER_SECONDS, preload_content=False)
-    response.close()  # only the status counts, and a body could be endless
-    if not 200 <= response.status < 300:
-        raise wire.refusal(url, response, "Nothing more is sent until you retry." * (response.status == 410))
+def _post(state: OutboxState, message: Message) -> None:
+    headers = signing.signed_headers(state.secret, message.id, message.body)
+    response = http.request("POST", state.url, message.body.encode(), headers, _CALL_SECONDS, read_body=False)
+    http.raise_for_status(state.url, response, "Nothing more is sent until you retry." * (response.status == 410))

@@ -1,134 +1,129 @@
-"""A campaign's connections in Redis. Each is one labeler, whose batches go to a URL or to Label Studio."""
+"""A connection is one labeler whose batches go to a URL or to Label Studio: its settings, state and status."""
 
-import hashlib
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NotRequired, Protocol, TypedDict, TypeVar
 
-import orjson
+from msgspec import Struct, field
 
-from fairloop.arrays import Json
-from fairloop.errors import NotFoundError
-from fairloop.formats import FORMAT, json_bytes, migrated
-from fairloop.phrases import timestamp
-from fairloop.store.campaigns import no_campaign
-from fairloop.store.connection import CHANGES, campaign_key
-from fairloop.store.duties import schedule
-from fairloop.store.outbox import Outbox
-from fairloop.vendors.wire import origin
-
-CONNECTION = "connection"  # the kind of duty
-WEBHOOK, LABEL_STUDIO = "webhook", "label-studio"
-HEALTHY: Json = {"failures": None, "error": None, "retry_at": None}
-
-# KEYS start with the campaign's state and its connections. Once either is deleted, nothing is found or written.
-_FIND = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HGET', KEYS[2], ARGV[1])"
-_DEFINE = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])"
-_WRITE = """
-if redis.call('EXISTS', KEYS[1]) == 0 or redis.call('HEXISTS', KEYS[2], ARGV[1]) == 0 then return end
-for i = 2, #ARGV, 2 do
-  if ARGV[i + 1] == 'null' then redis.call('HDEL', KEYS[3], ARGV[i])
-  else redis.call('HSET', KEYS[3], ARGV[i], ARGV[i + 1]) end
-end
-"""
+State = TypeVar("State", bound=Struct, covariant=True)
 
 
-class Notes:
-    """JSON values by name, kept while the connection exists. Writing None removes one."""
+class _Settings(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    labeler: str
+    url: str
+    callback_url: str
+    secret: str
+    size: int | None
+    lease_seconds: float | None
 
-    def __init__(self, connection: "Connection", key: str) -> None:
-        self._connection, self.key = connection, key
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
 
-    def read(self) -> Json:
-        stored = self._connection.redis.hgetall(self.key)
-        return {name.decode(): orjson.loads(value) for name, value in stored.items()}
-
-    def write(self, values: Json) -> None:
-        if values:
-            pairs = [part for name, value in values.items() for part in (name, orjson.dumps(value))]
-            self._connection.run(_WRITE, [self.key], pairs)
+    def __repr__(self) -> str:
+        return f"<{self.kind} connection of {self.labeler!r}>"  # the other fields may be secret
 
 
-class Connection:
-    def __init__(self, redis: Any, campaign_id: str, connection_id: str) -> None:
-        self.redis, self.campaign_id, self.id = redis, campaign_id, connection_id
-        self._index = campaign_key(campaign_id, "connections")
-        self.memory = Notes(self, campaign_key(campaign_id, f"connection:{connection_id}"))
-        self.outbox = Outbox(redis, campaign_key(campaign_id, f"outbox:{connection_id}"))
+class WebhookSettings(_Settings, frozen=True, kw_only=True, tag="webhook"):
+    batches: bool  # if false, only the campaign's events are sent
+    session: str = field(name="started")  # new after each disconnection, so that message ids never repeat
 
-    @classmethod
-    def of(cls, redis: Any, campaign_id: str, labeler: str) -> "Connection":
-        return cls(redis, campaign_id, hashlib.sha256(labeler.encode()).hexdigest()[:16])
 
-    @classmethod
-    def all(cls, redis: Any, campaign_id: str) -> list["Connection"]:
-        return [
-            cls(redis, campaign_id, name.decode()) for name in redis.hkeys(campaign_key(campaign_id, "connections"))
-        ]
+class LabelStudioSettings(_Settings, frozen=True, kw_only=True, tag="label-studio"):
+    token: str
+    poll_seconds: float
+    choices: list[Any]
+    project: int = 0  # until the project is opened
+    identity: str = ""  # tells the project from one with the same number on another server
 
-    def run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:
-        keys = [campaign_key(self.campaign_id, "state"), self._index, *keys]
-        return self.redis.eval(script, len(keys), *keys, self.id, *arguments)
 
-    def notes(self, name: str) -> Notes:
-        """Notes that outlast a disconnection, so that connecting again takes up where it stopped."""
-        return Notes(self, f"{self.memory.key}:{name}")
+ConnectionSettings = WebhookSettings | LabelStudioSettings
 
-    def find(self) -> Json | None:
-        """The definition, secrets included."""
-        stored = self.run(_FIND, [], [])
-        if stored is None:
-            return None
-        definition: Json = orjson.loads(stored)
-        migrated(definition)
-        return definition
 
-    def definition(self) -> Json:
-        if definition := self.find():
-            return definition
-        raise NotFoundError("The campaign has no such connection.")
+class PendingImport(Struct):
+    """Tasks that were sent to Label Studio, and have not yet shown up in a poll."""
 
-    def define(self, definition: Json) -> None:
-        stored = json_bytes(definition | {"format": FORMAT})
-        if self.run(_DEFINE, [], [stored]) is None:
-            raise no_campaign(self.campaign_id)
-        if definition["kind"] == WEBHOOK:
-            self.outbox.open(definition["url"], definition["secret"])
-        self.memory.write(HEALTHY | {"rested_at": None})
-        self.wake(definition["labeler"])
+    at: float
+    ids: list[str]
 
-    def remove(self) -> None:
-        self.redis.hdel(self._index, self.id)
-        self.redis.delete(self.memory.key)
-        self.outbox.close()
 
-    def wake(self, labeler: str) -> None:
-        """Have whichever gateway tends the connection look at it now."""
-        schedule(self.redis, CONNECTION, f"{self.campaign_id} {self.id}")
-        self.redis.publish(CHANGES, json_bytes({"campaign": self.campaign_id, "labeler": labeler}))
+class ConnectionState(Struct):
+    failures: int = 0
+    error: str | None = None
+    retry_at: float | None = None
+    finished_position: int | None = field(default=None, name="rested_at")  # the log's length, if the campaign is over
+    poll_request: str | None = field(default=None, name="hurried")  # any new value asks for a poll now
+    polled_at: float | None = None
+    tasks: dict[str, int] = {}  # counts by state
+    importing: PendingImport | None = None
 
-    def status(self, definition: Json) -> Json:
-        """How the connection does, with no secret in it."""
-        memory, delivery = self.memory.read(), self.outbox.status() or {}
-        error = memory.get("error") or delivery.get("error")
-        times = {name: timestamp(memory[name]) if name in memory else None for name in ("retry_at", "polled_at")}
-        state = "failing" if error else "finished" if "rested_at" in memory else "working"
-        return {
-            "id": self.id,
-            **{name: definition[name] for name in ("kind", "labeler", "size", "lease_seconds")},
-            "to": origin(definition["url"]),
-            "state": "disabled" if delivery.get("disabled") else state,
-            "error": error,
-            "failures": memory.get("failures", 0) + delivery.get("failures", 0),
-            "retry_at": times["retry_at"] or delivery.get("retry_at"),
-        } | (
-            {
-                "callback_url": definition["callback_url"],
-                "batches": definition["batches"],
-                "messages": {name: delivery.get(name, 0) for name in ("waiting", "delivered", "expired")},
-            }
-            if definition["kind"] == WEBHOOK
-            else {
-                "project_url": f"{definition['url']}/projects/{definition['project']}",
-                "polled_at": times["polled_at"],
-                "tasks": memory.get("tasks", {}),
-            }
-        )
+
+class MessageCounts(TypedDict):
+    waiting: int
+    delivered: int
+    expired: int
+
+
+class ConnectionStatus(TypedDict):
+    """How a connection does, with no secret in it. The keys that may be absent belong to one `kind`."""
+
+    id: str
+    kind: str
+    labeler: str
+    size: int | None
+    lease_seconds: float | None
+    to: str
+    state: str
+    error: str | None
+    failures: int
+    retry_at: str | None
+    callback_url: NotRequired[str]
+    batches: NotRequired[bool]
+    messages: NotRequired[MessageCounts]
+    project_url: NotRequired[str]
+    polled_at: NotRequired[str | None]
+    tasks: NotRequired[dict[str, int]]
+
+
+class Connected(ConnectionStatus):
+    """The answer to connecting: a webhook's new `secret`, or `notes` on Label Studio's set-up."""
+
+    created: bool
+    secret: NotRequired[str | None]
+    notes: NotRequired[list[str]]
+
+
+class Stored(Protocol[State]):
+    """A struct whose fields are written one by one, so that writers of different fields do not undo each other."""
+
+    def read(self) -> State: ...
+
+    def write(self, **fields: object) -> None:
+        """None gives a field its default."""
+
+
+class Storage(Protocol):
+    """What a connector needs of the place where its connection is kept."""
+
+    campaign_id: str
+
+    @property
+    def state(self) -> Stored[ConnectionState]: ...
+
+    def stored(self, name: str, struct: type[State]) -> Stored[State]:
+        """Further state, which outlasts a disconnection, so that connecting again resumes."""
+
+    def read_hash(self, name: str) -> Mapping[str, object]: ...
+
+    def write_hash(self, name: str, values: Mapping[str, object]) -> None:
+        """Set some JSON values by key. None removes one."""
+
+
+class MessageQueue(Protocol):
+    """Webhooks that wait to be delivered."""
+
+    def send(
+        self, event_type: str, data: Mapping[str, object], *, message_id: str | None = None, until: float | None = None
+    ) -> None: ...
+
+    def waiting(self) -> int: ...

@@ -14,7 +14,8 @@ from fairloop.arrays import Json
 from fairloop.errors import InputError, field_errors
 from fairloop.tables.read import read_table
 from fairloop.tables.write import csv_bytes
-from fairloop.vendors.wire import check_url, new_secret
+from fairloop.vendors.http import check_url
+from fairloop.vendors.signing import new_secret
 from fairloop_gateway import schemas
 from fairloop_gateway.campaigns import status_of
 from fairloop_gateway.context import offload

@@ -1,11 +1,11 @@
 import hmac
-import logging
 import secrets
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from flask import Flask, Response, jsonify, request
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
+from msgspec.structs import replace
 from standardwebhooks import Webhook, WebhookVerificationError
 from werkzeug.exceptions import Unauthorized
 
@@ -13,16 +13,19 @@ from fairloop.arrays import Json
 from fairloop.batch import check_labeler
 from fairloop.errors import InputError
 from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_NAME_LENGTH
+from fairloop.store.connections import CONNECTION, Connection, connection_statuses
 from fairloop.store.outbox import OUTBOX
-from fairloop.vendors import wire
-from fairloop.vendors.connections import CONNECTION, LABEL_STUDIO, WEBHOOK, Connection
-from fairloop.vendors.label_studio.api import Api
-from fairloop.vendors.label_studio.project import open_project
+from fairloop.vendors.connections import ConnectionSettings, ConnectionStatus, LabelStudioSettings, WebhookSettings
+from fairloop.vendors.http import check_url
+from fairloop.vendors.label_studio.project import set_up
+from fairloop.vendors.signing import check_secret, new_secret
 from fairloop_gateway.access import unguarded
 from fairloop_gateway.background import Background, look_now
 from fairloop_gateway.context import context, current
 from fairloop_gateway.routing import Blueprint, answer
-from fairloop_gateway.tending import deliver, desk_of, tend
+from fairloop_gateway.tending import deliver, session_of, tend
+
+Kind = TypeVar("Kind", WebhookSettings, LabelStudioSettings)
 
 routes = Blueprint(
     "vendors", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Vendors' URLs and Label Studio"
@@ -30,7 +33,6 @@ routes = Blueprint(
 
 
 def start(app: Flask) -> None:
-    logging.getLogger("urllib3.connection").setLevel(logging.ERROR)  # its warnings quote whole URLs
     Background(app, context().store.redis, {OUTBOX: deliver, CONNECTION: tend}).start()
 
 
@@ -70,37 +72,31 @@ class Callback(Schema):
     data = fields.Raw(load_default=None, **_about("`{labels: [{id, label}]}` or `{ids: [...]}`."))
 
 
-def connections_of(campaign_id: str) -> list[Json]:
-    connections = Connection.all(current(campaign_id).store.redis, campaign_id)
-    statuses = [each.status(definition) for each in connections if (definition := each.find())]
-    return sorted(statuses, key=lambda status: status["labeler"])
+def connections_of(campaign_id: str) -> list[ConnectionStatus]:
+    return connection_statuses(current(campaign_id).store.redis, campaign_id)
 
 
 def _connection(campaign_id: str, connection_id: str) -> Connection:
     return Connection(context().store.redis, campaign_id, connection_id)
 
 
-def _begin(campaign_id: str, kind: str, body: Json) -> tuple[Connection, Json, Json]:
-    """The labeler's connection, its earlier definition if any, and what every definition holds."""
+def _new_connection(campaign_id: str, kind: type[Kind], body: Json) -> tuple[Connection, Kind | None]:
+    """The labeler's connection and its earlier settings, if any. `body` is checked and gains `callback_url`."""
     labeler = check_labeler(body["labeler"])
     connection = Connection.of(current(campaign_id).store.redis, campaign_id, labeler)
-    earlier = connection.find() or {}
-    if earlier and earlier["kind"] != kind:
-        raise InputError(f"Labeler {labeler!r} has a {earlier['kind']} connection. Remove it, or use another name.")
-    gateway = wire.check_url(body["gateway_url"] or request.host_url).rstrip("/")
-    definition = {name: body[name] for name in ("size", "lease_seconds")} | {
-        "kind": kind,
-        "labeler": labeler,
-        "url": wire.check_url(body["url"]),
-        "callback_url": f"{gateway}/v1/campaigns/{campaign_id}/callbacks/{connection.id}",
-    }
-    return connection, earlier, definition
+    earlier = connection.find()
+    if not (earlier is None or isinstance(earlier, kind)):
+        raise InputError(f"Labeler {labeler!r} has a {earlier.kind} connection. Remove it, or use another name.")
+    gateway = check_url(body.pop("gateway_url") or request.host_url).rstrip("/")
+    callback_url = f"{gateway}/v1/campaigns/{campaign_id}/callbacks/{connection.id}"
+    body.update(labeler=labeler, url=check_url(body["url"]), callback_url=callback_url)
+    return connection, earlier
 
 
-def _connected(connection: Connection, definition: Json, earlier: Json, **more: Any) -> Response:
-    connection.define(definition)
+def _connected(connection: Connection, settings: ConnectionSettings, created: bool, **more: object) -> Response:
+    connection.save(settings)
     look_now.set()
-    return answer(connection.status(definition) | {"created": not earlier} | more, 200 if earlier else 201)
+    return answer({**connection.status(settings), "created": created, **more}, 201 if created else 200)
 
 
 @routes.post("/connections/webhook")
@@ -108,14 +104,12 @@ def _connected(connection: Connection, definition: Json, earlier: Json, **more: 
 @routes.response(201)
 def connect_webhook(body: Json, campaign_id: str) -> Response:
     """Push a labeler's batches and the campaign's events to a URL. Sending it again changes the connection."""
-    connection, earlier, definition = _begin(campaign_id, WEBHOOK, body)
-    known = earlier.get("secret") if body["secret"] is None else wire.check_secret(body["secret"])
-    definition |= {
-        "secret": known or wire.new_secret(),
-        "batches": body["batches"],
-        "started": earlier.get("started") or secrets.token_hex(8),
-    }
-    return _connected(connection, definition, earlier, secret=None if known else definition["secret"])
+    connection, earlier = _new_connection(campaign_id, WebhookSettings, body)
+    given = body.pop("secret")
+    known = check_secret(given) if given is not None else earlier.secret if earlier else None
+    session = earlier.session if earlier else secrets.token_hex(8)
+    settings = WebhookSettings(**body, secret=known or new_secret(), session=session)
+    return _connected(connection, settings, not earlier, secret=None if known else settings.secret)
 
 
 @routes.post("/connections/label-studio")
@@ -123,26 +117,16 @@ def connect_webhook(body: Json, campaign_id: str) -> Response:
 @routes.response(201)
 def connect_label_studio(body: Json, campaign_id: str) -> Response:
     """Make a Label Studio project for a labeler, and keep it in step. Sending it again changes the connection."""
-    connection, earlier, definition = _begin(campaign_id, LABEL_STUDIO, body)
-    url, choices, notes = definition["url"].rstrip("/"), current(campaign_id).plan.choices, []
+    instructions, with_webhook = body.pop("instructions"), bool(body["gateway_url"])
+    connection, earlier = _new_connection(campaign_id, LabelStudioSettings, body)
+    body["url"] = url = body["url"].rstrip("/")
     if "?" in url or "#" in url:
         raise InputError("Give Label Studio's own address, such as http://localhost:8080, with no `?` or `#` part.")
-    api = Api(url, body["token"])
-    definition |= {"url": url, "choices": choices, "secret": earlier.get("secret") or wire.new_secret()}
-    definition |= {name: body[name] for name in ("token", "poll_seconds")}
-    try:
-        definition |= open_project(api, campaign_id, definition["labeler"], choices, body["instructions"], earlier)
-    except wire.VendorError as error:
-        raise InputError(f"Label Studio was not connected. {error}") from None
-    try:
-        if body["gateway_url"]:
-            api.set_webhook(definition["project"], definition["callback_url"], definition["secret"])
-    except wire.VendorError as error:
-        notes.append(
-            f"No webhook is set, so annotations come by polling alone (status {error.status}). "
-            "Label Studio refuses private addresses unless its SSRF protection is off."
-        )
-    return _connected(connection, definition, earlier, notes=notes)
+    settings = LabelStudioSettings(**body, choices=current(campaign_id).plan.choices, secret=new_secret())
+    if earlier:
+        settings = replace(settings, secret=earlier.secret, project=earlier.project, identity=earlier.identity)
+    project, identity, notes = set_up(campaign_id, settings, instructions, with_webhook)
+    return _connected(connection, replace(settings, project=project, identity=identity), not earlier, notes=notes)
 
 
 @routes.get("/connections")
@@ -157,10 +141,10 @@ def list_connections(campaign_id: str) -> Response:
 def retry(campaign_id: str, connection_id: str) -> Response:
     """End any back-off, and deliver or poll now."""
     connection = _connection(campaign_id, connection_id)
-    definition = connection.definition()
+    settings = connection.settings()
     connection.outbox.retry()
-    connection.memory.write({"retry_at": None, "importing": None})
-    _hurry(connection, definition)
+    connection.state.write(retry_at=None, importing=None)
+    connection.poll_now(settings.labeler)
     return Response(status=202)
 
 
@@ -169,10 +153,10 @@ def retry(campaign_id: str, connection_id: str) -> Response:
 def disconnect(campaign_id: str, connection_id: str) -> Response:
     """Stop, and give the open batch back. Labels that came stay, and so does a Label Studio project."""
     connection = _connection(campaign_id, connection_id)
-    definition = connection.definition()
+    settings = connection.settings()
     connection.remove()
-    if definition.get("batches", True):
-        desk_of(connection, definition).leave()
+    if isinstance(settings, LabelStudioSettings) or settings.batches:
+        session_of(connection, settings).leave()
     return Response(status=204)
 
 
@@ -183,29 +167,20 @@ def disconnect(campaign_id: str, connection_id: str) -> Response:
 def callback(campaign_id: str, connection_id: str) -> Response:
     """Labels from a vendor, signed as a Standard Webhook; or Label Studio's word that something changed."""
     connection = _connection(campaign_id, connection_id)
-    definition = connection.definition()
-    if definition["kind"] == WEBHOOK:
-        receipt = _take_callback(connection, definition)
-        connection.wake(definition["labeler"])
-    elif hmac.compare_digest(
-        request.headers.get("Authorization", "").encode(), f"Bearer {definition['secret']}".encode()
-    ):
-        receipt = {}
-        _hurry(connection, definition)
-    else:
+    settings = connection.settings()
+    if isinstance(settings, WebhookSettings):
+        receipt = _take_callback(connection, settings)
+        connection.wake(settings.labeler)
+        return answer(receipt, 202)
+    if not hmac.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {settings.secret}".encode()):
         raise Unauthorized("This is not the secret that the connection gave to Label Studio.")
-    return answer(receipt, 202)
+    connection.poll_now(settings.labeler)
+    return answer({}, 202)
 
 
-def _hurry(connection: Connection, definition: Json) -> None:
-    connection.memory.write({"hurried": secrets.token_hex(8)})
-    connection.wake(definition["labeler"])
-    look_now.set()
-
-
-def _take_callback(connection: Connection, definition: Json) -> Json:
+def _take_callback(connection: Connection, settings: WebhookSettings) -> Json:
     try:
-        Webhook(definition["secret"]).verify(request.get_data(), dict(request.headers), json_parse=False)
+        Webhook(settings.secret).verify(request.get_data(), dict(request.headers), json_parse=False)
     except WebhookVerificationError as error:
         raise Unauthorized(f"{error}. Sign the body with the connection's secret, as a Standard Webhook.") from None
     message_id = request.headers["webhook-id"]
@@ -215,13 +190,13 @@ def _take_callback(connection: Connection, definition: Json) -> Json:
         message = Callback().load(orjson.loads(request.get_data()))
     except (orjson.JSONDecodeError, ValidationError):
         raise InputError('The body must be JSON such as {"type": "labels.submitted", "data": {...}}.') from None
-    desk, data = desk_of(connection, definition), message["data"]
+    session, data = session_of(connection, settings), message["data"]
     if message["type"] == "labels.submitted":
-        return dict(desk.tell(_pairs(data), message_id))
+        return dict(session.tell(_pairs(data), message_id))
     if message["type"] == "labels.withdrawn":
         if not (isinstance(data, dict) and isinstance(data.get("ids"), list)):
             raise InputError('`data` must be {"ids": [...]}.')
-        return dict(desk.withdraw(data["ids"], message_id))
+        return dict(session.withdraw(data["ids"], message_id))
     return {"accepted": 0, "duplicates": 0, "ignored": "Only `labels.submitted` and `labels.withdrawn` are read."}
 
 

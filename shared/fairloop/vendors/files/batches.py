@@ -45,7 +45,7 @@ def write_batch(batch: Batch, path: str | os.PathLike[str], preset: str | None =
 
     Examples
     --------
-    >>> import pathlib, tempfile
+    >>> import csv, pathlib, tempfile
     >>> import fairloop
     >>> table = {"age": list(range(20, 60)), "sex": ["F", "M"] * 20, "hired": [None] * 40}
     >>> campaign = fairloop.Campaign(
@@ -54,9 +54,9 @@ def write_batch(batch: Batch, path: str | os.PathLike[str], preset: str | None =
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder) / "acme-1.csv"
     ...     write_batch(campaign.ask("acme"), path)
-    ...     header, *rows = path.read_text().splitlines()
+    ...     header, *rows = csv.reader(path.read_text().splitlines())
     >>> header, len(rows)
-    ('id,age,label', 5)
+    (['id', 'age', 'label'], 5)
     """
     write_private(Path(path), batch_writer(path, preset)(batch))
 

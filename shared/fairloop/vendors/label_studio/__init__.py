@@ -1,1 +1,1 @@
-"""Label Studio over plain HTTP. Polling is the truth; its webhooks only hurry the next poll."""
+"""Label Studio over plain HTTP. Annotations are polled for; its webhooks only bring the next poll forward."""

@@ -1,18 +1,21 @@
 """The few calls of Label Studio's API that a connection needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Annotated, Any, TypedDict, TypeVar
 from urllib.parse import urlencode
 
+import msgspec
 import orjson
-import urllib3
+from msgspec import Struct
 
-from fairloop.arrays import Json
-from fairloop.vendors import wire
+from fairloop.vendors import http
 
-_ANSWER_SECONDS = 60
+Answer = TypeVar("Answer")
+Query = Mapping[str, object]
+
+_CALL_SECONDS = 60
 _PAGE = 100
 _ACTIONS = ["ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED", "TASKS_DELETED"]
 _REMEDIES = {
@@ -22,7 +25,50 @@ _REMEDIES = {
 }
 
 
-def _where(*conditions: tuple[str, str, str, Any]) -> Json:
+class Project(Struct):
+    id: int
+    created_at: str
+    description: str | None = None
+
+
+class Annotation(Struct):
+    updated_at: str
+    was_cancelled: bool
+    result: Any  # Label Studio stores whatever it is sent
+
+
+class RemoteTask(Struct):
+    id: int
+    data: dict[str, object]
+    annotations: list[Annotation] = []
+
+
+class NewTask(TypedDict):
+    data: dict[str, object]
+
+
+class _Projects(Struct):
+    results: list[Project]
+
+
+class _TaskCount(Struct):
+    total: int
+
+
+class _TaskPage(_TaskCount):
+    tasks: list[RemoteTask]
+
+
+class _Webhook(Struct):
+    id: int
+    url: str
+
+
+class _AccessToken(Struct):
+    access: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]  # it goes into a header
+
+
+def _where(*conditions: tuple[str, str, str, object]) -> Query:
     items = [
         {"filter": f"filter:tasks:{column}", "operator": operator, "type": kind, "value": value}
         for column, operator, kind, value in conditions
@@ -35,35 +81,35 @@ class Api:
         self._url, self._token = url, token
         self._is_personal = token.count(".") == 2  # a JWT, to be traded for access tokens that last minutes
         self._authorization = None if self._is_personal else f"Token {token}"
-        self.clock = 0.0  # Label Studio's own time at its last answer
+        self.server_time = 0.0  # Label Studio's own time at its last answer
 
-    def find_project(self, title: str, description: str) -> Json | None:
+    def find_project(self, title: str, description: str) -> Project | None:
         query = {"title": title, "page_size": _PAGE, "include": "id,description,created_at"}
-        found = self._call("GET", "/api/projects/", query, holding="results")["results"]
-        return next((project for project in found if project["description"] == description), None)
+        found = self._decode(self._call("GET", "/api/projects/", query), _Projects).results
+        return next((project for project in found if project.description == description), None)
 
-    def project(self, project: int) -> Json:
-        return dict(self._call("GET", f"/api/projects/{project}/", holding="created_at"))
+    def project(self, project: int) -> Project:
+        return self._decode(self._call("GET", f"/api/projects/{project}/"), Project)
 
-    def create_project(self, settings: Json) -> Json:
-        return dict(self._call("POST", "/api/projects/", body=settings, holding="created_at"))
+    def create_project(self, settings: Mapping[str, object]) -> Project:
+        return self._decode(self._call("POST", "/api/projects/", body=settings), Project)
 
     def set_webhook(self, project: int, url: str, secret: str) -> None:
-        for webhook in self._call("GET", "/api/webhooks/", {"project": project}):
-            if webhook["url"] == url:
-                self._call("DELETE", f"/api/webhooks/{webhook['id']}/")
+        for earlier in self._decode(self._call("GET", "/api/webhooks/", {"project": project}), list[_Webhook]):
+            if earlier.url == url:
+                self._call("DELETE", f"/api/webhooks/{earlier.id}/")
         webhook = {"project": project, "url": url, "headers": {"Authorization": f"Bearer {secret}"}}
-        only_a_nudge = {"send_payload": False, "send_for_all_actions": False, "actions": _ACTIONS}
-        self._call("POST", "/api/webhooks/", body=webhook | only_a_nudge)
+        no_payload = {"send_payload": False, "send_for_all_actions": False, "actions": _ACTIONS}
+        self._call("POST", "/api/webhooks/", body=webhook | no_payload)
 
-    def add_tasks(self, project: int, tasks: list[Json]) -> None:
+    def add_tasks(self, project: int, tasks: list[NewTask]) -> None:
         self._call("POST", f"/api/projects/{project}/import", body=tasks)
 
     def count_tasks(self, project: int) -> int:
         query = {"project": project, "page_size": 1, "include": "id"}
-        return int(self._call("GET", "/api/tasks/", query, holding="total")["total"])
+        return self._decode(self._call("GET", "/api/tasks/", query), _TaskCount).total
 
-    def tasks(self, project: int, since: float | None = None) -> Iterator[Json]:
+    def tasks(self, project: int, since: float | None = None) -> Iterator[RemoteTask]:
         """The tasks, or those changed `since`. Pages go by id, since a deletion would shift numbered ones."""
         moment = datetime.fromtimestamp(since or 0, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         recent = [("updated_at", "greater", "Datetime", moment)] if since else []
@@ -72,11 +118,11 @@ class Api:
         last = 0
         while True:
             view = {"filters": _where(("id", "greater", "Number", last), *recent), "ordering": ["tasks:id"]}
-            page = self._call("GET", "/api/tasks/", query | {"query": orjson.dumps(view)}, holding="tasks")
-            yield from page["tasks"]
-            if not page["tasks"] or len(page["tasks"]) >= page["total"]:
+            page = self._decode(self._call("GET", "/api/tasks/", query | {"query": orjson.dumps(view)}), _TaskPage)
+            yield from page.tasks
+            if not page.tasks or len(page.tasks) >= page.total or page.tasks[-1].id <= last:
                 return
-            last = page["tasks"][-1]["id"]
+            last = page.tasks[-1].id
 
     def delete_untouched(self, project: int, tasks: list[int]) -> None:
         """Label Studio applies the conditions itself, so work that came after the last poll is spared."""
@@ -89,29 +135,29 @@ class Api:
         body = {"selectedItems": {"all": False, "included": tasks}, "filters": untouched}
         self._call("POST", "/api/dm/actions/", {"id": "delete_tasks", "project": project}, body)
 
-    def _call(self, method: str, path: str, query: Json | None = None, body: Any = None, holding: str = "") -> Any:
+    def _call(self, method: str, path: str, query: Query | None = None, body: object = None) -> http.Response:
         url = f"{self._url}{path}?{urlencode(query)}" if query else self._url + path
         response = self._send(method, url, body)
         if response.status == 401 and self._is_personal:
             self._authorization = None
             response = self._send(method, url, body)
-        return self._read(response, holding)
+        return self._checked(response)
 
-    def _send(self, method: str, url: str, body: Any) -> urllib3.BaseHTTPResponse:
+    def _send(self, method: str, url: str, body: object) -> http.Response:
         if self._authorization is None:
             refresh = orjson.dumps({"refresh": self._token})
-            response = wire.request("POST", f"{self._url}/api/token/refresh/", refresh, {}, _ANSWER_SECONDS)
-            self._authorization = f"Bearer {self._read(response, 'access')['access']}"
-        content = None if body is None else orjson.dumps(body)
-        return wire.request(method, url, content, {"Authorization": self._authorization}, _ANSWER_SECONDS)
+            response = http.request("POST", f"{self._url}/api/token/refresh/", refresh, {}, _CALL_SECONDS)
+            self._authorization = f"Bearer {self._decode(self._checked(response), _AccessToken).access}"
+        content = b"" if body is None else orjson.dumps(body)
+        return http.request(method, url, content, {"Authorization": self._authorization}, _CALL_SECONDS)
 
-    def _read(self, response: urllib3.BaseHTTPResponse, holding: str) -> Any:
-        if not 200 <= response.status < 300:
-            raise wire.refusal(self._url, response, _REMEDIES.get(response.status, ""))
+    def _checked(self, response: http.Response) -> http.Response:
+        http.raise_for_status(self._url, response, _REMEDIES.get(response.status, ""))
+        return response
+
+    def _decode(self, response: http.Response, expected: type[Answer]) -> Answer:
         try:
-            answer = orjson.loads(response.data or b"null")
-            self.clock = parsedate_to_datetime(response.headers["Date"]).timestamp()
-            _ = holding and answer[holding]
-        except (ValueError, KeyError, TypeError):
-            raise wire.VendorError(f"{wire.origin(self._url)} does not answer as Label Studio does.") from None
-        return answer
+            self.server_time = parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+            return msgspec.json.decode(response.body, type=expected)
+        except (ValueError, msgspec.DecodeError):
+            raise http.VendorError(f"{http.origin(self._url)} does not answer as Label Studio does.") from None

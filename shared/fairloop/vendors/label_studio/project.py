@@ -5,14 +5,20 @@ import html
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
-from fairloop.arrays import Json
+from msgspec.structs import replace
+
+from fairloop.batch import Item
+from fairloop.errors import InputError
 from fairloop.tables.text import key
-from fairloop.vendors.label_studio.api import Api
-from fairloop.vendors.wire import VendorError
+from fairloop.vendors.connections import LabelStudioSettings
+from fairloop.vendors.http import VendorError
+from fairloop.vendors.label_studio.api import Annotation, Api, NewTask, Project, RemoteTask
 
 OPEN, LABELED, SKIPPED, UNREADABLE = "open", "labeled", "skipped", "unreadable"
 _MAX_TITLE_LENGTH = 50
 _DOLLAR = "$\N{ZERO WIDTH SPACE}"  # the screen would read `$name` as a variable
+
+Spellings = dict[str, object]
 
 
 class Task(NamedTuple):
@@ -24,38 +30,63 @@ class Task(NamedTuple):
     at: str = ""
 
 
-def open_project(api: Api, campaign_id: str, labeler: str, choices: list[Any], instructions: str, known: Json) -> Json:
-    """The labeler's project, made unless it exists. Returns its `project` number and its lasting `identity`."""
-    title = f"Fairloop {campaign_id[:8]} {labeler}"[:_MAX_TITLE_LENGTH].strip()
-    description = f"Fairloop campaign {campaign_id}, labeler {labeler}"
-    project = _still_there(api, known) or api.find_project(title, description)
+class SetUp(NamedTuple):
+    project: int
+    identity: str
+    notes: list[str]
+
+
+def set_up(campaign_id: str, settings: LabelStudioSettings, instructions: str, with_webhook: bool) -> SetUp:
+    """Open the labeler's project, and have it call the gateway if `with_webhook`."""
+    api = Api(settings.url, settings.token)
+    try:
+        settings = _open_project(api, campaign_id, settings, instructions)
+    except VendorError as error:
+        raise InputError(f"Label Studio was not connected. {error}") from None
+    try:
+        if with_webhook:
+            api.set_webhook(settings.project, settings.callback_url, settings.secret)
+    except VendorError as error:
+        note = (
+            f"No webhook is set, so annotations come by polling alone (status {error.status}). "
+            "Label Studio refuses private addresses unless its SSRF protection is off."
+        )
+        return SetUp(settings.project, settings.identity, [note])
+    return SetUp(settings.project, settings.identity, [])
+
+
+def _open_project(api: Api, campaign_id: str, settings: LabelStudioSettings, instructions: str) -> LabelStudioSettings:
+    """Find or make the labeler's project. Returns the settings with its number and its identity."""
+    title = f"Fairloop {campaign_id[:8]} {settings.labeler}"[:_MAX_TITLE_LENGTH].strip()
+    description = f"Fairloop campaign {campaign_id}, labeler {settings.labeler}"
+    project = _known_project(api, settings) or api.find_project(title, description)
     project = project or api.create_project(
         {
             "title": title,
             "description": description,
-            "label_config": label_config(choices),
+            "label_config": label_config(settings.choices),
             "expert_instruction": html.escape(instructions).replace("\n", "<br>"),
             "show_instruction": bool(instructions),
             "enable_empty_annotation": False,
             "skip_queue": "IGNORE_SKIPPED",  # a skipped row goes back to the campaign, not to the next annotator
         }
     )
-    return {"project": project["id"], "identity": _identity(project)}
+    return replace(settings, project=project.id, identity=_identity(project))
 
 
-def _still_there(api: Api, known: Json) -> Json | None:
-    """The project of an earlier definition, even if it has been renamed."""
+def _known_project(api: Api, settings: LabelStudioSettings) -> Project | None:
+    """The project that the settings name, even if it has been renamed."""
     try:
-        project = api.project(known["project"]) if known else None
+        project = api.project(settings.project) if settings.identity else None
     except VendorError as error:
         if error.status != 404:
             raise
         return None
-    return project if project and _identity(project) == known["identity"] else None
+    return project if project and _identity(project) == settings.identity else None
 
 
-def _identity(project: Json) -> str:
-    return hashlib.sha256(f"{project['id']} {project['created_at']}".encode()).hexdigest()[:16]
+def _identity(project: Project) -> str:
+    return hashlib.sha256(f"{project.id} {project.created_at}".encode()).hexdigest()[:16]
 
 
 def _shown(choice: Any) -> str:
@@ -70,34 +101,36 @@ def label_config(choices: list[Any]) -> str:
     )
 
 
-def new_task(item: Json) -> Json:
+def new_task(item: Item) -> NewTask:
     """Values go as text, since the screen draws `false` as a blank."""
     row = {name: "" if value is None else str(value) for name, value in item["data"].items()}
     return {"data": {"item_id": item["id"], "row": row}}
 
 
-def spellings(choices: list[Any]) -> dict[str, Any]:
+def spellings(choices: list[Any]) -> Spellings:
+    """The choices, by each way in which an annotation may spell them."""
     return {key(_shown(choice)): choice for choice in choices} | {key(choice): choice for choice in choices}
 
 
-def read_task(task: Json, choices: dict[str, Any]) -> Task:
-    """The newest annotation that names one choice stands. `choices` is from `spellings`."""
-    row_id = task["data"].get("item_id")
+def read_task(task: RemoteTask, choices: Spellings) -> Task:
+    """The newest annotation that names one choice counts."""
+    row_id = task.data.get("item_id")
     if not isinstance(row_id, str):
         return Task(None)
-    return standing([_read_annotation(row_id, each, choices) for each in task["annotations"]] or [Task(row_id)])
+    return deciding([_read_annotation(row_id, each, choices) for each in task.annotations] or [Task(row_id)])
 
 
-def standing(tasks: list[Task]) -> Task:
+def deciding(tasks: list[Task]) -> Task:
+    """The newest with a label or, if none has one, the newest."""
     return max(tasks, key=lambda task: (task.state == LABELED, task.at))
 
 
-def _read_annotation(row_id: str, annotation: Json, choices: dict[str, Any]) -> Task:
-    at = annotation["updated_at"]
-    if annotation["was_cancelled"]:  # it may still hold a choice that was ticked before the skip
+def _read_annotation(row_id: str, annotation: Annotation, choices: Spellings) -> Task:
+    at = annotation.updated_at
+    if annotation.was_cancelled:  # it may still hold a choice that was ticked before the skip
         return Task(row_id, SKIPPED, at=at)
     try:
-        ((choice,),) = [part["value"]["choices"] for part in annotation["result"] if part.get("from_name") == "label"]
+        ((choice,),) = [part["value"]["choices"] for part in annotation.result if part.get("from_name") == "label"]
         return Task(row_id, LABELED, choices[key(choice)], at)
     except (KeyError, TypeError, ValueError, AttributeError):  # Label Studio stores whatever it is sent
         return Task(row_id, UNREADABLE, at=at)

@@ -5,71 +5,78 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from fairloop.arrays import Json
-from fairloop.vendors.connections import Connection
-from fairloop.vendors.desk import Desk
+from msgspec import Struct, convert
+
+from fairloop.vendors.connections import LabelStudioSettings, PendingImport, Storage
+from fairloop.vendors.http import VendorError
 from fairloop.vendors.label_studio.api import Api
-from fairloop.vendors.label_studio.project import LABELED, OPEN, Task, new_task, read_task, spellings, standing
-from fairloop.vendors.wire import VendorError
+from fairloop.vendors.label_studio.project import LABELED, OPEN, Task, deciding, new_task, read_task, spellings
+from fairloop.vendors.session import LabelerSession
 
 _OVERLAP_SECONDS = 10  # a change is stamped before it is committed, and the server's clock is read in whole seconds
 _SWEEP_SECONDS = 3600  # everything is read again, in case a change escaped all the same
 _LANDING_SECONDS = 120  # how long an import that got no answer may still take effect
 _IMPORT_ROWS = 1000
-_UNSURE = (None, 502, 504)
+_UNSURE = (None, 502, 504)  # statuses after which an import may have taken effect
 
 
-class Sync:
-    def __init__(self, connection: Connection, definition: Json, desk: Desk) -> None:
-        self._memory, self._desk = connection.memory, desk
-        self._api, self._project = Api(definition["url"], definition["token"]), definition["project"]
-        self._choices, self._poll_seconds = spellings(definition["choices"]), definition["poll_seconds"]
-        self._stored_tasks = connection.notes(f"tasks:{definition['identity']}")
-        self._cursor = connection.notes(f"cursor:{definition['identity']}")
-        self._next_poll = 0.0
-        self._hurried = None
-        self._retired: set[int] = set()
-        self._in_step_with: tuple[int, bool] | None = None
+class _Cursor(Struct):
+    since: float = 0  # by Label Studio's clock
+    swept_at: float = 0  # when the whole project was last read
+
+
+class ProjectSync:
+    def __init__(self, storage: Storage, settings: LabelStudioSettings, session: LabelerSession) -> None:
+        self._storage, self._state, self._session = storage, storage.state, session
+        self._api, self._project = Api(settings.url, settings.token), settings.project
+        self._choices, self._poll_seconds = spellings(settings.choices), settings.poll_seconds
+        self._tasks_name = f"tasks:{settings.identity}"
+        self._cursor = storage.stored(f"cursor:{settings.identity}", _Cursor)
+        self.next_poll = 0.0
+        self._poll_request: str | None = None
+        self._retired: set[int] = set()  # tasks that this connection deleted
+        self._synced_at: tuple[int, bool] | None = None  # the log's position, and whether there was no open batch
 
     @cached_property
     def _tasks(self) -> dict[int, Task]:
         """The tasks as last relayed. Only changes are relayed, so the operator's corrections stand."""
-        return {int(number): Task(*task) for number, task in self._stored_tasks.read().items()}
+        return convert(self._storage.read_hash(self._tasks_name), dict[int, Task], str_keys=True)
 
     def collect(self) -> None:
-        hurried = self._memory.read().get("hurried")
-        if hurried != self._hurried or time.time() >= self._next_poll:
-            self._hurried = hurried
+        """Poll for annotations, if that is due or was asked for."""
+        poll_request = self._state.read().poll_request
+        if poll_request != self._poll_request or time.time() >= self.next_poll:
+            self._poll_request = poll_request
             self._poll()
 
     def _poll(self) -> None:
         cursor = self._cursor.read()
-        total, started = self._api.count_tasks(self._project), self._api.clock
-        is_sweep = time.time() > cursor.get("swept_at", 0) + _SWEEP_SECONDS
-        found = self._read(None if is_sweep else cursor["since"])
+        total, started = self._api.count_tasks(self._project), self._api.server_time
+        is_sweep = time.time() > cursor.swept_at + _SWEEP_SECONDS
+        found = self._read(None if is_sweep else cursor.since)
         if not is_sweep and total != len(self._tasks.keys() | found.keys()):  # a deleted task leaves no other trace
             is_sweep, found = True, self._read(None)
         changed = {number: task for number, task in found.items() if self._tasks.get(number) != task}
-        self._take(changed, self._tasks.keys() - found.keys() if is_sweep else set())
-        self._cursor.write({"since": started - _OVERLAP_SECONDS} | ({"swept_at": time.time()} if is_sweep else {}))
+        self._relay(changed, self._tasks.keys() - found.keys() if is_sweep else set())
+        self._cursor.write(since=started - _OVERLAP_SECONDS, swept_at=time.time() if is_sweep else cursor.swept_at)
         states = Counter(task.state for task in self._tasks.values() if task.row_id)
-        self._memory.write({"polled_at": time.time(), "tasks": states})
-        self._next_poll, self._in_step_with = time.time() + self._poll_seconds, None
+        self._state.write(polled_at=time.time(), tasks=states)
+        self.next_poll, self._synced_at = time.time() + self._poll_seconds, None
 
     def _read(self, since: float | None) -> dict[int, Task]:
-        return {task["id"]: read_task(task, self._choices) for task in self._api.tasks(self._project, since)}
+        return {task.id: read_task(task, self._choices) for task in self._api.tasks(self._project, since)}
 
-    def _take(self, changed: dict[int, Task], deleted: set[int]) -> None:
-        """Relay what changed, and only then note it: relaying twice is harmless."""
+    def _relay(self, changed: dict[int, Task], deleted: set[int]) -> None:
+        """Relay what changed, and only then store it: relaying twice is harmless."""
         if not changed and not deleted:
             return
-        self._desk.refresh()
+        self._session.refresh()
         kept = {number: task for number, task in self._tasks.items() if number not in deleted}
         before, after = _by_row(kept), _by_row(kept | changed)
         answers, withdrawn = [], []
-        for row_id in self._desk.sent(_row_ids(changed.values())):
-            old = standing(list(before.get(row_id, {0: Task(row_id)}).values()))
-            new = standing(list(after[row_id].values()))
+        for row_id in self._session.sent(_row_ids(changed.values())):
+            old = deciding(list(before.get(row_id, {0: Task(row_id)}).values()))
+            new = deciding(list(after[row_id].values()))
             if (old.state, old.label) != (new.state, new.label):
                 if old.state == LABELED and new.state != LABELED:
                     withdrawn.append(row_id)
@@ -77,30 +84,31 @@ class Sync:
                     answers.append((row_id, new.label))
         # Deleting a finished task is tidying up, and keeps its label. Deleting an open one declines the row.
         declined = set(_row_ids(self._tasks[number] for number in deleted - self._retired))
-        answers += [(row_id, None) for row_id in self._desk.open_ids() if row_id in declined and row_id not in after]
+        answers += [(row_id, None) for row_id in self._session.open_ids() if row_id in declined and row_id not in after]
         if withdrawn:
-            self._desk.withdraw(withdrawn)
+            self._session.withdraw(withdrawn)
         if answers:
-            self._desk.tell(answers)
-        notes = {number: list(task) for number, task in changed.items()} | dict.fromkeys(deleted)
-        self._stored_tasks.write({str(number): task for number, task in notes.items()})
+            self._session.tell(answers)
+        updates = {number: list(task) for number, task in changed.items()} | dict.fromkeys(deleted)
+        self._storage.write_hash(self._tasks_name, {str(number): task for number, task in updates.items()})
         self._tasks = kept | changed
 
     def deliver(self) -> None:
-        moment = self._desk.replica.ledger.position, self._desk.lease is None
-        if moment != self._in_step_with:
+        """Make the project's open tasks those of the open batch, and ask for the next."""
+        moment = self._session.ledger.position, self._session.lease is None
+        if moment != self._synced_at:
             self._retire_surplus()
             self._add_missing()
-            self._in_step_with = moment
-        self._desk.ask()
+            self._synced_at = moment
+        self._session.ask()
 
     def _retire_surplus(self) -> None:
         """Remove copies, and tasks of a batch that is over, so that nobody labels what the budget does not cover."""
-        by_row, wanted = _by_row(self._tasks), set(self._desk.open_ids())
+        by_row, wanted = _by_row(self._tasks), set(self._session.open_ids())
         waiting = _row_ids(task for task in self._tasks.values() if task.state == OPEN)
-        lapsed = set(self._desk.unanswered(waiting)) - wanted
+        lapsed = set(self._session.unanswered(waiting)) - wanted
         surplus = []
-        for row_id in self._desk.sent(waiting):
+        for row_id in self._session.sent(waiting):
             untouched = sorted(number for number, task in by_row[row_id].items() if task.state == OPEN)
             needs_one = row_id not in lapsed and len(untouched) == len(by_row[row_id])
             surplus += [number for number in untouched[needs_one:] if number not in self._retired]
@@ -111,25 +119,25 @@ class Sync:
 
     def _add_missing(self) -> None:
         present = set(_row_ids(self._tasks.values()))
-        missing = [row_id for row_id in self._desk.open_ids() if row_id not in present]
+        missing = [row_id for row_id in self._session.open_ids() if row_id not in present]
         if not missing:
             return
         # An import is not idempotent, so one that got no answer is given time to show up in a poll.
-        unsure = self._memory.read().get("importing")
-        if unsure and time.time() < unsure["at"] + _LANDING_SECONDS and not set(unsure["ids"]).isdisjoint(missing):
+        pending = self._state.read().importing
+        if pending and time.time() < pending.at + _LANDING_SECONDS and not set(pending.ids).isdisjoint(missing):
             return
         missing = missing[:_IMPORT_ROWS]
-        items = self._desk.replica.rows.items(list(self._desk.sent(missing).values()))
-        self._memory.write({"importing": {"at": time.time(), "ids": missing}})
+        items = self._session.rows.items(list(self._session.sent(missing).values()))
+        self._state.write(importing=PendingImport(time.time(), missing))
         try:
             self._api.add_tasks(self._project, [new_task(item) for item in items])
         except VendorError as error:
             if error.unsent or error.status not in _UNSURE:
-                self._memory.write({"importing": None})
+                self._state.write(importing=None)
             raise
         self._poll()
         if set(missing) <= set(_row_ids(self._tasks.values())):
-            self._memory.write({"importing": None})
+            self._state.write(importing=None)
             self._add_missing()
 
 

@@ -12,8 +12,8 @@ import urllib3
 
 from fairloop.errors import InputError
 from tests.people import SETTINGS, hide, people
+from tests.processes.vendors.adult import answers_of
 from tests.running import FAIRLOOP, eventually
-from tests.vendors.adult import answers_of
 from tests.vendors.receiver import receiving
 
 YES, NO = '$50K & "up"', "<=50K"

@@ -6,8 +6,8 @@ import fairloop
 from fairloop.vendors.files.batches import write_batch
 from fairloop.vendors.label_studio.project import label_config
 from tests.people import SETTINGS, hide, people
+from tests.processes.vendors.label_studio_server import running_label_studio
 from tests.vendors.files.tools import annotation
-from tests.vendors.label_studio_server import running_label_studio
 
 
 def test_label_studio_imports_a_batch_file_and_its_export_imports_back(tmp_path):

@@ -4,25 +4,42 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from fairloop.arrays import Json
 from fairloop.campaign import requests
-from fairloop.campaign.events import LeasesExpired, Receipt
-from fairloop.campaign.ledger import Lease
-from fairloop.store.replica import Replica
+from fairloop.campaign.events import Event, LeasesExpired, Receipt
+from fairloop.campaign.ledger import Lease, Ledger
+from fairloop.campaign.rows import Rows
+
+
+class CampaignCopy(Protocol):
+    ledger: Ledger
+
+    @property
+    def rows(self) -> Rows: ...
+
+    def record(self, event: Event) -> int: ...
 
 
 @dataclass
-class Desk:
+class LabelerSession:
     labeler: str
-    current: Callable[[], Replica]
+    current: Callable[[], CampaignCopy]
     poll: Callable[[], Json | None]  # the open batch or, having asked for a new one, None
 
     @cached_property
-    def replica(self) -> Replica:
+    def replica(self) -> CampaignCopy:
         """Loaded on first use, so that a finished campaign with no news stays out of memory."""
         return self.current()
+
+    @property
+    def rows(self) -> Rows:
+        return self.replica.rows
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.replica.ledger
 
     def refresh(self) -> None:
         self.replica = self.current()

@@ -7,11 +7,11 @@ import time
 
 import pytest
 
+from tests.processes.vendors import adult
+from tests.processes.vendors.label_studio_server import running_label_studio
+from tests.processes.vendors.label_studio_stories import NO, STORIES, start_campaign, telling
+from tests.processes.vendors.tape import Recorder
 from tests.running import FAIRLOOP, eventually
-from tests.vendors import adult
-from tests.vendors.label_studio_server import running_label_studio
-from tests.vendors.label_studio_stories import NO, STORIES, start_campaign, telling
-from tests.vendors.tape import Recorder
 
 pytestmark = pytest.mark.timeout(1800)
 

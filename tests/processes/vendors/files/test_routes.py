@@ -3,7 +3,7 @@
 import pytest
 
 from fairloop.tables.read import read_table
-from tests.vendors import adult
+from tests.processes.vendors import adult
 from tests.vendors.files import tools
 
 ROUTES = {

@@ -23,14 +23,14 @@ from fairloop.cli.supervisor import free_port, gateway_answers
 from fairloop.errors import InputError
 from fairloop.store.connection import PREFIX
 from fairloop.store.outbox import Outbox
-from fairloop.vendors import wire
+from fairloop.vendors import signing
 from tests.people import SETTINGS, hide, people, play
+from tests.processes.vendors import adult
+from tests.processes.vendors.adult import answers_of
 from tests.running import FAIRLOOP, TOKEN, eventually, serving
-from tests.vendors import adult
-from tests.vendors.adult import answers_of
 from tests.vendors.receiver import receiving
 
-SECRET = wire.new_secret()
+SECRET = signing.new_secret()
 TABLE, ANSWERS = hide(people(300))
 
 
@@ -110,7 +110,7 @@ def test_a_whole_adult_campaign_by_polling_with_a_key(service):
 
 
 def example(name):
-    page = (Path(__file__).parents[2] / "docs" / "vendors.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "vendors.md").read_text()
     return [sys.executable, "-c", re.search(rf"```python\n(# {name}:.*?)```", page, re.DOTALL)[1]]
 
 
@@ -145,7 +145,7 @@ def test_callbacks_count_once_and_bad_ones_store_nothing(service):
         url, first, second = batch["callback_url"], batch["items"][0]["id"], batch["items"][1]["id"]
         unsent = next(row_id for row_id in reversed(ANSWERS) if row_id not in {item["id"] for item in batch["items"]})
         good = submitted({first: "yes"})
-        assert call_back(url, "a", good, secret=wire.new_secret()).status == 401
+        assert call_back(url, "a", good, secret=signing.new_secret()).status == 401
         assert call_back(url, "a", good, age=600).status == 401
         assert urllib3.request("POST", url, json=good).status == 401
         assert call_back(url[:-1], "a", good).status == 404
@@ -295,14 +295,6 @@ def test_messages_outlive_a_restart_and_two_gateways_send_each_once(tmp_path):
     names = [headers["webhook-id"] for headers, _ in vendor.received]
     assert names[0] == names[1]
     assert len(names[1:]) == len(set(names)) == 5
-
-
-@pytest.mark.parametrize(
-    "url", ["", "example", "ftp://example", "http://", "http://a b", "http://u:p@example", "http://[x"]
-)
-def test_a_bad_url_is_refused(url):
-    with pytest.raises(InputError, match="URL"):
-        wire.check_url(url)
 
 
 def test_only_the_operator_connects_and_a_weak_secret_is_refused(service):

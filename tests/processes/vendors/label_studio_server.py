@@ -12,7 +12,7 @@ import urllib3
 from fairloop.cli.supervisor import free_port
 from tests.running import eventually
 
-PROGRAM = Path(__file__).parents[2] / ".tools" / "label-studio" / "bin" / "label-studio"
+PROGRAM = Path(__file__).parents[3] / ".tools" / "label-studio" / "bin" / "label-studio"
 USER = "admin@example.com"
 _OFFLINE = {
     "COLLECT_ANALYTICS": "false",
