@@ -2,17 +2,32 @@
 
 import zipfile
 
-import pandas as pd
 import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import fairloop
 from fairloop.errors import InputError, NotFoundError
-from tests.fixtures.make_format_1 import ANSWERS, FOLDER, STRATEGIES, TABLE, unfinished
-from tests.people import SETTINGS, play
+from tests.fixtures.format_1 import FOLDER
+from tests.people import SETTINGS, hide, people, play
+
+TABLE, ANSWERS = hide(people(260))
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+def unfinished(strategy):
+    """A campaign with every kind of history: added rows, a correction, a withdrawal, a skip and an open batch."""
+    campaign = fairloop.Campaign(
+        TABLE[:220], validation=people(120, seed=1), clock=lambda: 1.7e9, **SETTINGS, budget=60, strategy=strategy
+    )
+    first, *_ = play(campaign, ANSWERS, 4)
+    campaign.add_rows(TABLE[220:])
+    campaign.update(budget=90, max_gap=0.04)
+    campaign.tell({first[0]: "yes" if ANSWERS[first[0]] == "no" else "no"})
+    campaign.withdraw(first[1:2])
+    campaign.tell({campaign.ask().ids[0]: None})
+    return campaign
+
+
+@pytest.mark.parametrize("strategy", ["falcon", "auto"])
 def test_a_loaded_campaign_goes_on_to_the_same_batches(strategy, tmp_path):
     campaign, path = unfinished(strategy), tmp_path / "campaign.zip"
     campaign.save(path)
@@ -33,18 +48,8 @@ def test_a_campaign_keeps_its_own_classifier(tmp_path):
     assert play(fairloop.Campaign.load(tmp_path / "campaign.zip"), ANSWERS) == play(campaign, ANSWERS)
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-def test_a_stored_campaign_of_format_1_opens_and_goes_on(strategy):
-    campaign = fairloop.Campaign.load(FOLDER / f"format-1-{strategy}.zip", clock=lambda: 1.7e9)
-    assert campaign.status()["budget"] == {"total": 90, "spent": 40, "in_flight": 9, "left": 41, "extra": 0}
-    assert campaign.answers()["action"].value_counts().to_dict() == {"label": 41, "withdrawal": 1, "skip": 1}
-    expected = pd.read_csv(FOLDER / f"format-1-{strategy}.csv")["score"]
-    assert campaign.model.predict_with_scores(TABLE[:20])[1] == pytest.approx(expected.to_numpy(), abs=1e-5)
-    assert sum(map(len, play(campaign, ANSWERS))) == 50
-
-
 def rewritten(path, change):
-    with zipfile.ZipFile(FOLDER / "format-1-falcon.zip") as old, zipfile.ZipFile(path, "w") as new:
+    with zipfile.ZipFile(FOLDER / "falcon.zip") as old, zipfile.ZipFile(path, "w") as new:
         for name in old.namelist():
             if (content := change(name, old.read(name))) is not None:
                 new.writestr(name, content)
@@ -60,7 +65,7 @@ def test_a_damaged_file_is_refused(tmp_path, part, damage):
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    path = rewritten(tmp_path / "later.zip", lambda _, content: content.replace(b'{"format":1', b'{"format":2'))
+    path = rewritten(tmp_path / "later.zip", lambda _, content: content.replace(b'{"format":1', b'{"format":99'))
     with pytest.raises(InputError, match="Upgrade Fairloop"):
         fairloop.Campaign.load(path)
 

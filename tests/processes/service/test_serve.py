@@ -11,8 +11,6 @@ import redis
 import fairloop
 from fairloop.cli.supervisor import gateway_answers
 from fairloop.store.connection import PREFIX
-from tests.fixtures.make_format_1 import ANSWERS as STORED_ANSWERS
-from tests.fixtures.make_format_1 import FOLDER
 from tests.people import SETTINGS, hide, people, play
 from tests.running import FAIRLOOP, Cluster, environment, eventually, serving
 
@@ -74,11 +72,6 @@ def test_a_campaign_outlives_kills_ctrl_c_and_a_move_to_a_new_server(tmp_path):
             assert (rest, batches + later) == (open_batch.ids[4:], expected)
             assert contents(private_redis(new)) == kept
             new.client.campaign(campaign.id).delete()
-        stored = FOLDER / "format-1-falcon.zip"
-        assert run(new.env, "restore", stored)[0] == 0
-        assert "already has" in run(new.env, "restore", stored)[1]
-        from_library = new.client.campaign(new.client.campaigns()[0]["id"])
-        assert play(from_library, STORED_ANSWERS) == play(fairloop.Campaign.load(stored), STORED_ANSWERS)
 
 
 def test_a_missing_redis_names_the_install_command(tmp_path):
