@@ -34,7 +34,7 @@ def mean_result(splits: list[tasks.Task], metric: str, share: float = 1.0, **set
         if share:
             tasks.play(campaign, task.answers)
         else:
-            campaign._record(Stopped(0, "No labels are bought."))
+            campaign._journal.record(Stopped(0, "No labels are bought."))
         results.append(task.result(campaign, metric))
     fairness, accuracy = np.mean(results, axis=0)
     return float(fairness), float(accuracy)

@@ -22,8 +22,13 @@ def growth(strategy: str = "auto") -> dict[str, float]:
         campaign.tell({row_id: answers[row_id] for row_id in campaign.ask().ids})
         seconds.append(time.perf_counter() - start)
         if number in (EARLY, LATE):
-            models = [model.to_json() for model in campaign._trained.models().values()]
-            state = [campaign._events, campaign._trained.to_json(), campaign._selection.to_json(), models]
+            models = [model.to_json() for model in campaign._journal.trained().models().values()]
+            state = [
+                campaign._journal.events(),
+                campaign._journal.trained().to_json(),
+                campaign._journal.selection.to_json(),
+                models,
+            ]
             stored = len(orjson.dumps(state, option=orjson.OPT_SERIALIZE_NUMPY))
             marks.append([np.mean(seconds[-WINDOW:]), campaign.status()["rows"]["training"], stored])
     return dict(zip(("time", "training rows", "bytes"), np.divide(marks[1], marks[0]).tolist(), strict=True))

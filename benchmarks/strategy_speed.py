@@ -107,7 +107,7 @@ def peers(features: np.ndarray, labels: np.ndarray) -> dict[str, dict[str, Query
 
 def pick_seconds(campaign: fairloop.Campaign, name: str, size: int) -> float:
     def pick() -> None:
-        now = campaign._trained.latest.round(campaign._data, campaign._ledger)
+        now = campaign._journal.trained().latest.round(campaign._journal.data, campaign._journal.ledger)
         now.cache.clear()
         picker_named(name)(now, size)
 

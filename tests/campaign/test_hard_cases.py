@@ -212,7 +212,7 @@ def test_votes_that_nobody_can_give_do_not_hold_a_campaign_open(start):
 def test_a_want_that_crosses_with_its_batch_brings_no_second_batch(start):
     campaign = start(clock=Clock())
     batch = campaign.ask("ann")
-    campaign._record(requests.batch_request("ann", Clock.now, Clock.now + 80))
+    campaign._journal.record(requests.batch_request("ann", Clock.now, Clock.now + 80))
     campaign.tell(truth(batch.ids), "ann")
     assert budget(campaign) == (10, 0, 0)
 
@@ -220,4 +220,8 @@ def test_a_want_that_crosses_with_its_batch_brings_no_second_batch(start):
 def test_a_labelers_next_batch_waits_for_labels_sent_under_another_name(start):
     campaign = start()
     campaign.tell(truth(campaign.ask("ann").ids))
-    assert campaign._ledger.revisions.by_labeler["ann"] == campaign._ledger.revision > campaign._trained.revision
+    assert (
+        campaign._journal.ledger.revisions.by_labeler["ann"]
+        == campaign._journal.ledger.revision
+        > campaign._journal.trained().revision
+    )

@@ -35,7 +35,7 @@ class Labeling(RuleBasedStateMachine):
             TABLE, validation=validation, clock=lambda: self.now, **SETTINGS, budget=budget, batch_size=4,
             votes=votes, known_answers=known, strategy=strategy, lease_seconds=100,
         )  # fmt: skip
-        self.ledger = self.campaign._ledger
+        self.ledger = self.campaign._journal.ledger
         self.sent = []  # (labeler, id)
         self.said = defaultdict(dict)  # id: {labeler: label, or None once withdrawn}, newest last
         self.ask("ann", None)
@@ -147,8 +147,8 @@ class Labeling(RuleBasedStateMachine):
                 break
         assert self.campaign.status()["state"] == "finished"
         self.each_reward_is_credited_once_to_its_arm()
-        replayed = Ledger(self.campaign._data.plan.settings, self.ledger.seed_labels)
-        for event in self.campaign._events:
+        replayed = Ledger(self.campaign._journal.data.plan.settings, self.ledger.seed_labels)
+        for event in self.campaign._journal.events():
             replayed.apply(decode(encode(event)))
         assert (replayed.spent, replayed.extra, replayed.finished) == (
             self.ledger.spent, self.ledger.extra, self.ledger.finished,
@@ -156,9 +156,9 @@ class Labeling(RuleBasedStateMachine):
         assert replayed.use.tolist() == self.ledger.use.tolist()
 
     def each_reward_is_credited_once_to_its_arm(self):
-        batches = [event for event in self.campaign._events if isinstance(event, BatchLeased)]
+        batches = [event for event in self.campaign._journal.events() if isinstance(event, BatchLeased)]
         rewarded = [reward.batch for reward in self.ledger.history.rewards]
-        assert len(rewarded) == len(set(rewarded)) == self.campaign._selection.credited
+        assert len(rewarded) == len(set(rewarded)) == self.campaign._journal.selection.credited
         for reward in self.ledger.history.rewards:
             assert reward.arm in [pick.arm for pick in batches[reward.batch - 1].picks]
 

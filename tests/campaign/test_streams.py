@@ -198,7 +198,7 @@ def test_a_matrix_is_let_go_as_soon_as_a_longer_one_replaces_it(strategy):
     gc.disable()
     try:
         run(campaign, rows[:300], answers)
-        earlier = weakref.ref(campaign._data.matrix)
+        earlier = weakref.ref(campaign._journal.data.matrix)
         run(campaign, rows[300:], answers)
         assert earlier() is None
     finally:

@@ -96,8 +96,8 @@ def test_every_metric_is_explained_before_it_can_be_measured(metric):
 
 def test_the_bandits_trace_is_thinned_and_keeps_its_ends():
     campaign = played(budget=400, batch_size=1, validation=people(300, seed=2), max_gap=0)
-    ledger = campaign._ledger
-    bandits = campaign_facts(campaign.status(), [], campaign._data.rows, ledger)["bandits"]
+    ledger = campaign._journal.ledger
+    bandits = campaign_facts(campaign.status(), [], campaign._journal.data.rows, ledger)["bandits"]
     batches = [batch for bandit in bandits for batch in bandit["batches"]]
     assert len(batches) <= 120 < len(ledger.history.rewards)
     assert (min(batches), max(batches)) == (ledger.history.rewards[0].batch, ledger.history.rewards[-1].batch)

@@ -11,7 +11,7 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
 from fairloop.fairness.counts import METRICS, RATES, count, widest_spread
-from fairloop.fairness.figures import rate_figure
+from fairloop.fairness.figures import RateFigure, rate_figure
 from fairloop.fairness.intervals import ALPHA, gap_interval, wilson
 from fairloop.phrases import timestamp
 
@@ -179,7 +179,7 @@ def _tied(tally: Array) -> Array:
     return np.asarray((tally == tally.max(axis=1, keepdims=True)).sum(axis=1) > 1)
 
 
-def _rate(hits: float, total: float) -> Json:
+def _rate(hits: float, total: float) -> RateFigure:
     return rate_figure(float(min(hits, total)), int(total))
 
 

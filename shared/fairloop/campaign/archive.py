@@ -33,11 +33,15 @@ SERVICE = "service.jsonl"
 
 @dataclass(frozen=True)
 class Saved:
-    """One campaign. `state` has `definition` and may have `trained`, `selection`, `evidence` and `model:N`."""
+    """One campaign. `state` has `definition` and may have `trained`, `selection`, `evidence` and models."""
 
     id: str
     state: Json
     events: list[Event]
+
+    def numbered(self, kind: str) -> dict[int, Json]:
+        """By version: the trainer's models (`model:N`), or those that were handed out (`served:N`)."""
+        return {int(name.partition(":")[2]): model for name, model in self.state.items() if name.startswith(f"{kind}:")}
 
     @property
     def table_ids(self) -> list[str]:

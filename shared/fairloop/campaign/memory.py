@@ -1,0 +1,147 @@
+"""A campaign in this process's memory, which takes the trainer's and the selector's steps itself."""
+
+import os
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from fairloop.arrays import Json
+from fairloop.campaign.archive import Saved, new_archive, open_archive, write_table
+from fairloop.campaign.dataset import prepare
+from fairloop.campaign.events import Event
+from fairloop.campaign.journal import Definition, Journal, Tables
+from fairloop.campaign.measuring import measure
+from fairloop.campaign.rows import Rows
+from fairloop.campaign.selection import Selection, select
+from fairloop.campaign.settings import Settings
+from fairloop.campaign.training import Trained, train
+from fairloop.errors import InputError, listing
+from fairloop.learners.base import Predictor, load_predictor
+from fairloop.tables.read import read_table
+
+
+class MemoryTables:
+    def __init__(self, tables: dict[str, pa.Table]) -> None:
+        self._tables = tables
+
+    def get(self, table_id: str) -> pa.Table:
+        return self._tables[table_id]
+
+    def put(self, table: pa.Table) -> str:
+        self._tables[table_id := uuid.uuid4().hex] = table
+        return table_id
+
+
+class MemoryJournal(Journal):
+    def __init__(self, campaign_id: str, definition: Definition, tables: Tables, rows: Rows) -> None:
+        super().__init__(campaign_id, definition, tables, rows)
+        self.selection = Selection()
+        self._events: list[Event] = []
+        self._trained = Trained()
+        self._evidence: Json | None = None
+        self._served: dict[int, Predictor] = {}
+
+    @classmethod
+    def start(
+        cls,
+        table: Any,
+        settings: Settings,
+        validation: Any = None,
+        test: Any = None,
+        clock: Callable[[], float] = time.time,
+    ) -> "MemoryJournal":
+        """A new campaign. Each table is anything that `read_table` takes."""
+        given = {"validation": validation, "test": test}
+        held_out = {role: read_table(held) for role, held in given.items() if held is not None}
+        data, tables = prepare(settings, read_table(table), held_out), MemoryTables({})
+        ids = {role: tables.put(held) for role, held in ({"table": data.rows.table} | held_out).items()}
+        journal = cls(uuid.uuid4().hex, Definition(data.plan, ids, clock()), tables, data.rows)
+        journal._data, journal.clock = data, clock
+        return journal
+
+    @classmethod
+    def replayed(cls, campaign_id: str, definition: Definition, tables: Tables, events: list[Event]) -> "MemoryJournal":
+        """The campaign after these events, without the trainer's and the selector's state."""
+        journal = cls(campaign_id, definition, tables, Rows(definition.plan, tables.get(definition.tables["table"])))
+        for event in events:
+            journal.record(event)
+        return journal
+
+    @classmethod
+    def copy_of(cls, other: Journal, position: int | None = None) -> "MemoryJournal":
+        """Any campaign after so many events, or all. What is recorded on the copy leaves the original as it is."""
+        copy = cls.replayed(other.id, other.definition, other.tables, other.events()[:position])
+        if len(copy.ledger.labels) == len(other.ledger.labels):  # the same rows need not be encoded again
+            copy._rows, copy._data = other.rows, other._data
+        copy.clock = other.clock
+        return copy
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], campaign_id: str | None = None) -> "MemoryJournal":
+        """From `save` or a backup. `campaign_id` is needed if the file holds several campaigns."""
+        with open_archive(path) as archive:
+            ids = [held for held in archive.campaign_ids if campaign_id in (held, None)]
+            if len(ids) != 1:
+                raise InputError(f"Name one of the campaigns in {path}: {listing(archive.campaign_ids) or 'none'}.")
+            saved = archive.campaign(ids[0])
+            tables = MemoryTables({table_id: archive.table(table_id) for table_id in saved.table_ids})
+            journal = cls.replayed(saved.id, Definition.from_json(saved.state["definition"]), tables, saved.events)
+            _ = journal.data  # so that a damaged table shows now
+            if "trained" in saved.state:
+                journal._trained = Trained.from_json(saved.state["trained"], saved.numbered("model"))
+            if "selection" in saved.state:
+                journal.selection = Selection.from_json(saved.state["selection"])
+            journal._served = {version: load_predictor(model) for version, model in saved.numbered("served").items()}
+            return journal
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        state = {
+            "definition": self.definition.to_json(),
+            "trained": self._trained.to_json(),
+            "selection": self.selection.to_json(),
+            **{f"model:{version}": model.to_json() for version, model in self._trained.models().items()},
+            **{f"served:{version}": model.to_json() for version, model in self._served.items()},
+        }
+        with new_archive(path) as archive:
+            archive.add(saved := Saved(self.id, state, self._events))
+            for table_id in dict.fromkeys(saved.table_ids):
+                with archive.open_table(table_id) as file:
+                    write_table(self.tables.get(table_id), file)
+
+    def record(self, event: Event) -> int:
+        self._events.append(event)
+        return self.ledger.apply(event)
+
+    def refresh(self) -> None:
+        """Nobody else writes to this log."""
+
+    def run_steps(self, now: float) -> None:
+        data, ledger = self.data, self.ledger
+        while True:
+            if self._trained.revision != ledger.revision:
+                self._trained, trained = train(data, ledger, self._trained, now)
+                self.record(trained)
+            self.selection, event = select(data, ledger, self._trained, self.selection, now)
+            if event is None:
+                return
+            self.record(event)
+
+    def events(self) -> list[Event]:
+        return self._events
+
+    def trained(self) -> Trained:
+        return self._trained
+
+    def measured(self) -> tuple[Json | None, str | None]:
+        if self._evidence is None or self._evidence["revision"] != self.ledger.revision:
+            self._evidence = measure(self.data, self.ledger, self._trained.latest.model, self._trained.first.model)
+        return self._evidence, None
+
+    def served(self, version: int) -> Predictor | None:
+        return self._served.get(version)
+
+    def keep_served(self, version: int, predictor: Predictor) -> None:
+        self._served.setdefault(version, predictor)

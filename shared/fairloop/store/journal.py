@@ -1,0 +1,206 @@
+"""A campaign in Redis, as one process sees it. What it holds in memory is only a cache of Redis and the tables."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from fairloop import config
+from fairloop.arrays import Json
+from fairloop.campaign.events import Event, decode
+from fairloop.campaign.journal import Definition, Journal
+from fairloop.campaign.rows import Rows
+from fairloop.campaign.training import Trained
+from fairloop.errors import NotFoundError
+from fairloop.formats import json_bytes
+from fairloop.learners.base import Predictor, load_predictor
+from fairloop.store.campaigns import ReplacedError, Store, no_campaign
+from fairloop.store.connection import campaign_key
+
+_BYTES_A_LABEL = 600  # in the ledger's dicts
+
+# Keeps a served model, from the trainer's copy if that is still there. Answers 0 if it needs the model's text.
+# KEYS: state. ARGV: epoch, version, the model's text or ''.
+_KEEP_SERVED = """
+local field = 'served:' .. ARGV[2]
+if redis.call('HGET', KEYS[1], 'epoch') ~= ARGV[1] or redis.call('HEXISTS', KEYS[1], field) == 1 then return 1 end
+local model = redis.call('HGET', KEYS[1], 'model:' .. ARGV[2]) or ARGV[3]
+return model == '' and 0 or redis.call('HSET', KEYS[1], field, model)
+"""
+
+
+class RedisJournal(Journal):
+    """Calls may interleave wherever they wait for Redis, as greenlets do. Real threads need a lock around them."""
+
+    request_grace = 60.0  # a poll that ends empty still gets its batch made, for the next poll to find
+
+    def __init__(self, store: Store, campaign_id: str) -> None:
+        stored, epoch = store.fields(campaign_id, "definition", "epoch")
+        if stored is None or epoch is None:
+            raise no_campaign(campaign_id)
+        definition = Definition.from_json(orjson.loads(stored))
+        plan, table = definition.plan, store.tables.get(definition.tables["table"])
+        rows = Rows(plan, table, lambda: store.matrices.get(campaign_id, plan.encoder, table))
+        super().__init__(campaign_id, definition, store.tables, rows)
+        self.store = store
+        self.is_stale = False  # the campaign was deleted or restored since this was opened
+        self._epoch = epoch  # a restored campaign has another
+        self._recording = 0  # calls that wait for their event's result
+        self._results: dict[int, int] = {}  # by the event's position
+        self._trained, self._trained_text = Trained(), b""
+        self._kept_version = 0
+        self.refresh()
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory this holds, its mapped tables included."""
+        arrays = (self._rows, self._trained.latest.cache, self.ledger.labels)
+        held = sum(map(_nbytes, arrays)) + (self._data.nbytes if self._data else 0)
+        return held + _BYTES_A_LABEL * len(self.ledger.votes)
+
+    @contextmanager
+    def _stale_if_gone(self) -> Iterator[None]:
+        try:
+            yield
+        except (ReplacedError, NotFoundError):
+            self.is_stale = True
+            raise
+
+    def read(self, *fields: str) -> list[bytes | None]:
+        """Apply what is new in the log, and read fields of the campaign's state as of the same moment."""
+        position = self.ledger.position
+        with self._stale_if_gone():
+            events, values = self.store.read(self.id, position, *fields, epoch=self._epoch)
+        self._apply(position, events)
+        return values
+
+    def _apply(self, position: int, events: Sequence[bytes | Event]) -> None:
+        """Apply the events that follow `position`, less any that another call has applied meanwhile."""
+        for event in events[self.ledger.position - position :]:
+            result = self.ledger.apply(decode(event) if isinstance(event, bytes) else event)
+            if self._recording:
+                self._results[self.ledger.position] = result
+
+    def refresh(self) -> None:
+        self.read()
+
+    def run_steps(self, now: float) -> None:
+        """The workers take them: recording an event marks them as due."""
+
+    def record(self, event: Event) -> int:
+        position = self.ledger.position
+        self._recording += 1
+        try:
+            with self._stale_if_gone():
+                earlier = self.store.append(self.id, self._epoch, position, event)
+            self._apply(position, [*earlier, event])
+            return self._results.pop(position + len(earlier) + 1)
+        finally:
+            self._recording -= 1
+            if not self._recording:
+                self._results.clear()
+
+    def events(self) -> list[Event]:
+        with self._stale_if_gone():
+            events = list(map(decode, self.store.read(self.id, 0, epoch=self._epoch)[0]))
+        self._apply(0, events)
+        return events
+
+    def measured(self) -> tuple[Json | None, str | None]:
+        evidence, *errors = self.read("evidence", "error:trainer", "error:selector")
+        return orjson.loads(evidence) if evidence else None, next((error.decode() for error in errors if error), None)
+
+    def trained(self) -> Trained:
+        return self.trained_from(*self.read("trained"))
+
+    def trained_from(self, text: bytes | None) -> Trained:
+        """The trainer's state from its stored `text`, or a later one if its models are gone."""
+        while text is not None and text != self._trained_text:
+            stored = orjson.loads(text)
+            known = self._trained
+            needed = list({fit["version"] for fit in stored["fits"].values()} - {0, *known.models()})
+            models = self.store.fields(self.id, *(f"model:{version}" for version in needed)) if needed else []
+            if None in models:
+                missed, (text,) = text, self.read("trained")
+                if text == missed:
+                    raise NotFoundError("A model is missing from Redis. Restore the campaign from a backup.")
+                continue
+            loaded = {version: orjson.loads(model or b"") for version, model in zip(needed, models, strict=True)}
+            self.remember(Trained.from_json(stored, loaded, known), text)
+        return self._trained
+
+    def remember(self, trained: Trained, text: bytes) -> None:
+        """`trained` was stored as `text`, so it need not be read back."""
+        self._trained, self._trained_text = trained, text
+
+    def served(self, version: int) -> Predictor | None:
+        (stored,) = self.read(f"served:{version}")
+        return load_predictor(orjson.loads(stored)) if stored else None
+
+    def keep_served(self, version: int, predictor: Predictor) -> None:
+        keys, arguments = [campaign_key(self.id, "state")], [self._epoch, version]
+        if version != self._kept_version and not self.store.run(_KEEP_SERVED, keys, [*arguments, ""]):
+            self.store.run(_KEEP_SERVED, keys, [*arguments, json_bytes(predictor.to_json())])
+        self._kept_version = version
+
+
+class JournalCache:
+    """The campaigns that this process has used most recently, within a bound on their memory."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._max_bytes = config.cache_bytes()
+        self._cached: OrderedDict[str, RedisJournal] = OrderedDict()
+        self._opening: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+
+    def __contains__(self, campaign_id: str) -> bool:
+        return campaign_id in self._cached
+
+    def __getitem__(self, campaign_id: str) -> RedisJournal:
+        journal = self._cached.pop(campaign_id, None)
+        if journal is None or journal.is_stale:
+            lock = self._opening.setdefault(campaign_id, threading.Semaphore())
+            with lock:  # a thousand polls that come together open the table once
+                journal = self._cached.get(campaign_id) or RedisJournal(self._store, campaign_id)
+                self._cached[campaign_id] = journal
+            self._trim()
+        else:
+            self._cached[campaign_id] = journal
+        return journal
+
+    def forget(self, campaign_id: str) -> None:
+        self._cached.pop(campaign_id, None)
+
+    def tidy(self) -> None:
+        """Let go of deleted campaigns, and of those that others have outgrown."""
+        for campaign_id in set(self._cached) - set(self._store.campaign_ids()):
+            self.forget(campaign_id)
+        self._trim()
+
+    def _trim(self) -> None:
+        """The newest stays, however large."""
+        held = 0
+        for place, journal in enumerate(reversed(list(self._cached.values()))):
+            held += journal.nbytes
+            if place and held > self._max_bytes:
+                self.forget(journal.id)
+
+
+def _nbytes(value: Any, depth: int = 3) -> int:
+    """The bytes of the arrays and tables in an object's attributes."""
+    if hasattr(value, "indptr"):
+        return sum(part.nbytes for part in (value.data, value.indices, value.indptr))
+    if isinstance(value, np.ndarray | pa.Array | pa.ChunkedArray | pa.Table):
+        return int(value.nbytes)
+    if isinstance(value, dict | list | tuple):
+        parts = list(islice(value.values() if isinstance(value, dict) else value, 2000))
+    else:
+        parts = list(getattr(value, "__dict__", {}).values())
+    return sum(_nbytes(part, depth - 1) for part in parts if not isinstance(part, str | int | Rows)) if depth else 0
