@@ -19,6 +19,7 @@ from fairloop.campaign.status import why_idle
 from fairloop.checks import load
 from fairloop.errors import NotReadyError
 from fairloop.tables.read import read_table
+from fairloop.vendors.files import ImportReceipt
 
 if TYPE_CHECKING:
     from fairloop.report.page import Report
@@ -77,16 +78,12 @@ class Campaign(Results):
         """Take a mapping from id to label, where None is a skip. A new label for a row corrects it."""
         return self._operations.tell(label_pairs(labels), labeler)
 
-    def import_labels(self, path: str | os.PathLike[str], **options: Any) -> Json:
+    def import_labels(self, path: str | os.PathLike[str], **options: Any) -> ImportReceipt:
         """Take the labels in a vendor's file. `docs/files.md` lists the options."""
         from fairloop.vendors.files.importing import import_labels
         from fairloop.vendors.files.options import ImportOptions
-        from fairloop.vendors.files.presets import read_answers
 
-        checked = load(ImportOptions, options)
-        answers = read_answers(path, self._journal.plan, checked)
-        journal = (self._operations.trial() if checked.dry_run else self._operations).journal
-        return import_labels(answers, journal.rows, journal.ledger, journal.record, checked, journal.clock())
+        return import_labels(self._operations, path, load(ImportOptions, options))
 
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> Receipt:
         """Take back one labeler's answers to these rows, or everyone's. They stay charged."""

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import quote, urlencode
 
 import orjson
@@ -19,6 +19,7 @@ from fairloop.api.results import Results
 from fairloop.batch import Batch, check_labeler, id_list, label_pairs
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.limits import MAX_UPLOAD_BYTES
+from fairloop.vendors.files import ImportReceipt
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -108,9 +109,9 @@ class Client(Results):
         body = {"labels": [{"id": row_id, "label": label} for row_id, label in label_pairs(labels)]}
         return self.call("POST", self.path("/labels"), json=body | _naming(labeler))
 
-    def import_labels(self, path: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
+    def import_labels(self, path: str | os.PathLike[str], **options: Any) -> ImportReceipt:
         """Send the labels in a vendor's file. `docs/files.md` lists the options."""
-        return self.call("POST", self.path("/label-files"), query=options, body=table_body(path))
+        return cast(ImportReceipt, self.call("POST", self.path("/label-files"), query=options, body=table_body(path)))
 
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> dict[str, Any]:
         return self.call("POST", self.path("/withdrawals"), json={"ids": id_list(ids)} | _naming(labeler))

@@ -1,16 +1,16 @@
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import click
 
 from fairloop.api.client import Client
-from fairloop.arrays import Json
 from fairloop.cli.options import Command
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.remote import campaign_argument
 from fairloop.errors import InputError, NotFoundError, unknown
+from fairloop.vendors.connections import Connected, ConnectionStatus
 
 _TOKEN, _SECRET = "LABEL_STUDIO_API_KEY", "FAIRLOOP_WEBHOOK_SECRET"  # never options, which other users can see
 
@@ -38,11 +38,11 @@ def _connection_options(gateway_help: str) -> Callable[[Command], Command]:
     return add
 
 
-def _post(client: Client, kind: str, body: Json) -> Json:
-    return client.call("POST", client.path(f"/connections/{kind}"), json=body, repeatable=False)
+def _post(client: Client, kind: str, body: Mapping[str, object]) -> Connected:
+    return cast(Connected, client.call("POST", client.path(f"/connections/{kind}"), json=body, repeatable=False))
 
 
-def _statuses(client: Client) -> list[Json]:
+def _statuses(client: Client) -> list[ConnectionStatus]:
     return list(client.call("GET", client.path("/connections"))["connections"])
 
 
@@ -124,7 +124,7 @@ def status(client: Client, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _line(connection: Json) -> list[Any]:
+def _line(connection: ConnectionStatus) -> list[str]:
     counts = connection.get("messages") or connection["tasks"]
     return [
         connection["labeler"],

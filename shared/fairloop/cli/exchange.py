@@ -15,7 +15,7 @@ from fairloop.errors import InputError, listing
 from fairloop.files import check_writable
 from fairloop.limits import MAX_BATCH_ROWS
 from fairloop.phrases import counted
-from fairloop.vendors.files import PRESETS
+from fairloop.vendors.files import PRESETS, ImportReceipt
 
 _MAX_PROBLEMS = 30  # shown without --json
 
@@ -116,7 +116,7 @@ def import_labels(client: Client, file: Path, as_json: bool, **options: Any) -> 
     (print_json if as_json else _print_receipt)(receipt)
 
 
-def _print_receipt(receipt: dict[str, Any]) -> None:
+def _print_receipt(receipt: ImportReceipt) -> None:
     restored = [f"{returned} as {sent}" for returned, sent in sorted(receipt["restored_ids"].items())]
     lead = "Dry run, so nothing is stored. It would take" if receipt["dry_run"] else "Took"
     click.echo(f"{lead} {counted(receipt['accepted'], 'new answer')} from {counted(receipt['lines'], 'line')}.")

@@ -6,6 +6,7 @@ import click
 
 from fairloop.cli.output import print_table, printable
 from fairloop.phrases import counted, figure, rate_text
+from fairloop.vendors.files import BudgetCounts
 
 Json = dict[str, Any]
 _MAX_GROUPS = 50
@@ -19,14 +20,14 @@ def _source(measured_on: Json | None) -> str:
     return f"{measured_on['source']}, {counted(measured_on['rows'], 'row')}" if measured_on else ""
 
 
-def print_budget(budget: Json) -> None:
-    extra = f"; {counted(budget['extra'], 'late label')} kept beyond it" if budget.get("extra") else ""
+def print_budget(budget: BudgetCounts, late: int = 0) -> None:
+    extra = f"; {counted(late, 'late label')} kept beyond it" if late else ""
     _line(f"Budget: {budget['spent']:,} spent, {budget['in_flight']:,} in flight, {budget['left']:,} left{extra}.")
 
 
 def print_state(status: Json) -> None:
     _line(f"Campaign {status['id']} is {status['state']}. {status['reason'] or ''}".strip())
-    print_budget(status["budget"])
+    print_budget(status["budget"], status["budget"]["extra"])
     rows = ", ".join(f"{status['rows'][use]:,} {use}" for use in ("training", "postponed", "validation", "unlabeled"))
     _line(f"Rows: {rows}.")
 

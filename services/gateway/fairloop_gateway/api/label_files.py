@@ -1,15 +1,14 @@
-import time
-
 from flask import Response, jsonify
 from marshmallow import Schema
 
 from fairloop.arrays import Json
+from fairloop.campaign.operations import Operations
 from fairloop.checks import fields_of
+from fairloop.store.journal import RedisJournal
 from fairloop.vendors.files.importing import import_labels
 from fairloop.vendors.files.options import ImportOptions
-from fairloop.vendors.files.presets import read_answers
 from fairloop_gateway.api.tables import FILE_BODY, uploaded_file
-from fairloop_gateway.context import current, offload
+from fairloop_gateway.context import context
 from fairloop_gateway.routing import Blueprint
 
 routes = Blueprint("label_files", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Vendors' files")
@@ -21,11 +20,6 @@ routes = Blueprint("label_files", __name__, url_prefix="/v1/campaigns/<campaign_
 @routes.response(200)
 def import_file(query: Json, campaign_id: str) -> Response:
     """Take the labels in a filled-in batch, or in a labeling tool's export. The body is the file's bytes."""
-    options = ImportOptions(**query)
     with uploaded_file() as path:
-        answers = offload(read_answers, path, current(campaign_id).plan, options)
-    replica = current(campaign_id)
-    if not options.dry_run:
-        return jsonify(import_labels(answers, replica.rows, replica.ledger, replica.record, options, time.time()))
-    trial = replica.replayed()
-    return jsonify(offload(import_labels, answers, replica.rows, trial, trial.apply, options, time.time()))
+        campaign = Operations(RedisJournal(context().store, campaign_id))
+        return jsonify(import_labels(campaign, path, ImportOptions(**query)))

@@ -1,38 +1,37 @@
 """A file's answers, checked against the campaign and recorded. One bad line refuses them all."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Json
 from fairloop.batch import DEFAULT_LABELER, check_labeler
 from fairloop.campaign import requests
 from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.operations import Operations
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
 from fairloop.errors import InputError, listing
 from fairloop.tables.text import key
+from fairloop.vendors.files import ImportReceipt
 from fairloop.vendors.files.ids import AbsentIds, hint
 from fairloop.vendors.files.options import ImportOptions
-from fairloop.vendors.files.presets import EMPTY, SKIP, Answers
+from fairloop.vendors.files.presets import EMPTY, SKIP, Answers, read_answers
 
 _MAX_PROBLEMS = 1000  # listed in an error
 
 Pairs = list[tuple[str, Any]]  # of id and label
 
 
-def import_labels(
-    answers: Answers,
-    rows: Rows,
-    ledger: Ledger,
-    record: Callable[[LabelsReceived], int],
-    options: ImportOptions,
-    now: float,
-) -> Json:
-    """`record` applies an event to `ledger`. Importing a file again changes nothing."""
+def import_labels(campaign: Operations, path: str | os.PathLike[str], options: ImportOptions) -> ImportReceipt:
+    """Record the labels in a file. Importing it again changes nothing."""
+    answers = read_answers(path, campaign.journal.plan, options)
+    journal = (campaign.trial() if options.dry_run else campaign).journal
+    journal.refresh()
+    rows, ledger, record, now = journal.rows, journal.ledger, journal.record, journal.clock()
     job = _Import(answers, rows, ledger, options)
     events = job.events(now)
     touched = np.array([row for event in events for row in event.rows], dtype=np.int64)
