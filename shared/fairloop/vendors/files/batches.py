@@ -33,30 +33,25 @@ def batch_writer(path: str | os.PathLike[str], preset: str | None = None) -> Cal
 def write_batch(batch: Batch, path: str | os.PathLike[str], preset: str | None = None) -> None:
     """Write a batch to a file for a labeler. `import_labels` takes the file back once it is filled in.
 
-    Parameters
-    ----------
-    batch
-        What `Campaign.ask` or `Client.ask` returned.
-    path
-        The file to write, readable only by you. Without a preset, its ending chooses CSV, XLSX or JSON Lines,
-        each with an `id`, the columns that labelers may see, and an empty `label`.
-    preset
-        Write a labeling tool's input instead: "ground-truth", "mturk", "prodigy", "labelbox" or "label-studio".
+    Args:
+        batch: What `Campaign.ask` or `Client.ask` returned.
+        path: The file to write, readable only by you. Without a preset, its ending chooses CSV, XLSX or JSON Lines,
+            each with an `id`, the columns that labelers may see, and an empty `label`.
+        preset: Write a tool's input instead: "ground-truth", "mturk", "prodigy", "labelbox" or "label-studio".
 
-    Examples
-    --------
-    >>> import csv, pathlib, tempfile
-    >>> import fairloop
-    >>> table = {"age": list(range(20, 60)), "sex": ["F", "M"] * 20, "hired": [None] * 40}
-    >>> campaign = fairloop.Campaign(
-    ...     table, label="hired", classes=["no", "yes"], positive="yes", sensitive="sex", budget=10, batch_size=5
-    ... )
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder) / "acme-1.csv"
-    ...     write_batch(campaign.ask("acme"), path)
-    ...     header, *rows = csv.reader(path.read_text().splitlines())
-    >>> header, len(rows)
-    (['id', 'age', 'label'], 5)
+    Example:
+        >>> import csv, pathlib, tempfile
+        >>> import fairloop
+        >>> table = {"age": list(range(20, 60)), "sex": ["F", "M"] * 20, "hired": [None] * 40}
+        >>> campaign = fairloop.Campaign(
+        ...     table, label="hired", classes=["no", "yes"], positive="yes", sensitive="sex", budget=10, batch_size=5
+        ... )
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder) / "acme-1.csv"
+        ...     write_batch(campaign.ask("acme"), path)
+        ...     header, *rows = csv.reader(path.read_text().splitlines())
+        >>> header, len(rows)
+        (['id', 'age', 'label'], 5)
     """
     write_private(Path(path), batch_writer(path, preset)(batch))
 
