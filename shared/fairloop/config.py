@@ -40,12 +40,21 @@ def redis_url() -> str:
         ) from None
 
 
+def _whole_number(variable: str, default: int, least: int) -> int:
+    given = os.environ.get(variable) or str(default)
+    if not given.isdecimal() or int(given) < least:
+        raise FairloopError(f"{variable} must be a whole number from {least} up, not {given!r}.")
+    return int(given)
+
+
 def cache_bytes() -> int:
     """How much memory a process may keep for campaigns other than the one at hand."""
-    given = os.environ.get("FAIRLOOP_CACHE_MB") or "2048"
-    if not given.isdecimal():
-        raise FairloopError(f"FAIRLOOP_CACHE_MB must be a whole number, not {given!r}.")
-    return int(given) * 2**20
+    return _whole_number("FAIRLOOP_CACHE_MB", 2048, 0) * 2**20
+
+
+def max_processes() -> int:
+    """How many steps a worker may run at once, and how many requests."""
+    return _whole_number("FAIRLOOP_MAX_PROCESSES", 16, 1)
 
 
 def service_url() -> str:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 import uuid
 from types import SimpleNamespace
 
@@ -16,7 +15,8 @@ from fairloop.evidence.uses import TRAINING
 from fairloop.simulation import simulate
 from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
-from fairloop.store.jobs import Jobs, over_trainers
+from fairloop.store.jobs import Jobs, Part, over_trainers
+from fairloop.store.leases import JOBS, Queue
 from fairloop.strategies.refits import Refits, spreader
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually
@@ -30,10 +30,8 @@ def connection(service):
 
 
 @pytest.fixture
-def unwatched(connection, monkeypatch):
-    """Jobs that no trainer looks at."""
-    monkeypatch.setattr(store_jobs, "PARTS", f"test:{uuid.uuid4().hex}")
-    return Jobs(connection)
+def store(connection):
+    return SimpleNamespace(redis=connection, wake=lambda queue: None)
 
 
 def parts_done(service, kind):
@@ -80,12 +78,12 @@ def test_bad_dry_runs_are_refused(service):
         assert service.http("POST", "/v1/simulations", json=SETTINGS | {"table": table} | change).status == 422, change
 
 
-def test_a_trainer_refits_as_the_library_does(service, connection):
+def test_a_trainer_refits_as_the_library_does(service, store):
     table, settings = people(200), {"learner": "mlp", "strategy": "entropy", "validation_share": 0}
     now, remote = round_of(table, **settings), service.client.create(hide(table)[0], **SETTINGS, budget=9, **settings)
     rows, changes = now.rows_in(TRAINING), [{"resample": 1}, {"group": 0}, {"row": 99, "label": 1}]
     refits = Refits(rows, now.labels[rows], changes, np.arange(200), "decision_function")
-    jobs, key = Jobs(connection), campaign_key(remote.id, "job:test")
+    jobs, key = Jobs(store), campaign_key(remote.id, "job:test")
     jobs.submit(key, {"kind": "refits", "campaign": remote.id, "refits": refits.to_json()}, {0: 0, 1: -1, 2: -2})
     eventually(lambda: jobs.progress(key)[1] == 3)
     for place, result in enumerate(jobs.results(key, range(3))):
@@ -100,30 +98,26 @@ def test_a_committee_of_slow_learners_picks_over_http_as_in_the_library(service)
     )
 
 
-def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest(connection, unwatched):
-    own = []
+def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest(connection, store, monkeypatch):
+    own, unwatched = [], Queue("unwatched", f"test:{uuid.uuid4().hex}")
+    monkeypatch.setattr(store_jobs, "JOBS", unwatched)
 
     def work(place):
         if not own:  # meanwhile a trainer finishes the last part, and dies with the one before
-            unwatched.finish(unwatched.claim(), store_jobs.pack(np.array([3])))
-            assert unwatched.claim().place == 2
+            Part(store, unwatched.claim(connection)).finish("test", store_jobs.pack(np.array([3])))
+            assert Part(store, unwatched.claim(connection)).place == 2
         own.append(place)
         return np.array([place])
 
-    with over_trainers(SimpleNamespace(id="test", store=SimpleNamespace(redis=connection))):
+    with over_trainers(SimpleNamespace(id="test", store=store)):
         results = spreader.get()(Refits(np.arange(2), np.arange(2), [], None, "predict"), work, range(4))
     assert (np.concatenate(results).tolist(), own) == ([0, 1, 2, 3], [0, 1, 2])
     assert not connection.keys(campaign_key("test", "*"))
-    assert not connection.exists(store_jobs.PARTS)
+    assert not connection.exists(unwatched.due_key)
 
 
-def test_a_part_whose_trainer_died_is_claimed_again_but_not_for_ever(unwatched, monkeypatch):
-    key, clock = f"test:{uuid.uuid4().hex}", SimpleNamespace(time=time.time)
-    monkeypatch.setattr(store_jobs, "time", clock)
-    unwatched.submit(key, {"kind": "test"}, {0: 0})
-    for attempt in range(1, 4):
-        assert unwatched.claim().place == 0
-        assert unwatched.claim() is None
-        clock.time = lambda attempt=attempt: time.time() + attempt * (store_jobs.LEASE_SECONDS + 1)
-    assert unwatched.claim() is None
-    assert "died 3 times" in unwatched.progress(key)[2]
+def test_a_job_fails_when_a_part_keeps_killing_its_trainer(connection, store):
+    jobs, key = Jobs(store), f"test:{uuid.uuid4().hex}"
+    connection.hset(JOBS.keys[2], f"attempt {key}#0", 3)
+    jobs.submit(key, {"kind": "simulation"}, {0: 0})
+    assert "died 3 times" in eventually(lambda: jobs.progress(key)[2])

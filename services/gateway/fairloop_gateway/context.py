@@ -2,18 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import gevent
 from flask import current_app
 from redis import RedisError
 
 from fairloop import config
+from fairloop.store.calls import Call, PendingCall
 from fairloop.store.campaigns import Store
 from fairloop.store.replica import Replica, Replicas
 from fairloop_gateway.waiting import Waiters
 
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_PATIENCE_SECONDS = 20  # for a trainer to start, when none runs
 
 
 def offload(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -50,6 +54,20 @@ class Context:
 def context() -> Context:
     shared: Context = current_app.extensions["fairloop"]
     return shared
+
+
+def run(called: Call[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    """Have a worker make a call, and wait for its result while other requests go on."""
+    pending = PendingCall(context().store, called, *args, **kwargs)
+    with context().waiters.watching(pending.id) as news:
+        pending.send()
+        while True:
+            is_overdue = not news.wait(_PATIENCE_SECONDS)
+            news.clear()
+            if pending.is_answered():
+                return pending.result()
+            if is_overdue:
+                pending.give_up_if_no_worker()
 
 
 def current(campaign_id: str) -> Replica:

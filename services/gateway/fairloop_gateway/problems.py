@@ -1,6 +1,5 @@
 """What each error means to a caller. The API sends it as an RFC 9457 problem, and the dashboard as a page."""
 
-import errno
 import logging
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -11,7 +10,8 @@ from redis import RedisError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from fairloop.arrays import Json
-from fairloop.errors import InputError, NotFoundError, NotReadyError, TooLargeError
+from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
+from fairloop.store.calls import UnavailableError, unavailable
 from fairloop_gateway.routing import answer
 
 log = logging.getLogger(__name__)
@@ -42,12 +42,15 @@ def explain(error: Exception) -> Problem:
             return Problem(409, str(error))
         case MemoryError():
             return Problem(413, "This is too large for the gateway's memory.")
+        case UnavailableError():
+            return Problem(503, f"{error} Send this again.", {"Retry-After": "1"})
         case RedisError():
-            return _unavailable("Redis is away, or cannot store more.")
+            return explain(unavailable(error))
         case OSError():
             log.error("Storage failed", exc_info=error, extra={"route": request.endpoint})
-            is_full = error.errno == errno.ENOSPC
-            return _unavailable("The disk is full." if is_full else "The table store is not answering.")
+            return explain(unavailable(error))
+        case FairloopError():
+            return Problem(500, str(error))
     log.error("The request failed", exc_info=error, extra={"route": request.endpoint})
     return Problem(500, "The gateway failed; its log has the details.")
 
@@ -60,10 +63,6 @@ def as_json(error: Exception) -> Response:
     response.mimetype = "application/problem+json"
     response.headers.update(problem.headers)
     return response
-
-
-def _unavailable(cause: str) -> Problem:
-    return Problem(503, f"{cause} Send this again.", {"Retry-After": "1"})
 
 
 def _from_http(error: HTTPException) -> Problem:

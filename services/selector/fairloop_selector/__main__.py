@@ -2,11 +2,14 @@ from fairloop.store.process import run_service
 
 
 def main() -> None:
-    from fairloop.store.connection import SELECTOR
-    from fairloop.store.worker import Worker
-    from fairloop_selector.step import step
+    import sklearn.ensemble  # noqa: F401 - imported once, for all the processes that the worker forks
 
-    Worker(SELECTOR, step).run()
+    from fairloop.store.leases import SELECTOR, Task
+    from fairloop.store.steps import step_handler
+    from fairloop.store.worker import Pool, Worker
+    from fairloop_selector.step import select_batches
+
+    Worker("selector", [Pool(SELECTOR)], {Task(SELECTOR): step_handler(select_batches)}).run()
 
 
 if __name__ == "__main__":

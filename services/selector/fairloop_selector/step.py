@@ -1,4 +1,4 @@
-"""The selector's turn: credit the bandits, postpone or recall, and hand out batches."""
+"""The selector's step: credit the bandits, postpone or recall, and hand out batches."""
 
 import time
 
@@ -7,14 +7,15 @@ import orjson
 from fairloop.campaign.events import BatchLeased, Finished, LeasesExpired, RowsMoved, Stopped
 from fairloop.campaign.selection import Selection, select
 from fairloop.formats import json_bytes
+from fairloop.store.campaigns import Notice
 from fairloop.store.jobs import over_trainers
 from fairloop.store.replica import Replica
-from fairloop.store.turns import Turn
+from fairloop.store.steps import Step
 
-_MAX_EVENTS = 20  # in one turn; then other campaigns go first
+_MAX_EVENTS = 20  # in one step; then other campaigns go first
 
 
-def step(turn: Turn, replica: Replica) -> float | None:
+def select_batches(step: Step, replica: Replica) -> float | None:
     ledger = replica.ledger
     for _ in range(_MAX_EVENTS):
         trained, stored, measured, error = replica.catch_up("trained", "selection", "measured", "error:selector")
@@ -25,12 +26,12 @@ def step(turn: Turn, replica: Replica) -> float | None:
             event = None  # a finished campaign shows its final figures; the trainer calls when it has them
         if event or error or fresh != selection:
             labeler = event.labeler if isinstance(event, BatchLeased) else None
-            turn.commit(
+            step.commit(
                 {"selection": json_bytes(fresh.to_json())},
                 event,
                 drop=["error:selector"],
                 wake_other=isinstance(event, RowsMoved | LeasesExpired | Stopped),
-                notice={"labeler": labeler} if isinstance(event, BatchLeased | Finished) else None,
+                notice=Notice(replica.id, labeler) if isinstance(event, BatchLeased | Finished) else None,
             )
         if event is None:
             return min((lease.expires_at for lease in ledger.leases.values()), default=None)

@@ -1,4 +1,4 @@
-"""The trainer's turn: retrain and reward, then measure."""
+"""The trainer's step: retrain and reward, then measure."""
 
 import time
 
@@ -9,7 +9,7 @@ from fairloop.campaign.measuring import measure
 from fairloop.campaign.training import Trained, train
 from fairloop.formats import json_bytes
 from fairloop.store.replica import Replica
-from fairloop.store.turns import Turn
+from fairloop.store.steps import Step
 
 # Measuring waits for a lull in the labels, so that it delays no batch; but the figures never get stale.
 _LULL_SECONDS = 0.05
@@ -17,7 +17,7 @@ _STALEST_SECONDS = 1.0
 _BURST_REQUESTS, _BURST_SECONDS = 4, 0.1
 
 
-def step(turn: Turn, replica: Replica) -> float | None:
+def train_and_measure(step: Step, replica: Replica) -> float | None:
     ledger, answers = replica.ledger, len(replica.ledger.answers)
     stored, measured = replica.catch_up("trained", "measured")
     if len(ledger.answers) - answers >= _BURST_REQUESTS and not _is_awaited(ledger):
@@ -26,14 +26,14 @@ def step(turn: Turn, replica: Replica) -> float | None:
     trained = replica.trained(stored)
     measured_revision, measured_at = orjson.loads(measured) if measured else (0, 0.0)
     if trained.revision != ledger.revision:
-        trained = _retrain(turn, replica, trained)
+        trained = _retrain(step, replica, trained)
         if not ledger.ending and time.time() - measured_at < _STALEST_SECONDS:
             return time.time() + _LULL_SECONDS
     fields = {}
     if measured_revision != ledger.revision:
         evidence = measure(replica.data, ledger, trained.latest.model, trained.first.model)
         fields = {"evidence": json_bytes(evidence), "measured": orjson.dumps([ledger.revision, time.time()])}
-    turn.commit(fields, drop=["error:trainer"], wake_other=True)
+    step.commit(fields, drop=["error:trainer"], wake_other=True)
     return None
 
 
@@ -42,7 +42,7 @@ def _is_awaited(ledger: Ledger) -> bool:
     return not ledger.paused and any(request.until >= now for request in ledger.requests.values())
 
 
-def _retrain(turn: Turn, replica: Replica, trained: Trained) -> Trained:
+def _retrain(step: Step, replica: Replica, trained: Trained) -> Trained:
     fresh, event = train(replica.data, replica.ledger, trained, time.time())
     before, after = trained.models(), fresh.models()
     fields = {
@@ -50,6 +50,6 @@ def _retrain(turn: Turn, replica: Replica, trained: Trained) -> Trained:
     }
     fields["trained"] = json_bytes(fresh.to_json())
     outdated = [f"model:{version}" for version in before if version not in after]
-    turn.commit(fields, event, drop=[*outdated, "error:trainer"], wake_other=True)
+    step.commit(fields, event, drop=[*outdated, "error:trainer"], wake_other=True)
     replica.remember(fresh, fields["trained"])
     return fresh

@@ -17,12 +17,13 @@ from fairloop.campaign.plan import Plan
 from fairloop.errors import InputError, NotFoundError, listing
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store
-from fairloop.store.connection import PREFIX, SELECTOR, TRAINER, campaign_key, due_key
+from fairloop.store.connection import PREFIX, campaign_key
+from fairloop.store.leases import SELECTOR, TRAINER, Task
 
 _OWNER = re.compile(campaign_key("([0-9a-f]{32})", ".*"))
 # Keys that a running service makes for itself, or that `restore` works out.
 _TRANSIENT = re.compile(
-    rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:({TRAINER}|{SELECTOR})|campaigns|deleting|deleted-tables"
+    rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:.*|call:.*|.*:holders|campaigns|deleting|deleted-tables"
     r"|campaign:\w+:(lease|queued|again):.*)"
 )
 _LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|model:\d+")
@@ -125,8 +126,8 @@ def _queue_campaign(writes: Any, saved: Saved) -> None:
         writes.rpush(log, *map(encode, saved.events[start : start + 1000]))
     writes.sadd(tables, *saved.table_ids)
     writes.zadd(CAMPAIGNS, {saved.id: float(saved.state["definition"]["created_at"])})
-    for stage in (TRAINER, SELECTOR):
-        writes.zadd(due_key(stage), {saved.id: now})
+    for queue in (TRAINER, SELECTOR):
+        Task(queue).schedule(writes, saved.id)
 
 
 def _queue_key(store: Store, writes: Any, key: bytes, kind: bytes, milliseconds: int, content: Any) -> None:

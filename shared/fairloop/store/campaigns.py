@@ -4,45 +4,42 @@ import time
 import uuid
 from typing import Any
 
+import msgspec
 from redis import RedisError
 
 from fairloop.arrays import Json
 from fairloop.campaign import events
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
-from fairloop.store.connection import PREFIX, SELECTOR, TRAINER, campaign_key, connect, due_key
+from fairloop.store.connection import PREFIX, campaign_key, connect, run_script
+from fairloop.store.leases import SELECTOR, TRAINER, Queue
 from fairloop.store.matrices import MatrixStore
 from fairloop.store.queue import celery_app, wake
 from fairloop.store.tables import TableStore, no_table
+from fairloop.store.transit import Transit
 
 CAMPAIGNS = f"{PREFIX}:campaigns"
 DELETED_TABLES = f"{PREFIX}:deleted-tables"  # ids only: they stop a campaign from starting on a table that is going
-QUEUED_MILLISECONDS = 10_000  # how long a wake-up that was sent counts as on its way
 
-# Marks a stage as due. It answers 1 if a wake-up is needed: none is queued, and no turn is under way.
-# A turn that is under way finds `again` as it ends.
-MARK_DUE = f"""
-local function mark_due(first_key, campaign, now)
-  local due, queued, lease, again = unpack(KEYS, first_key)
-  redis.call('ZADD', due, 'LT', now, campaign)
-  redis.call('SET', again, 1)
-  if redis.call('EXISTS', lease) == 1 then return 0 end
-  return redis.call('SET', queued, 1, 'NX', 'PX', {QUEUED_MILLISECONDS}) and 1 or 0
+# Schedules a campaign's step. It answers 1 if a wake-up is needed: the step was not due, and is not running.
+MARK_DUE = """
+local function mark_due(due, leased, campaign, now)
+  return redis.call('ZADD', due, 'LT', 'CH', now, campaign) == 1 and not redis.call('ZSCORE', leased, campaign) and 1
 end
 """
-# KEYS: state, log, then `stage_keys`, the campaign's tables and the deleted ones.
+# KEYS: state, log, the campaign's tables, the deleted ones, then those of the queue.
 # ARGV: event, position, campaign, now, epoch, the table that the event adds ('' for none), and whether it gives work.
 _APPEND = (
     MARK_DUE
     + """
 if redis.call('HGET', KEYS[1], 'epoch') ~= ARGV[5] then return 'gone' end
 if ARGV[6] ~= '' then
-  if redis.call('SISMEMBER', KEYS[8], ARGV[6]) == 1 then return 'no table' end
-  redis.call('SADD', KEYS[7], ARGV[6])
+  if redis.call('SISMEMBER', KEYS[4], ARGV[6]) == 1 then return 'no table' end
+  redis.call('SADD', KEYS[3], ARGV[6])
 end
 local length = redis.call('RPUSH', KEYS[2], ARGV[1])
 local earlier = length - 1 > tonumber(ARGV[2]) and redis.call('LRANGE', KEYS[2], ARGV[2], length - 2) or {}
-return {ARGV[7] == '1' and mark_due(3, ARGV[3], ARGV[4]) or 0, earlier}
+return {ARGV[7] == '1' and mark_due(KEYS[5], KEYS[6], ARGV[3], ARGV[4]) or 0, earlier}
 """
 )
 # KEYS: state, the campaign's tables, the deleted ones, all campaigns, due. ARGV: campaign, now, definition, tables.
@@ -69,9 +66,14 @@ def no_campaign(campaign_id: str) -> NotFoundError:
     return NotFoundError(f"No campaign has the id {campaign_id[:64]!r}.")
 
 
-def stage_keys(stage: str, campaign_id: str) -> list[str]:
-    """The keys that `mark_due` takes."""
-    return [due_key(stage), *(campaign_key(campaign_id, f"{part}:{stage}") for part in ("queued", "lease", "again"))]
+class Notice(msgspec.Struct):
+    """Published on CHANGES, to end the long polls of one labeler or of all."""
+
+    campaign: str
+    labeler: str | None = None
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
 
 
 class Store:
@@ -79,14 +81,11 @@ class Store:
         self.redis: Any = connect()
         self.tables = TableStore()
         self.matrices = MatrixStore()
+        self.transit = Transit()
         self.celery = celery_app()
-        self._scripts: dict[str, Any] = {}
 
     def run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:
-        """Run a Lua script, which Redis does as one step."""
-        if script not in self._scripts:
-            self._scripts[script] = self.redis.register_script(script)
-        return self._scripts[script](keys, arguments)
+        return run_script(self.redis, script, keys, arguments)
 
     def create(self, definition: Json, campaign_id: str | None = None) -> str:
         """`definition` holds the `plan` and, under `tables`, the id of each table by its role.
@@ -97,12 +96,12 @@ class Store:
         own = [campaign_key(campaign_id, part) for part in ("state", "tables")]
         deleted = self.run(
             _CREATE,
-            [*own, DELETED_TABLES, CAMPAIGNS, due_key(TRAINER)],
+            [*own, DELETED_TABLES, CAMPAIGNS, TRAINER.due_key],
             [campaign_id, now, json_bytes(definition | {"created_at": now}), *definition["tables"].values()],
         )
         if deleted:
             raise no_table(deleted.decode())
-        self.wake(TRAINER, campaign_id)
+        self.wake(TRAINER)
         return campaign_id
 
     def campaign_ids(self) -> list[str]:
@@ -127,12 +126,12 @@ class Store:
 
     def append(self, campaign_id: str, epoch: bytes, position: int, event: events.Event) -> list[bytes]:
         """Store an event durably. Returns the events between `position` and it."""
-        stage = SELECTOR if isinstance(event, _FOR_SELECTOR) else TRAINER
+        queue = SELECTOR if isinstance(event, _FOR_SELECTOR) else TRAINER
         state, log, tables = (campaign_key(campaign_id, part) for part in ("state", "log", "tables"))
         table_id = event.table if isinstance(event, events.RowsAdded) else ""
         answer = self.run(
             _APPEND,
-            [state, log, *stage_keys(stage, campaign_id), tables, DELETED_TABLES],
+            [state, log, tables, DELETED_TABLES, *queue.keys],
             [
                 events.encode(event),
                 position,
@@ -149,8 +148,9 @@ class Store:
             raise no_table(table_id)
         should_wake, earlier = answer
         if should_wake:
-            self.wake(stage, campaign_id)
+            self.wake(queue)
         return list(earlier)
 
-    def wake(self, stage: str, campaign_id: str) -> None:
-        wake(self.celery, stage, campaign_id)
+    def wake(self, queue: Queue) -> None:
+        """Have a worker look at the queue now. Without this, it finds a task that is due within 0.25 s."""
+        wake(self.celery, queue)

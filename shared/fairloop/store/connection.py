@@ -2,11 +2,14 @@
 
 import logging
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.commands.core import Script
 from redis.retry import Retry
 
 from fairloop import config
@@ -16,26 +19,31 @@ log = logging.getLogger(__name__)
 
 PREFIX = "fairloop:1"  # the number is the format of the keys
 CHANGES = f"{PREFIX}:changes"  # the channel that ends long polls
+REPLIES = f"{PREFIX}:replies"  # the channel that ends the wait for a call
 QUEUES = f"{PREFIX}:queue:"
-TRAINER, SELECTOR = "trainer", "selector"
 
 
 def campaign_key(campaign_id: str, part: str) -> str:
     return f"{PREFIX}:campaign:{campaign_id}:{part}"
 
 
-def due_key(stage: str) -> str:
-    """Campaigns by the time from which the stage has work for them."""
-    return f"{PREFIX}:due:{stage}"
-
-
 def timings_key(stage: str) -> str:
     return f"{PREFIX}:timings:{stage}"
 
 
-def heartbeat_key(stage: str) -> str:
-    """Exists while a worker of the stage runs on this host."""
-    return f"{PREFIX}:heartbeat:{stage}:{socket.gethostname()}"
+def heartbeat_key(service: str, *, anywhere: bool = False) -> str:
+    """Exists while a worker of the service runs on this host, or `anywhere`."""
+    return f"{PREFIX}:heartbeat:{service}:{'' if anywhere else socket.gethostname()}"
+
+
+def run_script(client: Any, script: str, keys: Sequence[str], arguments: Sequence[object]) -> Any:
+    """Run a Lua script, which Redis does as one step."""
+    return _script(script)(keys, arguments, client)
+
+
+@cache
+def _script(text: str) -> Any:
+    return Script(None, text.encode())  # type: ignore[arg-type]
 
 
 def connect() -> redis.Redis:

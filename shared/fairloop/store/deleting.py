@@ -1,9 +1,9 @@
 """Deleting campaigns and tables. Each is first marked, so a deletion that a crash cut short can be finished."""
 
 from fairloop.errors import NotReadyError, listing
-from fairloop.formats import json_bytes
-from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store, no_campaign
-from fairloop.store.connection import CHANGES, PREFIX, SELECTOR, TRAINER, campaign_key, due_key
+from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Notice, Store, no_campaign
+from fairloop.store.connection import CHANGES, PREFIX, campaign_key
+from fairloop.store.leases import SELECTOR, TRAINER, Task
 from fairloop.store.replica import Offload
 
 DELETING = f"{PREFIX}:deleting"
@@ -40,9 +40,10 @@ def delete_campaign(store: Store, campaign_id: str, offload: Offload) -> None:
     with store.redis.pipeline() as writes:
         writes.delete(campaign_key(campaign_id, "state"), campaign_key(campaign_id, "keys"))
         writes.sadd(DELETING, campaign_id)
-        for index in (CAMPAIGNS, due_key(TRAINER), due_key(SELECTOR)):
-            writes.zrem(index, campaign_id)
-        writes.publish(CHANGES, json_bytes({"campaign": campaign_id, "labeler": None}))
+        writes.zrem(CAMPAIGNS, campaign_id)
+        for queue in (TRAINER, SELECTOR):
+            Task(queue).cancel(writes, campaign_id)
+        writes.publish(CHANGES, Notice(campaign_id).encode())
         writes.execute()
     finish_deleting(store, offload)
 

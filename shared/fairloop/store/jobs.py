@@ -3,46 +3,30 @@
 So a part may safely run twice. One whose trainer died is claimed again when its lease ends.
 """
 
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
 from fairloop.arrays import Array, Json, pack, unpack
 from fairloop.formats import json_bytes
+from fairloop.store.campaigns import Store
 from fairloop.store.connection import PREFIX, campaign_key
+from fairloop.store.leases import JOBS, Lease, Task
 from fairloop.store.replica import Replica
 from fairloop.strategies.refits import Refits, Work, spreader
 
-PARTS = f"{PREFIX}:jobs"  # open parts, by the time from which they may be claimed; small scores only rank them
+PART = Task(JOBS)
 DONE = f"{PREFIX}:jobs:done"  # parts that trainers have finished, by kind
-LEASE_SECONDS = 10
 KEPT_SECONDS = 7 * 86_400
-_MAX_ATTEMPTS = 3
 
-_CLAIM = """
-local part = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, 1)[1]
-if part then redis.call('ZADD', KEYS[1], ARGV[2], part) end
-return part
-"""
-# A job that was deleted or has failed takes no more writes, and its parts are dropped as they come up.
-_ATTEMPT = """
-if redis.call('EXISTS', KEYS[2]) == 0 or redis.call('HEXISTS', KEYS[2], 'error') == 1 then
-  redis.call('ZREM', KEYS[1], ARGV[1])
-  return false
-end
-return {redis.call('HINCRBY', KEYS[2], 'attempts:' .. ARGV[1], 1), redis.call('HGET', KEYS[2], 'job')}
-"""
+# KEYS: the job, DONE. ARGV: the field, its value, the job's kind. A job that was deleted takes no more writes.
 _FINISH = """
-redis.call('ZREM', KEYS[1], ARGV[1])
-if redis.call('EXISTS', KEYS[2]) == 0 then return end
-if redis.call('HSETNX', KEYS[2], ARGV[2], ARGV[3]) == 1 and ARGV[2] ~= 'error' then
-  redis.call('HINCRBY', KEYS[2], 'done', 1)
-  redis.call('HINCRBY', KEYS[3], ARGV[4], 1)
+if redis.call('EXISTS', KEYS[1]) == 0 then return end
+if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 and ARGV[1] ~= 'error' then
+  redis.call('HINCRBY', KEYS[1], 'done', 1)
+  redis.call('HINCRBY', KEYS[2], ARGV[3], 1)
 end
 """
 
@@ -55,51 +39,33 @@ def _part_name(key: str, place: int) -> str:
     return f"{key}#{place}"
 
 
-@dataclass(frozen=True)
 class Part:
-    key: str
-    place: int
-    job: Json
+    """The part that a lease is on. `job` is None if the job was deleted or has failed."""
 
-    @property
-    def name(self) -> str:
-        return _part_name(self.key, self.place)
+    def __init__(self, store: Store, lease: Lease) -> None:
+        self._redis, self._lease = store.redis, lease
+        self._key, _, place = lease.subject.rpartition("#")
+        job, error = store.redis.hmget(self._key, ["job", "error"])
+        self.place = int(place)
+        self.job: bytes | None = None if error else job
+
+    def finish(self, kind: str, result: object) -> None:
+        self._lease.commit(self._redis, _FINISH, [self._key, DONE], [f"result:{self.place}", json_bytes(result), kind])
+
+    def fail(self, reason: str) -> None:
+        self._lease.commit(self._redis, _FINISH, [self._key, DONE], ["error", reason])
 
 
 class Jobs:
-    def __init__(self, redis: Any) -> None:
-        self._redis = redis
+    def __init__(self, store: Store) -> None:
+        self._store, self._redis = store, store.redis
 
     def submit(self, key: str, job: Json, ranks: dict[int, int]) -> None:
         """`job` names its `kind`. `ranks` holds the places of its parts; of all jobs' parts, the lowest goes first."""
         with self._redis.pipeline() as writes:
             writes.hset(key, "job", json_bytes(job)).expire(key, KEPT_SECONDS)
-            writes.zadd(PARTS, {_part_name(key, place): rank for place, rank in ranks.items()}).execute()
-
-    def any_open(self) -> bool:
-        return bool(self._redis.zcount(PARTS, "-inf", time.time()))
-
-    def claim(self) -> Part | None:
-        while name := self._redis.eval(_CLAIM, 1, PARTS, time.time(), time.time() + LEASE_SECONDS):
-            key, _, place = name.decode().rpartition("#")
-            if found := self._redis.eval(_ATTEMPT, 2, PARTS, key, name):
-                part = Part(key, int(place), orjson.loads(found[1]))
-                if found[0] <= _MAX_ATTEMPTS:
-                    return part
-                self.fail(part, f"Trainers died {_MAX_ATTEMPTS} times on one run. They may be short of memory.")
-        return None
-
-    def renew(self, part: Part) -> None:
-        self._redis.zadd(PARTS, {part.name: time.time() + LEASE_SECONDS}, xx=True)
-
-    def finish(self, part: Part, result: Json) -> None:
-        self._close(part, f"result:{part.place}", json_bytes(result))
-
-    def fail(self, part: Part, reason: str) -> None:
-        self._close(part, "error", reason.encode())
-
-    def _close(self, part: Part, field: str, value: bytes) -> None:
-        self._redis.eval(_FINISH, 3, PARTS, part.key, DONE, part.name, field, value, part.job["kind"])
+            writes.zadd(JOBS.due_key, {_part_name(key, place): rank for place, rank in ranks.items()}).execute()
+        self._store.wake(JOBS)
 
     def progress(self, key: str) -> tuple[Json, int, str | None] | None:
         """The job, how many parts are done, and why it failed; None if there is no such job."""
@@ -112,12 +78,15 @@ class Jobs:
     def take_back(self, key: str, place: int) -> Json | None:
         """Close a part to the trainers, and return its result if one of them has it already."""
         with self._redis.pipeline() as steps:
-            _, text = steps.zrem(PARTS, _part_name(key, place)).hget(key, f"result:{place}").execute()
+            _, text = steps.zrem(JOBS.due_key, _part_name(key, place)).hget(key, f"result:{place}").execute()
         return orjson.loads(text) if text else None
 
-    def delete(self, key: str, places: range) -> None:
+    def delete(self, key: str, places: range = range(0)) -> None:
+        """Forget the job, and stop the parts at these places. Other parts are dropped as they come up."""
         with self._redis.pipeline() as writes:
-            writes.delete(key).zrem(PARTS, *(_part_name(key, place) for place in places)).execute()
+            for place in places:
+                PART.cancel(writes, _part_name(key, place))
+            writes.delete(key).execute()
 
 
 @contextmanager
@@ -129,13 +98,13 @@ def over_trainers(replica: Replica) -> Iterator[None]:
     """
 
     def spread(refits: Refits, work: Work, places: range) -> list[Array]:
-        jobs, key = Jobs(replica.store.redis), campaign_key(replica.id, f"job:{uuid.uuid4().hex}")
+        jobs, key = Jobs(replica.store), campaign_key(replica.id, f"job:{uuid.uuid4().hex}")
         job = {"kind": "refits", "campaign": replica.id, "refits": refits.to_json()}
         jobs.submit(key, job, {place: -place for place in places})
         try:
             return [unpack(jobs.take_back(key, place) or pack(work(place))) for place in places]
         finally:
-            jobs.delete(key, places)
+            jobs.delete(key)
 
     token = spreader.set(spread)
     try:

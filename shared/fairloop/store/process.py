@@ -38,7 +38,9 @@ def log_as_json(service: str) -> None:
         processors=[
             structlog.processors.TimeStamper("iso", key="time"),
             structlog.stdlib.add_log_level,
-            structlog.stdlib.ExtraAdder(["campaign", "route", "change", "connection", "monitor", "kind", "state"]),
+            structlog.stdlib.ExtraAdder(
+                ["campaign", "task", "route", "change", "connection", "monitor", "kind", "state"]
+            ),
             lambda _logger, _level, entry: {**entry, "service": service, "pid": os.getpid()},
             _frames_only,
             structlog.stdlib.ProcessorFormatter.remove_processors_meta,

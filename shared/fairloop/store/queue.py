@@ -1,13 +1,21 @@
 """The Celery app. A message is only a wake-up: what is due is recorded in Redis with the write itself."""
 
 import logging
+import os
+import signal
+import threading
+import warnings
+from multiprocessing.connection import Connection
+from typing import Any
 
 from celery import Celery
+from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from fairloop import config
 from fairloop.store.connection import QUEUES
+from fairloop.store.leases import Queue
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +45,37 @@ def celery_app() -> Celery:
     return app
 
 
-def wake(app: Celery, stage: str, campaign_id: str) -> None:
+def wake(app: Celery, queue: Queue) -> None:
     try:
-        app.send_task(f"fairloop.{stage}", [campaign_id], queue=stage)
+        app.send_task(f"fairloop.{queue.name}", queue=queue.name)
     except (OperationalError, RedisError, OSError):
-        log.warning("Could not wake the %s; reconciling will", stage, extra={"campaign": campaign_id})
+        log.warning("Could not wake a worker for the %s queue; reconciling will", queue.name)
+
+
+def forward_wake_ups(pipe: Connection, queues: list[Queue]) -> None:
+    """Be the Celery consumer of a worker: send it the place in `queues` of each queue that has a new task."""
+    from celery.worker.consumer import Consumer
+
+    class PromptConsumer(Consumer):  # type: ignore[misc]
+        def ensure_connected(self, conn: Any) -> Any:
+            """Celery's own pauses between tries grow to 32 s."""
+            self.first_connection_attempt = False
+            return conn.ensure_connection(interval_start=0.2, interval_step=0, interval_max=0.2)
+
+    def register(place: int, queue: Queue) -> None:
+        @app.task(name=f"fairloop.{queue.name}")  # type: ignore[untyped-decorator]
+        def forward(*_: object) -> None:
+            pipe.send_bytes(b"%d" % place)
+
+    def end_with_worker() -> None:
+        pipe.poll(None)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    names, app = [queue.name for queue in queues], celery_app()
+    app.conf.worker_consumer = PromptConsumer
+    for place, queue in enumerate(queues):
+        register(place, queue)
+    threading.Thread(target=end_with_worker, daemon=True).start()
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
+    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
+    app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={','.join(names)}", *quiet])

@@ -26,10 +26,10 @@ def no_table(table_id: str) -> NotFoundError:
     return NotFoundError(f"No table has the id {table_id[:64]!r}. Upload it to /v1/tables first.")
 
 
-class TableStore:
+class FileStore:
     """The folder or bucket at FAIRLOOP_TABLES_URL, or else `tables` in the data directory."""
 
-    def __init__(self, suffix: str = ".1.arrow") -> None:
+    def __init__(self, suffix: str) -> None:
         self._suffix = suffix  # its number is the format
         url = os.environ.get("FAIRLOOP_TABLES_URL") or str(config.private_dir("tables"))
         try:
@@ -51,14 +51,28 @@ class TableStore:
         if not self._files.get_file_info(self._path(table_id)).is_file:
             raise no_table(table_id)
 
+    def _listing(self) -> dict[str, Any]:
+        found = self._files.get_file_info(pyarrow.fs.FileSelector(self._root, allow_not_found=True))
+        return {file.base_name[: -len(self._suffix)]: file for file in found if file.base_name.endswith(self._suffix)}
+
+    def reading(self, table_id: str) -> Any:
+        try:
+            return self._files.open_input_file(self._path(table_id))
+        except FileNotFoundError:
+            raise no_table(table_id) from None
+
+    def delete(self, table_id: str) -> None:
+        with suppress(FileNotFoundError, NotFoundError):
+            self._files.delete_file(self._path(table_id))
+
+
+class TableStore(FileStore):
+    def __init__(self, suffix: str = ".1.arrow") -> None:
+        super().__init__(suffix)
+
     def sizes(self) -> dict[str, int]:
         """The bytes of every table, by id."""
-        found = self._files.get_file_info(pyarrow.fs.FileSelector(self._root, allow_not_found=True))
-        return {
-            file.base_name.removesuffix(self._suffix): file.size
-            for file in found
-            if file.base_name.endswith(self._suffix)
-        }
+        return {table_id: file.size for table_id, file in self._listing().items()}
 
     @contextmanager
     def writing(self, table_id: str) -> Iterator[Any]:
@@ -71,12 +85,6 @@ class TableStore:
             yield draft
             draft.flush()
             pyarrow.fs.copy_files(draft.name, self._path(table_id), destination_filesystem=self._files)
-
-    def reading(self, table_id: str) -> Any:
-        try:
-            return self._files.open_input_file(self._path(table_id))
-        except FileNotFoundError:
-            raise no_table(table_id) from None
 
     def put(self, table: pa.Table, table_id: str | None = None) -> str:
         table_id = table_id or uuid.uuid4().hex
@@ -94,10 +102,6 @@ class TableStore:
                 shutil.copyfileobj(source, copy, _PIECE_BYTES)
                 copy.flush()
                 return _mapped(copy.name)
-
-    def delete(self, table_id: str) -> None:
-        with suppress(FileNotFoundError, NotFoundError):
-            self._files.delete_file(self._path(table_id))
 
 
 def _scratch_file() -> Any:

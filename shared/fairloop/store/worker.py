@@ -1,139 +1,250 @@
-"""A Celery worker for one stage, with the thread that renews its lease and finds stalled work."""
+"""A worker: it claims tasks, runs them side by side in processes that it forks, and keeps their leases.
 
+The worker itself computes nothing and starts no thread. So it renews leases on time however busy its tasks are,
+it can fork safely, and it stops a task by killing that task's process.
+"""
+
+import gc
 import logging
+import math
+import multiprocessing
 import os
-import threading
+import signal
+import sys
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from multiprocessing.connection import Connection, wait
 
-from celery.exceptions import SecurityWarning
-from celery.signals import worker_ready
-from celery.worker.consumer import Consumer
-from celery.worker.state import maybe_shutdown
+import joblib
+import msgspec
 from redis import RedisError
 
+from fairloop import config
 from fairloop.errors import FairloopError
-from fairloop.store.campaigns import QUEUED_MILLISECONDS, Store
-from fairloop.store.connection import QUEUES, campaign_key, check_at_start, due_key, heartbeat_key
-from fairloop.store.replica import Replica, Replicas
-from fairloop.store.turns import FencedError, Turn
+from fairloop.store.connection import check_at_start, connect, heartbeat_key
+from fairloop.store.leases import Lease, Queue, Task
+from fairloop.store.process import ending_with_parent
+from fairloop.store.queue import forward_wake_ups
+from fairloop.store.runner import Handler, Outcome, run_tasks
 
 log = logging.getLogger(__name__)
 
-# Does what is due, and returns when it next has work even if nothing else happens.
-Step = Callable[[Turn, Replica], float | None]
-
-_TICK_SECONDS = 0.5
-_TIDY_SECONDS = 5
-_RETRY_SECONDS = 30
+HEARTBEAT_SECONDS = 5
+_RECONCILE_SECONDS = 0.25  # how soon a task is found whose wake-up or worker was lost
+_RENEW_SECONDS = 0.5
+_SLOW_SECONDS = 0.25  # no task waits longer than this for another to end
+_IDLE_SECONDS = 120
 _DEADLINE_SECONDS = 3600
-_MAX_ATTEMPTS = 5
-
-# Campaigns that are due, yet neither leased nor queued: their message or their worker was lost.
-# KEYS: due, the queue. ARGV: now, then a campaign's lease and its queued mark, as formats.
-_STALLED = f"""
-local stalled, is_empty = {{}}, redis.call('LLEN', KEYS[2]) == 0
-for _, campaign in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], 0, ARGV[1])) do
-  local lease, queued = string.format(ARGV[2], campaign), string.format(ARGV[3], campaign)
-  if redis.call('EXISTS', lease) == 0 and (is_empty or redis.call('EXISTS', queued) == 0) then
-    redis.call('SET', queued, 1, 'PX', {QUEUED_MILLISECONDS})
-    table.insert(stalled, campaign)
-  end
-end
-return stalled
-"""
 
 
-class _PromptConsumer(Consumer):  # type: ignore[misc]
-    def ensure_connected(self, conn: Any) -> Any:
-        """Celery's own pauses between tries grow to 32 s."""
-        self.first_connection_attempt = False
-        return conn.ensure_connection(interval_start=0.2, interval_step=0, interval_max=0.2, callback=maybe_shutdown)
+class _Child:
+    """A forked process, with a pipe to it."""
+
+    def __init__(self, main: Callable[[Connection], None]) -> None:
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=self._run, args=(main, theirs))
+        self.process.start()
+        theirs.close()
+
+    def _run(self, main: Callable[[Connection], None], pipe: Connection) -> None:
+        self.pipe.close()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        ending_with_parent(signal.SIGKILL)()
+        try:
+            main(pipe)
+        except FairloopError as error:
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+            os._exit(os.EX_CONFIG)
+        os._exit(0)  # without waiting for the tasks' threads
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+@dataclass
+class _Running:
+    lease: Lease
+    started_at: float
+    renewed_at: float
+
+
+@dataclass
+class _Runner:
+    child: _Child
+    running: dict[str, _Running] = field(default_factory=dict)  # by the lease's token
+    topics: dict[str, float] = field(default_factory=dict)  # when it last had a task on each campaign
+    used_at: float = 0.0
+
+
+@dataclass
+class Pool:
+    """The processes that run one queue's tasks.
+
+    They are forked as they are needed. Quick tasks share `cores` of them, and a slow one has its own.
+    """
+
+    queue: Queue
+    max_processes: int = field(default_factory=config.max_processes)
+    cores: int = field(default_factory=joblib.cpu_count)
+    threads: int = 1  # tasks at once in one process
+    niceness: int = 0
+    runners: list[_Runner] = field(default_factory=list, init=False)
+    look_at: float = field(default=0.0, init=False)  # when to look for a task that is due
+
+    @property
+    def running(self) -> list[_Running]:
+        return [each for runner in self.runners for each in runner.running.values()]
+
+    def room_at(self) -> float:
+        """From when another task may start, if none ends before."""
+        starts = sorted((each.started_at for each in self.running), reverse=True)
+        if len(starts) >= self.max_processes * self.threads:
+            return math.inf
+        return starts[self.cores - 1] + _SLOW_SECONDS if len(starts) >= self.cores else 0
+
+    def free_runner(self, topic: str) -> _Runner | None:
+        """The one that last had the topic, which has it cached; or else the one that has been idle for longest."""
+        free = [runner for runner in self.runners if len(runner.running) < self.threads]
+        return max(free, key=lambda runner: (runner.topics.get(topic, 0), -runner.used_at), default=None)
 
 
 class Worker:
-    def __init__(self, stage: str, step: Step) -> None:
-        self._stage, self._step = stage, step
-        self._store = Store()
-        self._replicas = Replicas(self._store)
-        self._turn: Turn | None = None
-        self._next_due = 0.0
-        self._look_sooner = threading.Event()
+    def __init__(self, service: str, pools: list[Pool], handlers: Mapping[Task, Handler]) -> None:
+        self._service, self._pools, self._handlers = service, pools, handlers
+        self._redis = connect()
+        self._beat_at = 0.0
 
-    def run(self) -> None:
-        def wake_up(campaign_id: str) -> None:
-            self.take_turn(campaign_id)
-
+    def run(self, at_start: Mapping[Task, str] = {}) -> None:
+        """Work until SIGTERM or SIGINT. The tasks `at_start` are first scheduled, each with its subject."""
         if not check_at_start():
             log.warning("Waiting for Redis")
             while not check_at_start():
                 time.sleep(0.2)
-        warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
-        app = self._store.celery
-        app.conf.worker_consumer = _PromptConsumer
-        app.task(name=f"fairloop.{self._stage}")(wake_up)
-        threading.Thread(target=self._keep_watch, daemon=True).start()
-        worker_ready.connect(lambda **_: log.info("Ready"), weak=False)
-        quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
-        app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={self._stage}", *quiet])
-
-    def take_turn(self, campaign_id: str) -> None:
-        turn = Turn(self._store, self._stage, campaign_id)
+        gc.freeze()  # or the children's collections would copy the pages that they share
+        self._unscheduled = dict(at_start)
+        self._consumer = self._start_consumer()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            if turn.begin():
-                self._turn = turn
-                self._attempt(turn)
-        except FencedError:
-            log.warning("Lost the turn to another worker", extra={"campaign": campaign_id})
-        except RedisError:
-            log.warning("Redis is away; the turn will be taken again", extra={"campaign": campaign_id})
+            self._start_runner(self._pools[0])  # bad settings fail now, not with the first task
+            log.info("Ready")
+            while True:
+                try:
+                    self._keep_leases()
+                    self._start_due_tasks()
+                except RedisError:
+                    time.sleep(_RECONCILE_SECONDS)
+                self._await_news()
+        except KeyboardInterrupt:
+            pass
         finally:
-            self._turn = None
+            self._stop()
 
-    def _attempt(self, turn: Turn) -> None:
+    def _start_consumer(self) -> _Child:
+        return _Child(partial(forward_wake_ups, queues=[pool.queue for pool in self._pools]))
+
+    def _start_runner(self, pool: Pool) -> _Runner:
+        main = partial(run_tasks, handlers=self._handlers, threads=pool.threads, niceness=pool.niceness)
+        pool.runners.append(runner := _Runner(_Child(main), used_at=time.monotonic()))
+        return runner
+
+    def _start_due_tasks(self) -> None:
+        for task, subject in list(self._unscheduled.items()):
+            task.schedule(self._redis, subject)
+            del self._unscheduled[task]
+        for pool in self._pools:
+            if max(pool.look_at, pool.room_at()) > (now := time.monotonic()):
+                continue
+            found = pool.queue.claim(self._redis)
+            if not isinstance(found, Lease):
+                pool.look_at = now + min(_RECONCILE_SECONDS, (found or math.inf) - time.time())
+                continue
+            topic = found.subject.partition(" ")[0]
+            runner = pool.free_runner(topic) or self._start_runner(pool)
+            runner.running[found.token] = _Running(found, now, now)
+            runner.topics[topic] = runner.used_at = now
+            with suppress(ConnectionError):  # it has just died, which its pipe will show
+                runner.child.pipe.send_bytes(msgspec.json.encode(found))
+
+    def _keep_leases(self) -> None:
+        now = time.monotonic()
+        if now - self._beat_at > HEARTBEAT_SECONDS / 3:
+            self._beat_at = now
+            for key in (heartbeat_key(self._service), heartbeat_key(self._service, anywhere=True)):
+                self._redis.set(key, 1, ex=HEARTBEAT_SECONDS)
+            self._retire_idle_runners(now)
+        for pool in self._pools:
+            for runner in list(pool.runners):
+                for each in [each for each in runner.running.values() if now - each.renewed_at > _RENEW_SECONDS]:
+                    each.renewed_at = now
+                    if now - each.started_at > _DEADLINE_SECONDS:
+                        log.error("The task hung, so its process is stopped", extra={"task": each.lease.name})
+                    elif each.lease.renew(self._redis) or pool.threads > 1:  # a thread ends at its next commit
+                        continue
+                    else:
+                        log.warning("Lost the lease, so the task is stopped", extra={"task": each.lease.name})
+                    self._drop(pool, runner)
+                    break
+
+    def _retire_idle_runners(self, now: float) -> None:
+        """A pool keeps one, with what it has cached."""
+        for pool in self._pools:
+            for runner in sorted(pool.runners, key=lambda runner: runner.used_at):
+                runner.topics = {topic: at for topic, at in runner.topics.items() if now - at < _DEADLINE_SECONDS}
+                if len(pool.runners) > 1 and not runner.running and now - runner.used_at > _IDLE_SECONDS:
+                    self._drop(pool, runner)
+
+    def _await_news(self) -> None:
+        """Wait for a wake-up, for a task to end, or until there is something else to do."""
+        runners = {runner.child.pipe: (pool, runner) for pool in self._pools for runner in pool.runners}
+        pause = min(max(pool.look_at, pool.room_at()) for pool in self._pools) - time.monotonic()
+        ready = wait([self._consumer.pipe, *runners], max(0.0, min(pause, _RECONCILE_SECONDS)))
+        for pipe, (pool, runner) in runners.items():
+            if pipe in ready:
+                self._take_outcome(pool, runner)
         try:
-            if turn.attempt > _MAX_ATTEMPTS:  # or a campaign that kills its worker would starve the rest
-                raise FairloopError(f"It died {_MAX_ATTEMPTS} times in a row on this campaign, perhaps out of memory.")
-            replica = self._replicas[turn.campaign_id]
-            next_due = self._step(turn, replica)
-            turn.end(next_due)
-        except (FencedError, RedisError):
-            raise
-        except Exception as error:
-            log.exception("The step failed", extra={"campaign": turn.campaign_id})
-            cause = str(error) if isinstance(error, FairloopError) else f"{type(error).__name__}: {error}"
-            self._replicas.forget(turn.campaign_id)
-            message = f"The {self._stage} failed, and will try again. {cause}".encode(errors="replace")
-            turn.commit({f"error:{self._stage}": message}, notice={"labeler": None})
-            turn.end(time.time() + _RETRY_SECONDS)
-        else:
-            if next_due and next_due < time.time() + _TICK_SECONDS:
-                self._next_due = next_due
-                self._look_sooner.set()
+            while self._consumer.pipe.poll():
+                self._pools[int(self._consumer.pipe.recv_bytes())].look_at = 0
+        except (EOFError, ConnectionError):
+            log.warning("The Celery consumer stopped, and is started again")
+            self._consumer.stop()
+            time.sleep(_RECONCILE_SECONDS)
+            self._consumer = self._start_consumer()
 
-    def _keep_watch(self) -> None:
-        tidied = time.monotonic()
-        while True:
-            if self._look_sooner.wait(_TICK_SECONDS):
-                self._look_sooner.clear()
-                time.sleep(max(0.0, self._next_due - time.time()))
+    def _take_outcome(self, pool: Pool, runner: _Runner) -> None:
+        pool.look_at, runner.used_at = 0, time.monotonic()
+        try:
+            outcome = msgspec.json.decode(runner.child.pipe.recv_bytes(), type=Outcome)
+        except (EOFError, ConnectionError):
+            runner.child.process.join(1)
+            self._drop(pool, runner)
+            if runner.child.process.exitcode == os.EX_CONFIG:
+                raise FairloopError(f"The {self._service} cannot run with these settings.") from None
+            log.warning("A process of the %s died", self._service)
+            return
+        lease = runner.running.pop(outcome.token).lease
+        if not outcome.is_abandoned:
             with suppress(RedisError):
-                if turn := self._turn:
-                    if time.monotonic() - turn.started > _DEADLINE_SECONDS:
-                        log.error("The step hung, so the worker exits", extra={"campaign": turn.campaign_id})
-                        os._exit(1)  # the solo pool cannot stop a task
-                    turn.renew()
-                if self._store.redis.pttl(heartbeat_key(self._stage)) < 3000:
-                    self._store.redis.set(heartbeat_key(self._stage), 1, ex=5)
-                self._reconcile()
-                if time.monotonic() - tidied > _TIDY_SECONDS:
-                    tidied = time.monotonic()
-                    self._replicas.tidy()
+                lease.release(self._redis, outcome.next_due)
 
-    def _reconcile(self) -> None:
-        formats = [campaign_key("%s", f"{part}:{self._stage}") for part in ("lease", "queued")]
-        for stalled in self._store.run(_STALLED, [due_key(self._stage), QUEUES + self._stage], [time.time(), *formats]):
-            self._store.wake(self._stage, stalled.decode())
+    def _drop(self, pool: Pool, runner: _Runner) -> None:
+        """Kill a process. Its tasks are claimed again, by this worker or by another."""
+        runner.child.stop()
+        pool.runners.remove(runner)
+        with suppress(RedisError):
+            for each in runner.running.values():
+                each.lease.expire(self._redis)
+
+    def _stop(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        for child in multiprocessing.active_children():
+            child.kill()
+        for pool in self._pools:
+            for runner in list(pool.runners):
+                self._drop(pool, runner)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -15,7 +16,8 @@ from benchmarks import kills
 from benchmarks.refusals import TOO_LARGE, cap_memory
 from fairloop.errors import NotReadyError
 from fairloop.limits import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
-from fairloop.store.connection import QUEUES, campaign_key, due_key
+from fairloop.store.connection import QUEUES, campaign_key
+from fairloop.store.leases import TRAINER, Task
 from tests.people import SETTINGS, hide, people, play
 from tests.running import FAIRLOOP, TOKEN, Cluster, eventually
 
@@ -32,6 +34,10 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed():
     return play(fairloop.Campaign(TABLE, **FALCON), ANSWERS)
+
+
+def is_trained(cluster, campaign):
+    return not any(cluster.redis.zscore(key, campaign.id) for key in TRAINER.keys[:2])
 
 
 def test_kills_lose_no_label_charge_none_twice_and_change_no_batch(cluster):
@@ -53,14 +59,14 @@ def test_flushed_queues_change_nothing(cluster, undisturbed):
     workers = [cluster.processes[name] for name in ("trainer", "selector")]
     while batch := campaign.ask():
         for worker in workers:
-            worker.send_signal(signal.SIGSTOP)
+            os.killpg(worker.pid, signal.SIGSTOP)
         for client in cluster.redis.client_list():  # or a waiting read would still get the message
             if client["cmd"] == "brpop":
                 cluster.redis.client_kill_filter(_id=client["id"])
         campaign.tell({name: ANSWERS[name] for name in batch.ids})
         cluster.redis.delete(QUEUES + "trainer", QUEUES + "selector")
         for worker in workers:
-            worker.send_signal(signal.SIGCONT)
+            os.killpg(worker.pid, signal.SIGCONT)
         batches.append(batch.ids)
     assert batches == undisturbed
 
@@ -70,15 +76,15 @@ def test_a_frozen_trainer_that_wakes_later_commits_nothing(cluster):
     settings = FALCON | {"learner": "mlp", "strategy": "entropy", "budget": 20}
     campaign, frozen = cluster.client.create(table, **settings), cluster.processes["trainer"]
     batches = [campaign.ask().ids]
-    eventually(lambda: cluster.redis.zscore(due_key("trainer"), campaign.id) is None)
+    eventually(lambda: is_trained(cluster, campaign))
     campaign.tell({name: answers[name] for name in batches[0]})
-    eventually(lambda: cluster.redis.exists(campaign_key(campaign.id, "lease:trainer")))  # the fit takes far longer
-    frozen.send_signal(signal.SIGSTOP)
+    eventually(lambda: cluster.redis.zscore(TRAINER.keys[1], campaign.id))  # the fit takes far longer
+    os.killpg(frozen.pid, signal.SIGSTOP)
     cluster.start("trainer 2")
     batches += play(campaign, answers)
     events = cluster.redis.llen(campaign_key(campaign.id, "log"))
-    frozen.send_signal(signal.SIGCONT)
-    eventually(lambda: any("Lost the turn" in line and campaign.id in line for line in cluster.log.splitlines()))
+    os.killpg(frozen.pid, signal.SIGCONT)
+    eventually(lambda: any("Lost the lease" in line and campaign.id in line for line in cluster.log.splitlines()))
     cluster.kill("trainer 2")
     assert cluster.redis.llen(campaign_key(campaign.id, "log")) == events
     assert batches == play(fairloop.Campaign(table, **settings), answers)
@@ -126,7 +132,7 @@ def test_a_label_that_redis_cannot_store_gets_503_and_the_client_sends_it_again(
 def test_a_campaign_whose_training_fails_says_so_takes_labels_and_holds_up_no_other(cluster, undisturbed):
     broken = cluster.client.create(TABLE, **FALCON)
     batch = broken.ask()
-    eventually(lambda: cluster.redis.zscore(due_key("trainer"), broken.id) is None)
+    eventually(lambda: is_trained(cluster, broken))
     state = campaign_key(broken.id, "state")
     sound = cluster.redis.hget(state, "trained")
     cluster.redis.hset(state, "trained", json.dumps(json.loads(sound) | {"format": "a-private-value"}))
@@ -139,15 +145,15 @@ def test_a_campaign_whose_training_fails_says_so_takes_labels_and_holds_up_no_ot
     assert "a-private-value" not in cluster.log
     assert play(cluster.client.create(TABLE, **FALCON), ANSWERS) == undisturbed
     cluster.redis.hset(state, "trained", sound)
-    cluster.redis.zadd(due_key("trainer"), {broken.id: 0})  # as when its pause is over
+    Task(TRAINER).schedule(cluster.redis, broken.id)  # as when its pause is over
     eventually(lambda: broken.status()["state"] == "running")
     assert play(broken, ANSWERS) == undisturbed[1:]
 
 
 def test_a_campaign_that_keeps_killing_its_trainer_is_set_aside(cluster):
     campaign = cluster.client.create(TABLE, **FALCON)
-    eventually(lambda: cluster.redis.zscore(due_key("trainer"), campaign.id) is None)
-    cluster.redis.hset(campaign_key(campaign.id, "state"), "unfinished:trainer", 5)
+    eventually(lambda: is_trained(cluster, campaign))
+    cluster.redis.hset(TRAINER.keys[2], f"attempt {campaign.id}", 5)
     post_label(cluster, campaign, 100)
     assert "died 5 times" in eventually(lambda: campaign.status()["state"] == "failed" and campaign.status()["reason"])
     post_label(cluster, campaign, 101)

@@ -7,8 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from fairloop.store.connection import SELECTOR, TRAINER, due_key, timings_key
-from fairloop.store.turns import TIMING_BOUNDS
+from fairloop.store.connection import timings_key
+from fairloop.store.leases import SELECTOR, TRAINER
+from fairloop.store.steps import TIMING_BOUNDS
 from fairloop_gateway.api import modules
 from fairloop_gateway.campaigns import all_statuses
 from fairloop_gateway.context import context
@@ -20,11 +21,10 @@ routes = Blueprint("metrics", __name__, description="Metrics for Prometheus")
 def _queues() -> Iterator[Metric]:
     lag = GaugeMetricFamily("fairloop_queue_lag_seconds", "Age of the oldest work that is not done.", labels=["stage"])
     due = GaugeMetricFamily("fairloop_queue_campaigns", "Campaigns with work that is not done.", labels=["stage"])
-    for stage in (TRAINER, SELECTOR):
-        now = time.time()
-        waiting = context().store.redis.zrangebyscore(due_key(stage), 0, now, withscores=True)
-        lag.add_metric([stage], now - waiting[0][1] if waiting else 0)
-        due.add_metric([stage], len(waiting))
+    for queue in (TRAINER, SELECTOR):
+        backlog, now = queue.backlog(context().store.redis), time.time()
+        lag.add_metric([queue.name], now - min(backlog.values(), default=now))
+        due.add_metric([queue.name], len(backlog))
     yield from (lag, due)
 
 
@@ -58,8 +58,8 @@ def _campaigns() -> Iterator[Metric]:
 
 def metrics() -> Iterator[Metric]:
     yield from _queues()
-    yield _timings(TRAINER, "fairloop_retrain_seconds", "Time to retrain a campaign.")
-    yield _timings(SELECTOR, "fairloop_select_seconds", "Time to make a batch, or to postpone or recall.")
+    yield _timings(TRAINER.name, "fairloop_retrain_seconds", "Time to retrain a campaign.")
+    yield _timings(SELECTOR.name, "fairloop_select_seconds", "Time to make a batch, or to postpone or recall.")
     yield from _campaigns()
 
 

@@ -10,7 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
 from fairloop.simulation.comparison import Comparison, staged
-from fairloop.store.jobs import DONE, PARTS, Jobs, simulation_key
+from fairloop.store.jobs import DONE, Jobs, simulation_key
+from fairloop.store.leases import JOBS
 from fairloop_gateway import schemas
 from fairloop_gateway.adding import named_table
 from fairloop_gateway.context import context, offload
@@ -36,7 +37,7 @@ class Simulation(Schema):
 
 
 def _jobs() -> Jobs:
-    return Jobs(context().store.redis)
+    return Jobs(context().store)
 
 
 def _progress(simulation_id: str) -> tuple[Comparison, int, str | None]:
@@ -95,4 +96,6 @@ def metrics() -> Iterator[Metric]:
     for kind, parts in redis.hgetall(DONE).items():
         done.add_metric([kind.decode()], int(parts))
     yield done
-    yield GaugeMetricFamily("fairloop_open_job_parts", "Replays and refits that are not done.", redis.zcard(PARTS))
+    yield GaugeMetricFamily(
+        "fairloop_open_job_parts", "Replays and refits that are not done.", len(JOBS.backlog(redis))
+    )

@@ -1,0 +1,1 @@
+"""What workers do for the gateway: the calls that requests wait for, and recurring duties."""
