@@ -1,7 +1,8 @@
 """Settings as dataclass fields that carry their own check and description."""
 
 import dataclasses
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from fairloop.arrays import Json
 from fairloop.errors import InputError, unknown
 
 Loaded = TypeVar("Loaded")
+Call = TypeVar("Call", bound=Callable[..., Any])
 
 
 class LabelValue(fields.Raw):
@@ -34,8 +36,8 @@ class Names(fields.List[str]):
 
 
 class Whole(fields.Integer):
-    def __init__(self, least: int, most: int, **options: Any) -> None:
-        super().__init__(validate=validate.Range(least, most), **options)
+    def __init__(self, low: int, high: int, **options: Any) -> None:
+        super().__init__(validate=validate.Range(low, high), **options)
 
     def _validated(self, value: Any) -> int:
         if isinstance(value, float) and not value.is_integer():
@@ -47,8 +49,8 @@ def share(**options: Any) -> fields.Float:
     return fields.Float(validate=validate.Range(0, 1), **options)
 
 
-def number(least: float, most: float, *, above: bool = False) -> fields.Float:
-    return fields.Float(validate=validate.Range(least, most, min_inclusive=not above))
+def number(low: float, high: float, *, above: bool = False) -> fields.Float:
+    return fields.Float(validate=validate.Range(low, high, min_inclusive=not above))
 
 
 def choice(choices: Any) -> fields.String:
@@ -65,6 +67,21 @@ def setting(check: fields.Field[Any], meaning: str, default: Any = dataclasses.M
 
 def fields_of(settings: Any) -> dict[str, fields.Field[Any]]:
     return {field.name: field.metadata["check"] for field in dataclasses.fields(settings)}
+
+
+def shows_settings(known: Mapping[str, fields.Field[Any]]) -> Callable[[Call], Call]:
+    """Put the settings that a call takes as `**settings` in its signature, and in its docstring at `{settings}`."""
+
+    def decorate(call: Call) -> Call:
+        own, parameter = inspect.signature(call), inspect.Parameter
+        defaults = {name: check.metadata.get("default", parameter.empty) for name, check in known.items()}
+        added = [parameter(name, parameter.KEYWORD_ONLY, default=default) for name, default in defaults.items()]
+        vars(call)["__signature__"] = own.replace(parameters=[*list(own.parameters.values())[:-1], *added])
+        lines = (f"{name}: {check.metadata['description']}" for name, check in known.items())
+        call.__doc__ = (inspect.getdoc(call) or "").replace("{settings}", "\n    ".join(lines))
+        return call
+
+    return decorate
 
 
 def load(settings: type[Loaded], given: Json) -> Loaded:

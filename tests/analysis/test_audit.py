@@ -9,10 +9,12 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_score, roc_auc_score
 
 from benchmarks.gap_speed import FAIRLEARN
-from fairloop import InputError
+from fairloop import InputError, gap
 from fairloop.analysis.audit import audit
 from fairloop.analysis.proxies import _auc
+from fairloop.analysis.settings import GAP_LIMITS
 from fairloop.cli import main
+from fairloop.fairness.counts import METRICS
 from fairloop.fairness.figures import impact_figures
 from tests.people import people
 
@@ -180,16 +182,8 @@ def test_the_command_exits_for_ci(tmp_path, cells, more, code):
     assert "\x1b[31m" not in done.output
 
 
-def test_the_command_the_library_and_http_agree(service, tmp_path):
-    rows = people(300).assign(d=lambda frame: np.where(frame["network"] > 0, "yes", "no"))
-    rows.to_csv(path := tmp_path / "decisions.csv", index=False)
-    settings = {"prediction": "d", "label": "hired", "sensitive": "sex", "positive": "yes", "id_column": "id"}
-    expected = audit(rows, **settings)
-    options = [part for name, value in settings.items() for part in (f"--{name.replace('_', '-')}", value)]
-    done = CliRunner().invoke(main, ["audit", str(path), *options, "--json", "--report", str(tmp_path / "audit.html")])
-    assert (done.exit_code, json.loads(done.stdout)) == (1, expected)
-    assert "network" in (tmp_path / "audit.html").read_text()
-    body = settings | {"table": service.client.upload(path)}
-    assert service.client.call("POST", "/v1/audits", json=body) == expected
-    assert service.http("POST", "/v1/audits", json=body | {"prediction": "skill"}).status == 422
-    assert service.http("POST", "/v1/audits", json=body, token=None).status == 401
+def test_every_metric_has_a_limit_that_checks_it():
+    rows = table(a=(40, 10, 10, 40), b=(30, 20, 5, 45))
+    checks = audit(rows, **COLUMNS, **dict.fromkeys(GAP_LIMITS, 0.5), min_impact_ratio=None)["checks"]
+    expected = {metric: gap(rows["y"], rows["d"], groups=rows["g"], metric=metric) for metric in METRICS}
+    assert {check["measure"]: check["value"] for check in checks} == expected

@@ -7,6 +7,7 @@ from contextlib import suppress
 import orjson
 
 from fairloop.analysis.monitor import views
+from fairloop.analysis.monitor.state import MonitorState
 from fairloop.analysis.monitor.watch import make_watch
 from fairloop.arrays import Json
 from fairloop.errors import InputError, NotFoundError, field_errors
@@ -58,7 +59,7 @@ def _about(monitor: StoredMonitor) -> Json:
     return {"id": monitor.id} | {name: monitor.definition[name] for name in ("campaign", "created_at")}
 
 
-def all_monitors() -> Iterator[tuple[StoredMonitor, Json]]:
+def all_monitors() -> Iterator[tuple[StoredMonitor, MonitorState]]:
     for monitor in map(monitor_of, monitor_ids(context().store.redis)):
         with suppress(NotFoundError):  # deleted meanwhile
             state, _ = monitor.state(), monitor.watch
@@ -66,19 +67,19 @@ def all_monitors() -> Iterator[tuple[StoredMonitor, Json]]:
 
 
 def list_monitors() -> list[Json]:
-    return [_about(monitor) | views.summary(monitor.watch, state) for monitor, state in all_monitors()]
+    return [{**_about(monitor), **views.summary(monitor.watch, state)} for monitor, state in all_monitors()]
 
 
 def monitor_status(monitor_id: str) -> Json:
     monitor = monitor_of(monitor_id)
     status = offload(views.status, monitor.watch, monitor.state())
-    return _about(monitor) | status | {"webhook": monitor.outbox().status()}
+    return {**_about(monitor), **status, "webhook": monitor.outbox().status()}
 
 
 def campaign_from_alert(monitor_id: str, alert_id: int, settings: Json) -> str:
     """Start a campaign on the recent rows. The same call again gives the same campaign."""
     monitor, store = monitor_of(monitor_id), context().store
-    if all(alert["id"] != alert_id for alert in monitor.state()["alerts"]):
+    if all(alert["id"] != alert_id for alert in monitor.state().alerts):
         raise NotFoundError(f"This monitor has no alert {alert_id}.")
     if "table" in settings:
         raise InputError("This campaign's table is the monitor's recent rows. Leave `table` out.")

@@ -1,43 +1,91 @@
 """Check anyone's predictions for gaps between groups."""
 
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from fairloop.analysis.proxies import find_proxies
-from fairloop.analysis.settings import AUDIT_FIELDS, AuditSettings
+from fairloop.analysis.proxies import Proxies, find_proxies
+from fairloop.analysis.settings import AUDIT_FIELDS, GAP_LIMITS, AuditSettings
 from fairloop.arrays import Array, Json
-from fairloop.checks import load, with_lists
+from fairloop.checks import checked, shows_settings, with_lists
 from fairloop.errors import InputError, field_errors, listing
-from fairloop.fairness.counts import METRICS, RATES, count, widest_spread
-from fairloop.fairness.decisions import Outcomes, read_outcomes
-from fairloop.fairness.figures import accuracy_figures, counts_for, gap_figures, group_figures, impact_figures
+from fairloop.fairness import figures
+from fairloop.fairness.counts import METRICS, count, widest_spread
+from fairloop.fairness.decisions import ClassCodes, read_outcomes
+from fairloop.fairness.figures import AccuracyFigures, GapFigures, GroupFigures, ImpactFigures, counts_for
+from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Groups, check_comparable, find_groups
-from fairloop.fairness.intervals import gap_interval
+from fairloop.fairness.intervals import Estimate, gap_interval
 from fairloop.formats import FORMAT
 from fairloop.tables.names import spell_columns
 from fairloop.tables.read import read_table
 
-PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
-IMPACT = "impact_ratio"
-_LIMITS = {
-    "demographic_parity": "max_parity_gap",
-    IMPACT: "min_impact_ratio",
-    "equal_opportunity": "max_opportunity_gap",
-    "equalized_odds": "max_odds_gap",
-    "predictive_parity": "max_predictive_gap",
-    "error_rate": "max_error_gap",
-}
-_WITHOUT_LABELS = ("demographic_parity", IMPACT)
+Result = Literal["pass", "fail", "undecided"]
+PASS: Result = "pass"
+FAIL: Result = "fail"
+UNDECIDED: Result = "undecided"
 _DIGITS = 12  # 0.3 - 0.1 is not under 0.2
 
 
-def audit(table: Any, **given: Any) -> Json:
-    """Rates, gaps, checks and proxies for a path's or a DataFrame's decisions. `docs/audit.md` lists the settings."""
-    settings = load(AuditSettings, given)
+class Check(Estimate):
+    """One measure against its limit. It is `certain` when its whole interval is on one side, with no group left out."""
+
+    columns: list[str]
+    measure: str
+    limit: float
+    direction: Literal["under", "over"]
+    result: Result
+    certain: bool
+    left_out: list[str]
+
+
+class Breakdown(TypedDict):
+    """The figures by one sensitive column, or by the intersections of all."""
+
+    columns: list[str]
+    groups: list[GroupFigures]
+    gaps: dict[str, GapFigures]
+    impact_ratio: ImpactFigures
+
+
+class AuditResult(AccuracyFigures):
+    format: int
+    rows: int
+    labeled_rows: int
+    settings: Json
+    verdict: Result
+    checks: list[Check]
+    breakdowns: list[Breakdown]
+    proxies: list[Proxies]
+    notes: list[str]
+
+
+@shows_settings(AUDIT_FIELDS)
+def audit(table: Any, **given: Any) -> AuditResult:
+    """Check any model's decisions for gaps between groups, and its features for proxies of those groups.
+
+    A limit of None turns its check off.
+
+    Args:
+        table: A path, a DataFrame or records, with the decisions and the sensitive columns.
+        {settings}
+
+    Returns:
+        The `verdict` (pass, fail or undecided), the `checks` behind it, each group's rates and every gap in
+        `breakdowns`, the `proxies` and `notes`. Intervals are 95% intervals.
+
+    Examples:
+        >>> import fairloop
+        >>> rows = {"sex": ["f"] * 100 + ["m"] * 100, "hired": [1] * 20 + [0] * 80 + [1] * 60 + [0] * 40}
+        >>> result = fairloop.audit(rows, prediction="hired", positive=1, sensitive="sex")
+        >>> result["verdict"], [(check["measure"], round(check["value"], 2)) for check in result["checks"]]
+        ('fail', [('demographic_parity', 0.4), ('impact_ratio', 0.33)])
+    """
+    given = checked(given, AUDIT_FIELDS)
+    limits = {name: given.pop(name, AUDIT_FIELDS[name].metadata["default"]) for name in GAP_LIMITS}
     table = read_table(table)
-    settings = _spelled(settings, table.column_names)
-    limits = _limits(settings, given)
+    settings = _spelled(AuditSettings(**given), table.column_names)
+    goals = _goals(settings, limits)
     with field_errors("prediction"):
         outcomes = read_outcomes(
             table[settings.label] if settings.label else None,
@@ -45,19 +93,17 @@ def audit(table: Any, **given: Any) -> Json:
             settings.positive,
             (f"Column {settings.label!r}", f"Column {settings.prediction!r}"),
         )
-    splits = [[name] for name in settings.sensitive] + [settings.sensitive] * (len(settings.sensitive) > 1)
-    breakdowns, checks = [], []
-    for columns in splits:
+    metrics = [name for name, metric in METRICS.items() if settings.label or not metric.needs_labels]
+    breakdowns, checks = list[Breakdown](), list[Check]()
+    for columns in [[name] for name in settings.sensitive] + [settings.sensitive] * (len(settings.sensitive) > 1):
         groups = check_comparable(find_groups([table[name] for name in columns]), min_groups=1)
-        decided, labeled = _counts(groups, outcomes)
-        breakdowns.append({"columns": columns} | _breakdown(groups.names, decided, labeled, bool(settings.label)))
-        checks += [
-            {"columns": columns}
-            | _check(
-                groups.names, decided if measure in _WITHOUT_LABELS else labeled, measure, limit, settings.min_rows
-            )
-            for measure, limit in limits.items()
-        ]
+        names, (decided, labeled) = groups.names, _counts(groups, outcomes)
+        gaps = {metric: figures.gap_figures(names, counts_for(metric, decided, labeled), metric) for metric in metrics}
+        rates, impact = figures.group_figures(names, decided, labeled), figures.impact_figures(names, decided)
+        breakdowns.append({"columns": columns, "groups": rates, "gaps": gaps, "impact_ratio": impact})
+        for goal, min_ratio in goals:
+            counts = counts_for(goal.metric, decided, labeled)
+            checks.append(_check(columns, names, counts, goal, min_ratio, settings.min_rows))
     withheld = {settings.prediction, settings.label, settings.id_column, *settings.sensitive, *settings.ignore}
     features = [name for name in table.column_names if settings.proxies and name not in withheld]
     proxies, proxy_notes = find_proxies(table, settings.sensitive, features, settings.categorical, settings.seed)
@@ -66,9 +112,9 @@ def audit(table: Any, **given: Any) -> Json:
         "format": FORMAT,
         "rows": table.num_rows,
         "labeled_rows": labeled_rows,
-        "settings": with_lists(vars(settings)),
+        "settings": with_lists(vars(settings) | limits),
         "verdict": next(result for result in (FAIL, UNDECIDED, PASS) if result in results),
-        **accuracy_figures(int((outcomes.labels == outcomes.decisions).sum()), labeled_rows),
+        **figures.accuracy_figures(int((outcomes.labels == outcomes.decisions).sum()), labeled_rows),
         "checks": checks,
         "breakdowns": breakdowns,
         "proxies": proxies,
@@ -85,80 +131,75 @@ def _spelled(settings: AuditSettings, names: list[str]) -> AuditSettings:
     return settings
 
 
-def _limits(settings: AuditSettings, given: Json) -> dict[str, float]:
-    limits = {}
-    for measure, name in _LIMITS.items():
-        if getattr(settings, name) is None:
+def _goals(settings: AuditSettings, limits: dict[str, float | None]) -> list[tuple[Goal, float | None]]:
+    """A goal for each check, those that need no labels first. The impact check pairs parity with its lowest ratio."""
+    goals: list[tuple[Goal, float | None]] = []
+    for name, limit in limits.items():
+        if limit is None:
             continue
-        if settings.label or measure in _WITHOUT_LABELS:
-            limits[measure] = getattr(settings, name)
-        elif name in given and given[name] != AUDIT_FIELDS[name].metadata["default"]:
+        if settings.label or not METRICS[GAP_LIMITS[name]].needs_labels:
+            goals.append((Goal(GAP_LIMITS[name], limit), None))
+        elif limit != AUDIT_FIELDS[name].metadata["default"]:
             with field_errors(name):
                 raise InputError(f"`{name}` needs the true labels. Name their column in `label`.")
-    if not limits:
+    if settings.min_impact_ratio is not None:
+        goals.append((Goal("demographic_parity"), settings.min_impact_ratio))
+    if not goals:
         raise InputError("Every check is turned off. Give at least one threshold.")
-    return limits
+    return sorted(goals, key=lambda pair: pair[0].needs_labels)
 
 
-def _counts(groups: Groups, outcomes: Outcomes) -> tuple[Array, Array]:
+def _counts(groups: Groups, outcomes: ClassCodes) -> tuple[Array, Array]:
     decided = count(groups.codes, outcomes.labels == 1, outcomes.decisions == 1, len(groups.names))
-    bare = outcomes.labels < 0
-    unlabeled = count(groups.codes[bare], np.zeros(bare.sum(), bool), outcomes.decisions[bare] == 1, len(groups.names))
+    no_label = outcomes.labels < 0
+    unlabeled = count(
+        groups.codes[no_label], np.zeros(no_label.sum(), bool), outcomes.decisions[no_label] == 1, len(groups.names)
+    )
     return decided, decided - unlabeled
 
 
-def _breakdown(names: list[str], decided: Array, labeled: Array, has_labels: bool) -> Json:
-    metrics = [metric for metric in METRICS if has_labels or metric in _WITHOUT_LABELS]
-    return {
-        "groups": group_figures(names, decided, labeled),
-        "gaps": {metric: gap_figures(names, counts_for(metric, decided, labeled), metric) for metric in metrics},
-        IMPACT: impact_figures(names, decided),
-    }
-
-
-def _check(names: list[str], counts: Array, measure: str, limit: float, min_rows: int) -> Json:
+def _check(
+    columns: list[str], names: list[str], counts: Array, goal: Goal, min_ratio: float | None, min_rows: int
+) -> Check:
     """Judged on the rates over `min_rows` rows or more, unless the interval over all groups already fails."""
-    totals = [RATES[rate].parts(counts)[1] for rate in METRICS.get(measure, ("selection_rate",))]
-    is_large = np.min(totals, axis=0) >= min_rows
-    sign = -1 if measure == IMPACT else 1  # so that less is fairer
+    totals = np.array([rate.parts(counts)[1] for rate in goal.rates])
+    is_large, is_ratio = totals.min(axis=0) >= min_rows, min_ratio is not None
+    limit, sign = (goal.max_gap, 1) if min_ratio is None else (min_ratio, -1)  # the sign makes less fairer
+
+    def measure(rows: int) -> tuple[float | None, list[float] | None]:
+        used = counts[totals.max(axis=0) >= rows]
+        if is_ratio:
+            found = figures.impact_figures([""] * len(used), used)
+            return found["value"], found["interval"]
+        spread = widest_spread(counts, goal.metric, None, rows - 1)
+        return (spread.gap, list(gap_interval(used, goal.metric))) if spread else (None, None)
 
     def is_fair(figure: float) -> bool:
         return round(sign * (figure - limit), _DIGITS) < 0
 
-    value, interval = _measure(counts, measure, 1)
+    value, interval = measure(1)
     if interval and not any(map(is_fair, interval)):
         is_large[:], result = True, FAIL
     else:
-        value, large_interval = _measure(counts, measure, min_rows)
+        value, large_interval = measure(min_rows)
         result = UNDECIDED if value is None else PASS if is_fair(value) else FAIL
         if result == PASS and is_large.sum() < 2:  # one of the metric's two rates could not be compared
             result = UNDECIDED
         interval = interval if value is not None and is_large.all() else large_interval
     return {
-        "measure": measure,
+        "columns": columns,
+        "measure": "impact_ratio" if is_ratio else goal.metric,
         "value": value,
         "interval": interval,
         "limit": limit,
-        "direction": "over" if measure == IMPACT else "under",
+        "direction": "over" if is_ratio else "under",
         "result": result,
         "certain": bool(interval and result != UNDECIDED and is_large.all() and len(set(map(is_fair, interval))) == 1),
         "left_out": [names[group] for group in np.flatnonzero(~is_large)],
     }
 
 
-def _measure(counts: Array, measure: str, least_rows: int) -> tuple[float | None, list[float] | None]:
-    if measure == IMPACT:
-        large = counts[counts.sum(axis=(1, 2)) >= least_rows]
-        found = impact_figures([""] * len(large), large)
-        return found["value"], found["interval"]
-    spread = widest_spread(counts, measure, least_rows=least_rows - 1)
-    if spread is None:
-        return None, None
-    is_used = np.max([RATES[rate].parts(counts)[1] for rate in METRICS[measure]], axis=0) >= least_rows
-    return spread.gap, list(gap_interval(counts[is_used], measure))
-
-
-def _notes(settings: AuditSettings, outcomes: Outcomes, checks: list[Json]) -> list[str]:
+def _notes(settings: AuditSettings, outcomes: ClassCodes, checks: list[Check]) -> list[str]:
     notes, unlabeled = [], int((outcomes.labels < 0).sum())
     if not settings.label:
         notes.append("There is no `label` column, so only selection rates are checked.")

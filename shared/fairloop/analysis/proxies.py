@@ -17,6 +17,7 @@ from fairloop.errors import InputError
 from fairloop.fairness.groups import find_groups
 from fairloop.fairness.intervals import ALPHA
 from fairloop.features.encoder import fit_encoder
+from fairloop.seeds import Stream
 from fairloop.tables.cells import Categories
 from fairloop.tables.threads import parallel_map
 
@@ -45,7 +46,7 @@ class Proxies(TypedDict):
 
     column: str
     rows: int
-    together: Auc | None
+    together: Auc
     features: list[FeatureAuc]
     without_proxies: Auc | None
 
@@ -60,7 +61,7 @@ def find_proxies(
     table: pa.Table, sensitive: Sequence[str], features: Sequence[str], categorical: Collection[str], seed: int
 ) -> tuple[list[Proxies], list[str]]:
     """An entry for each sensitive column, and notes on what could not be looked at."""
-    rows = np.random.default_rng([seed, 6]).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
+    rows = Stream.PROXY_SAMPLE.generator(seed).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
     sample = table.select([*sensitive, *features]).take(rows)
 
     def encoded(name: str) -> _Binned | Matrix | None:
@@ -122,14 +123,14 @@ def _proxies_of(column: str, features: dict[str, _Binned | Matrix], groups: Arra
         for name, score in sorted(singly.items(), key=lambda pair: -pair[1]["auc"])
     ]
 
-    def together(names: list[str]) -> Auc | None:
+    def together(names: list[str]) -> Auc:
         scores = [singly[name] for name in names]
         if len(columns := [binned[name] for name in names if name in binned]) > 1:
             scores.append(_auc(_by_trees(columns, known), hidden, len(judged)))
-        return max(scores, key=lambda score: score["auc"], default=None)
+        return max(scores, key=lambda score: score["auc"])
 
     everything, others = together(list(features)), [item["name"] for item in listed if not item["is_proxy"]]
-    rest = everything if len(others) == len(features) else together(others)
+    rest = everything if len(others) == len(features) else together(others) if others else None
     return {"column": column, "rows": len(groups), "together": everything, "features": listed, "without_proxies": rest}
 
 

@@ -7,6 +7,7 @@ from marshmallow import fields, validate
 
 from fairloop.campaign.settings import SETTING_FIELDS, as_in_campaigns
 from fairloop.checks import LabelValue, Names, Whole, choice, fields_of, setting, share
+from fairloop.fairness.counts import METRICS
 from fairloop.learners.base import LEARNERS
 from fairloop.limits import MAX_NAME_LENGTH
 from fairloop.rules import METHODS
@@ -21,12 +22,7 @@ class AuditSettings:
     sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
     positive: Any = setting(LabelValue(), "The decision whose rates are compared; the favourable one, as a rule.")
     label: str | None = setting(fields.String(), "Column of true labels; cells may be empty.", None)
-    max_parity_gap: float | None = setting(share(), "The demographic parity gap must be under this.", 0.2)
-    max_opportunity_gap: float | None = setting(share(), "The equal opportunity gap must be under this.", 0.1)
     min_impact_ratio: float | None = setting(share(), "The disparate impact ratio must be over this.", 0.8)
-    max_odds_gap: float | None = setting(share(), "The equalized odds gap must be under this.", None)
-    max_predictive_gap: float | None = setting(share(), "The predictive parity gap must be under this.", None)
-    max_error_gap: float | None = setting(share(), "The error rate gap must be under this.", None)
     min_rows: int = setting(Whole(1, 10**9), "A rate over fewer rows fails a check only with its whole interval.", 10)
     proxies: bool = setting(fields.Boolean(), "Look for features that give the sensitive columns away.", True)
     id_column: str | None = setting(fields.String(), "Column of row ids, which is no feature.", None)
@@ -58,22 +54,36 @@ class MonitorSettings:
     ignore: list[str] = setting(*as_in_campaigns("ignore"))
 
 
-AUDIT_FIELDS = fields_of(AuditSettings)
+def _check(check: fields.Field[Any], meaning: str, *default: Any) -> fields.Field[Any]:
+    setting(check, meaning, *default)
+    return check
+
+
+# Every metric has a limit in audits: `max_<metric>_gap`, off by default, unless it is given a shorter name here.
+_SHORT_NAMES = {"demographic_parity": "parity", "equal_opportunity": "opportunity", "equalized_odds": "odds",
+                "predictive_parity": "predictive", "error_rate": "error"}  # fmt: skip
+_DEFAULT_GAPS = {"demographic_parity": 0.2, "equal_opportunity": 0.1}
+GAP_LIMITS = {f"max_{_SHORT_NAMES.get(metric, metric)}_gap": metric for metric in METRICS}
+AUDIT_FIELDS = fields_of(AuditSettings) | {
+    name: _check(share(), f"The {metric.replace('_', ' ')} gap must be under this.", _DEFAULT_GAPS.get(metric))
+    for name, metric in GAP_LIMITS.items()
+}
 MONITOR_FIELDS = fields_of(MonitorSettings)
-for _switch in (AUDIT_FIELDS[name] for name in ("max_parity_gap", "max_opportunity_gap", "min_impact_ratio")):
-    _switch.allow_none = True  # None turns the check off
-MONITOR_FIELDS["max_drift"].allow_none = True
+for _limit in (
+    *map(AUDIT_FIELDS.__getitem__, GAP_LIMITS),
+    AUDIT_FIELDS["min_impact_ratio"],
+    MONITOR_FIELDS["max_drift"],
+):
+    _limit.allow_none = True  # None turns the check off
 
 _SHARED_WITH_CAMPAIGNS = (
     "label", "positive", "sensitive", "id_column", "categorical", "ignore",
     "metric", "max_gap", "group_aware", "seed",
 )  # fmt: skip
 COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {
-    "label": setting(fields.String(), "Label column. Rows with an empty cell are left out.").metadata["check"],
-    "learner": setting(choice(name for name in LEARNERS if name != "cfa"), "The kind of model.", "logistic").metadata[
-        "check"
-    ],
-    "methods": setting(
+    "label": _check(fields.String(), "Label column. Rows with an empty cell are left out."),
+    "learner": _check(choice(name for name in LEARNERS if name != "cfa"), "The kind of model.", "logistic"),
+    "methods": _check(
         Names(
             validate=[
                 validate.Length(min=1),
@@ -82,5 +92,5 @@ COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS}
         ),
         f"The methods to run, among {', '.join(BASELINES + METHODS)}; else all.",
         None,
-    ).metadata["check"],
+    ),
 }

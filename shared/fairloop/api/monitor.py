@@ -8,9 +8,11 @@ import orjson
 import pyarrow as pa
 
 from fairloop.analysis.monitor import views
-from fairloop.analysis.monitor.tracker import Changes, Mark, Tracker, new_state
+from fairloop.analysis.monitor.state import MonitorState
+from fairloop.analysis.monitor.tracker import Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import make_watch
-from fairloop.arrays import Json
+from fairloop.analysis.settings import MONITOR_FIELDS
+from fairloop.checks import shows_settings
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
@@ -20,36 +22,112 @@ if TYPE_CHECKING:
 
 
 class Monitor:
-    """Follow a model's decisions and their outcomes. `docs/monitoring.md` lists the settings.
+    """Follow a model in use, and raise an alert when its gap, accuracy or drift is surely past a limit.
 
-    Drift is measured from `pool`, a path or a DataFrame.
+    Decisions are counted in windows, and each is tested when it is full. `__init__` lists the settings.
+
+    Examples:
+        >>> import fairloop
+        >>> monitor = fairloop.Monitor(sensitive="sex", positive=1, window=100)
+        >>> receipt = monitor.record({"id": range(100), "sex": ["f", "m"] * 50, "decision": [0, 1] * 50})
+        >>> [(alert["kind"], alert["state"]) for alert in receipt["alerts"]]
+        [('gap', 'open')]
     """
 
+    @shows_settings(MONITOR_FIELDS)
     def __init__(self, pool: Any = None, *, clock: Callable[[], float] = time.time, **settings: Any) -> None:
+        """Start a monitor in this process.
+
+        Args:
+            pool: A path or a DataFrame of rows to measure drift from; without it, drift is not measured.
+            clock: Gives the time in seconds since 1970, to date windows and alerts.
+            {settings}
+        """
         self._watch = make_watch(settings, None if pool is None else read_table(pool))
-        self._clock, self._state = clock, new_state()
+        self._clock, self._state = clock, MonitorState()
         self._marks: dict[str, Mark] = {}
         self._chunks: dict[int, list[bytes]] = {}
 
-    def record(self, rows: Any) -> Json:
-        """Take rows with an id, a decision and the sensitive columns. The receipt lists the alerts that changed."""
+    def record(self, rows: Any) -> MonitorReceipt:
+        """Count decisions. An id counts once, so sending rows again is safe.
+
+        Args:
+            rows: A path, a DataFrame or records, with an id, a decision, the sensitive columns and any features.
+
+        Returns:
+            How many rows were `accepted` and how many were `duplicates`, and the `alerts` that were raised or cleared.
+
+        Examples:
+            >>> monitor = Monitor(sensitive="sex", positive=1)
+            >>> monitor.record([{"id": "a", "sex": "f", "decision": 1}] * 2)
+            {'accepted': 1, 'duplicates': 1, 'alerts': []}
+        """
         traffic = self._watch.read_decisions(read_table(rows))
         return self._keep(self._tracker().take_decisions(traffic, list(map(self._marks.get, traffic.ids))))
 
-    def outcomes(self, outcomes: Any) -> Json:
-        """Take a mapping from id to what really happened."""
+    def outcomes(self, outcomes: Any) -> MonitorReceipt:
+        """Record what really happened. A second outcome corrects the first, and None takes it back.
+
+        Args:
+            outcomes: A mapping or a Series from id to outcome.
+
+        Returns:
+            As `record`, with the number of `unknown` ids, which were never sent or are no longer kept, and the
+            first hundred of them in `unknown_ids`.
+
+        Examples:
+            >>> monitor = Monitor(sensitive="sex", positive=1)
+            >>> _ = monitor.record([{"id": "a", "sex": "f", "decision": 1}])
+            >>> monitor.outcomes({"a": 0, "b": 1})
+            {'accepted': 1, 'duplicates': 0, 'unknown': 1, 'unknown_ids': ['b'], 'alerts': []}
+        """
         codes = self._watch.read_outcomes(outcomes.items())
         return self._keep(self._tracker().take_outcomes(codes, list(map(self._marks.get, codes))))
 
-    def status(self) -> Json:
+    def status(self) -> views.MonitorStatus:
+        """Report on the decisions so far.
+
+        Returns:
+            The `state` (collecting, ok or alerting), the gaps, accuracy and drift in `windows`, `alerts` and `notes`.
+
+        Examples:
+            >>> monitor = Monitor(sensitive="sex", positive=1)
+            >>> _ = monitor.record({"id": range(4), "sex": ["f", "f", "m", "m"], "decision": [0, 1, 1, 1]})
+            >>> status = monitor.status()
+            >>> status["state"], status["windows"][0]["fairness"]["gap"]
+            ('collecting', 0.5)
+        """
         return views.status(self._watch, self._state)
 
     def rows(self) -> "pd.DataFrame":
-        """The recent rows, with their decisions and outcomes."""
+        """List the recent rows: `keep_rows` of them, rounded up to whole windows.
+
+        Returns:
+            The rows as text, oldest first, with their decisions and outcomes.
+
+        Examples:
+            >>> monitor = Monitor(sensitive="sex", positive=1)
+            >>> _ = monitor.record([{"id": "a", "sex": "f", "decision": 1, "outcome": 0}])
+            >>> monitor.rows().to_dict("records")
+            [{'id': 'a', 'sex': 'f', 'decision': 1, 'outcome': 0}]
+        """
         return self._recent().to_pandas()
 
     def campaign(self, **settings: Any) -> "Campaign":
-        """Start a campaign on the recent rows. Only `budget` is needed."""
+        """Start a campaign on the recent rows. Outcomes in their older half are its seed labels.
+
+        Args:
+            **settings: Any of `Campaign`'s. Only `budget` is needed; the columns and the goal are the monitor's.
+
+        Returns:
+            The new campaign.
+
+        Examples:
+            >>> monitor = Monitor(sensitive="sex", positive=1)
+            >>> _ = monitor.record({"id": range(40), "age": range(40), "sex": ["f", "m"] * 20, "decision": [1] * 40})
+            >>> monitor.campaign(budget=20).status()["budget"]["left"]
+            20
+        """
         from fairloop.api.campaign import Campaign
 
         table, start = views.campaign_start(self._watch, self._recent(), {})
@@ -63,7 +141,7 @@ class Monitor:
     def _tracker(self) -> Tracker:
         return Tracker(self._watch, self._state, self._clock())
 
-    def _keep(self, changes: Changes) -> Json:
+    def _keep(self, changes: Changes) -> MonitorReceipt:
         for window in changes.forgotten:
             for chunk in self._chunks.pop(window):
                 for row_id in orjson.loads(chunk)[self._watch.settings.id_column]:
@@ -71,4 +149,4 @@ class Monitor:
         self._marks.update(changes.marks)
         for window, chunk in changes.chunks.items():
             self._chunks.setdefault(window, []).append(chunk)
-        return changes.receipt | {"alerts": [alert for _, alert in changes.events]}
+        return changes.receipt

@@ -3,10 +3,10 @@ from typing import Any
 
 import click
 
-from fairloop.analysis.audit import FAIL, PASS, UNDECIDED
+from fairloop.analysis.audit import FAIL, PASS, UNDECIDED, AuditResult, Breakdown, Check
 from fairloop.analysis.audit import audit as run_audit
+from fairloop.analysis.proxies import Auc, Proxies
 from fairloop.analysis.settings import AUDIT_FIELDS
-from fairloop.arrays import Json
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.paths import check_outputs, report_option
@@ -30,7 +30,7 @@ def audit(file: str, report: Path | None, as_json: bool, **options: Any) -> None
     """
     check_outputs([report], [file])
     result = run_audit(file, **given_settings(options))
-    (print_json if as_json else _print_audit)(result)
+    print_json(result) if as_json else _print_audit(result)
     if report:
         from fairloop.report.audit import audit_report
 
@@ -42,7 +42,7 @@ def _words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def _print_audit(result: Json) -> None:
+def _print_audit(result: AuditResult) -> None:
     click.echo(f"{result['rows']:,} rows, with 95% intervals.")
     if result["accuracy"] is not None:
         click.echo(f"Accuracy: {figure(result['accuracy'], result['accuracy_interval'])}")
@@ -58,7 +58,7 @@ def _print_audit(result: Json) -> None:
     click.echo(f"Verdict: {result['verdict']}")
 
 
-def _print_breakdown(breakdown: Json, rates: tuple[str, ...]) -> None:
+def _print_breakdown(breakdown: Breakdown, rates: tuple[str, ...]) -> None:
     click.echo()
     print_table(
         [" & ".join(breakdown["columns"]), "rows", *map(_words, rates)],
@@ -73,9 +73,9 @@ def _print_breakdown(breakdown: Json, rates: tuple[str, ...]) -> None:
     click.echo(f"  impact ratio: {rate_text(breakdown['impact_ratio'])}")
 
 
-def _print_proxies(entry: Json) -> None:
+def _print_proxies(entry: Proxies) -> None:
     shown = [item for place, item in enumerate(entry["features"]) if item["is_proxy"] or place < _SHOWN_FEATURES]
-    lines = [
+    lines: list[tuple[str, Auc, str]] = [
         ("all together", entry["together"], ""),
         *((item["name"], item, "proxy" * item["is_proxy"]) for item in shown),
     ]
@@ -88,7 +88,7 @@ def _print_proxies(entry: Json) -> None:
     )
 
 
-def _check_line(check: Json) -> tuple[str, ...]:
+def _check_line(check: Check) -> tuple[str, ...]:
     doubt = "" if check["certain"] or check["result"] == UNDECIDED else " (not certain)"
     limit = f"{check['direction']} {check['limit']:g}"
     return _words(check["measure"]), " & ".join(check["columns"]), rate_text(check), limit, check["result"] + doubt

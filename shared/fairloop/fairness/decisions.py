@@ -30,7 +30,7 @@ def opposite(value: Any) -> str | None:
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class ClassCodes:
     """Each row's class, as 1 for the positive one, -1 for none, and other numbers for the others."""
 
     labels: Array
@@ -40,14 +40,26 @@ class Outcomes:
 def gap(
     y_true: Any, y_pred: Any, *, groups: Any, metric: str = "demographic_parity", positive: Any = 1
 ) -> float | None:
-    """The highest group's rate less the lowest's; None when a group's rate has no denominator.
+    """Measure a fairness metric's gap: the highest group's rate less the lowest group's.
 
-    `groups` is one column, or a table of several whose intersections are compared.
-    `y_true` may be None for demographic parity.
+    Args:
+        y_true: The true labels. May be None for demographic parity, which needs none.
+        y_pred: The decisions, not probabilities.
+        groups: One column, or a table of several whose intersections are compared.
+        metric: demographic_parity, equal_opportunity, equalized_odds, predictive_parity or error_rate.
+        positive: The decision whose rates are compared.
+
+    Returns:
+        The gap, from 0 to 1; None if there is only one group, or a group's rate has no denominator.
+
+    Examples:
+        >>> import fairloop
+        >>> fairloop.gap([1, 1, 1, 1], [1, 0, 1, 1], groups=["f", "f", "m", "m"], metric="equal_opportunity")
+        0.5
     """
     if metric not in METRICS:
         raise InputError(unknown("metric", metric, METRICS))
-    if y_true is None and metric != "demographic_parity":
+    if y_true is None and METRICS[metric].needs_labels:
         raise InputError(f"{metric} needs the true labels; only demographic_parity does without.")
     decisions = _column(y_pred, "y_pred")
     labels = None if y_true is None else _column(y_true, "y_true")
@@ -63,7 +75,7 @@ def gap(
     return metric_gap(count(found.codes, outcomes.labels == 1, outcomes.decisions == 1, len(found.names)), metric)
 
 
-def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, str]) -> Outcomes:
+def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, str]) -> ClassCodes:
     """Check a column of labels, or None, against a column of decisions. `names` are what errors call the two."""
     wanted, decided = outcome_key(positive), categories(decisions)
     known = Categories(np.zeros(len(decisions), dtype=np.int8), [""], [None]) if labels is None else categories(labels)
@@ -73,14 +85,14 @@ def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, 
         row = decided.recode(dict.fromkeys(empty, 1)).argmax()
         raise InputError(f"{names[1]} is empty in row {row + 1}. Leave such rows out.")
     label_keys -= empty
-    strangers = decision_keys - label_keys - {wanted}
-    if any(map(_is_fraction, strangers)) or (len(label_keys) == 2 < len(strangers) and all(map(_is_whole, strangers))):
+    unmatched = decision_keys - label_keys - {wanted}
+    if any(map(_is_fraction, unmatched)) or (len(label_keys) == 2 < len(unmatched) and all(map(_is_whole, unmatched))):
         raise InputError(
             f"{names[1]} holds probabilities or scores, but decisions are expected. Apply a threshold first."
         )
     if any(map(_is_fraction, label_keys - decision_keys - {wanted})):
         raise InputError(f"{names[0]} holds probabilities or scores, but labels are expected.")
-    if len(label_keys) > 1 and (label_keys.isdisjoint(decision_keys) or (strangers and wanted not in decision_keys)):
+    if len(label_keys) > 1 and (label_keys.isdisjoint(decision_keys) or (unmatched and wanted not in decision_keys)):
         raise InputError(
             f"{names[1]} has {listing(decided.values)}, but {names[0]} has {listing(known.values)}. Spell them alike."
         )
@@ -89,7 +101,7 @@ def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, 
         values = (decided if labels is None else known).values
         raise InputError(f"`positive` is {positive!r}, which is not among the values: {listing(values)}.")
     codes = {name: 2 * place for place, name in enumerate(sorted(classes))} | {wanted: 1}
-    return Outcomes(
+    return ClassCodes(
         *(found.recode({name: codes.get(outcome_key(name), -1) for name in found.keys}) for found in (known, decided))
     )
 

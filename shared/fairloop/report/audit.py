@@ -1,6 +1,8 @@
 """An audit's results, for its page and for its report."""
 
-from fairloop.arrays import Json
+from fairloop.analysis.audit import AuditResult, Breakdown, Check
+from fairloop.analysis.proxies import Auc, Proxies
+from fairloop.fairness.figures import GroupFigures
 from fairloop.phrases import counted, figure, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Tile, Tiles, Verdict
@@ -12,12 +14,12 @@ _HEADLINES = {"pass": "The audit passes", "fail": "The audit fails", "undecided"
 _CHARTED_RATES = ("selection_rate", "true_positive_rate")
 
 
-def audit_title(result: Json) -> str:
+def audit_title(result: AuditResult) -> str:
     settings = result["settings"]
     return f"Audit of {settings['prediction']} by {' and '.join(settings['sensitive'])}"
 
 
-def audit_sections(result: Json) -> list[Section]:
+def audit_sections(result: AuditResult) -> list[Section]:
     return [
         Section("", _summary(result)),
         *(Section(f"Groups by {' and '.join(each['columns'])}", _groups(each)) for each in result["breakdowns"]),
@@ -26,7 +28,7 @@ def audit_sections(result: Json) -> list[Section]:
     ]
 
 
-def audit_report(result: Json, more: list[Section] | None = None) -> Report:
+def audit_report(result: AuditResult, more: list[Section] | None = None) -> Report:
     method = [
         *(f"{words(name)}: {meaning}" for name, meaning in wording.METRIC_MEANINGS.items()),
         f"{wording.GAP_MEANING} The impact ratio is the lowest selection rate over the highest, so 1 is equal.",
@@ -46,7 +48,7 @@ def audit_report(result: Json, more: list[Section] | None = None) -> Report:
     return report(audit_title(result), [*audit_sections(result), *(more or []), *closing], subtitle=subtitle)
 
 
-def _summary(result: Json) -> list[Block]:
+def _summary(result: AuditResult) -> list[Block]:
     checks, finest = result["checks"], result["breakdowns"][-1]
     tally = {name: sum(check["result"] == name for check in checks) for name in _RESULTS}
     detail = f"Of {counted(len(checks), 'check')}: {tally['pass']} passed, {tally['fail']} failed"
@@ -81,14 +83,14 @@ def _summary(result: Json) -> list[Block]:
     ]
 
 
-def _remark(check: Json) -> str:
+def _remark(check: Check) -> str:
     crossed = check["result"] != "undecided" and not check["certain"]
     small = f"{counted(len(check['left_out']), 'group')} too small to judge." if check["left_out"] else ""
     return "The interval crosses the limit. " * crossed + small
 
 
-def group_charts(groups: list[Json]) -> list[Block]:
-    """Bars for the main rates, of groups with a `name` and `rates`."""
+def group_charts(groups: list[GroupFigures]) -> list[Block]:
+    """Bars for the main rates."""
     estimates = {rate: [wording.estimate(group["rates"].get(rate)) for group in groups] for rate in _CHARTED_RATES}
     return [
         bars(
@@ -103,7 +105,7 @@ def group_charts(groups: list[Json]) -> list[Block]:
     ]
 
 
-def _groups(breakdown: Json) -> list[Block]:
+def _groups(breakdown: Breakdown) -> list[Block]:
     gaps = breakdown["gaps"]
     lines = [
         [words(name), figure(gap["gap"], gap["interval"]), gap["lowest"] or "", gap["highest"] or ""]
@@ -117,14 +119,14 @@ def _groups(breakdown: Json) -> list[Block]:
     ]
 
 
-def _proxies(proxies: list[Json]) -> list[Block]:
+def _proxies(proxies: list[Proxies]) -> list[Block]:
     scores = [{feature["name"]: feature["auc"] for feature in each["features"]} for each in proxies]
     features = sorted(
         dict.fromkeys(name for found in scores for name in found),
         key=lambda name: -max(found.get(name) or 0 for found in scores),
     )
 
-    def score(found: Json | None) -> str:
+    def score(found: Auc | None) -> str:
         return figure(found["auc"], found["interval"]) if found else "not measured"
 
     together = [

@@ -1,6 +1,6 @@
 """A monitor's windows, for its page."""
 
-from fairloop.arrays import Json
+from fairloop.analysis.monitor.views import MonitorStatus, MonitorSummary, WindowFigures
 from fairloop.phrases import counted, figure, minute, words
 from fairloop.report import wording
 from fairloop.report.audit import group_charts
@@ -14,11 +14,11 @@ STATES = {
 }
 
 
-def monitor_title(summary: Json) -> str:
-    return str(summary["name"] or f"Monitor {summary['id'][:8]}")
+def monitor_title(summary: MonitorSummary, monitor_id: str) -> str:
+    return summary["name"] or f"Monitor {monitor_id[:8]}"
 
 
-def monitor_summary(status: Json) -> list[Section]:
+def monitor_summary(status: MonitorStatus) -> list[Section]:
     mark = STATES[status["state"]]
     raised = [alert["message"] for alert in status["alerts"] if alert["state"] == "open"]
     detail = {
@@ -46,24 +46,28 @@ def monitor_summary(status: Json) -> list[Section]:
     return [Section("", [Verdict(mark.tone, mark.text, detail), Tiles(tiles)])]
 
 
-def _latest(status: Json) -> Json | None:
+def _latest(status: MonitorStatus) -> WindowFigures | None:
     """The last full window or, before there is one, the window that is filling."""
     filled = [window for window in status["windows"] if window["decisions"]]
     return next((window for window in reversed(filled) if window["closed_at"]), filled[-1] if filled else None)
 
 
-def monitor_sections(status: Json) -> list[Section]:
+def monitor_sections(status: MonitorStatus, monitor_id: str) -> list[Section]:
     notes = [Section("Notes", [Bullets(status["notes"])])] if status["notes"] else []
     if (latest := _latest(status)) is None:
         settings = status["settings"]
         columns = ", ".join([settings["id_column"], settings["prediction"], *settings["sensitive"]])
-        where = f"/v1/monitors/{status['id']}/decisions, as `rows` with the columns {columns}"
+        where = f"/v1/monitors/{monitor_id}/decisions, as `rows` with the columns {columns}"
         return [Section("Over time", [Empty("No decisions yet", f"Post your model's decisions to {where}.")]), *notes]
     groups = [*group_charts(latest["groups"]), wording.rates_table(latest["groups"], "Every rate")]
-    return [Section("Over time", _over_time(status)), Section(f"Groups in window {latest['number']}", groups), *notes]
+    return [
+        Section("Over time", _over_time(status, monitor_id)),
+        Section(f"Groups in window {latest['number']}", groups),
+        *notes,
+    ]
 
 
-def _over_time(status: Json) -> list[Block]:
+def _over_time(status: MonitorStatus, monitor_id: str) -> list[Block]:
     settings = status["settings"]
     windows = [window for window in status["windows"] if window["closed_at"]] or status["windows"]
     numbers = [window["number"] for window in windows]
@@ -72,7 +76,7 @@ def _over_time(status: Json) -> list[Block]:
     gap = wording.series("gap", numbers, [window["fairness"] for window in windows])
     accuracy = wording.series("accuracy", numbers, windows)
     drift = Series(
-        "The column that moved most", numbers, [each["drift"] and each["drift"]["value"] for each in windows]
+        "The column that moved most", numbers, [each["drift"]["value"] if each["drift"] else None for each in windows]
     )
     others = [
         Series(words(metric), numbers, [window["gaps"].get(metric) for window in windows])
@@ -94,7 +98,7 @@ def _over_time(status: Json) -> list[Block]:
             caption=caption,
         )
 
-    outcomes = f"Post true outcomes to /v1/monitors/{status['id']}/outcomes."
+    outcomes = f"Post true outcomes to /v1/monitors/{monitor_id}/outcomes."
     return [
         chart(f"{words(settings['metric'])} gap", gap, "Gap", "max_gap", f"Every group needs rows. {outcomes}", span),
         chart("Accuracy", accuracy, "Accuracy", "min_accuracy", outcomes),

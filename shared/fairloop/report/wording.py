@@ -1,9 +1,10 @@
 """The measures in plain words, and the pieces that several reports share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fairloop.arrays import Json
+from fairloop.fairness import intervals
+from fairloop.fairness.figures import GroupFigures
 from fairloop.phrases import figure, rate_text, words
 from fairloop.report.blocks import Pairs, Table
 from fairloop.report.charts import Estimate, Series
@@ -35,18 +36,18 @@ ONE_METRIC = (
 LABELS_ON_TRUST = "The labels are taken as the truth. A bias in them is in these figures too."
 
 
-def estimate(rate: Json | None) -> Estimate:
+def estimate(rate: intervals.Estimate | None) -> Estimate:
     return Estimate(rate["value"], rate["interval"]) if rate else Estimate(None)
 
 
-def series(name: str, places: list[int], scores: list[Json]) -> Series:
+def series(name: str, places: list[int], scores: Sequence[Mapping[str, Any]]) -> Series:
     """The "gap" or the "accuracy" at each place, with no band where it is undefined."""
     interval = "interval" if name == "gap" else f"{name}_interval"
     bands = [None if each[name] is None else each[interval] for each in scores]
     return Series(f"{words(name)}, with its 95% interval", places, [each[name] for each in scores], bands)
 
 
-def gap_and_accuracy(scores: Json) -> list[str]:
+def gap_and_accuracy(scores: Mapping[str, Any]) -> list[str]:
     return [figure(scores["gap"], scores["interval"]), figure(scores["accuracy"], scores["accuracy_interval"])]
 
 
@@ -54,11 +55,10 @@ def range_of(interval: list[float] | None) -> str:
     return f"95% interval: {interval[0]:.3f} to {interval[1]:.3f}." if interval else ""
 
 
-def rates_table(groups: list[Json], title: str, rows: str = "Rows") -> Table:
-    """Each rate that some group has, for groups with a `name`, `rows` and `rates`."""
-    names = [
-        name for name in RATE_MEANINGS if any(group["rates"].get(name, {}).get("value") is not None for group in groups)
-    ]
+def rates_table(groups: Sequence[GroupFigures], title: str, rows: str = "Rows") -> Table:
+    """Each rate that is defined for some group."""
+    defined = {name for group in groups for name, rate in group["rates"].items() if rate["value"] is not None}
+    names = [name for name in RATE_MEANINGS if name in defined]
     lines = [
         [group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][name]) for name in names)] for group in groups
     ]

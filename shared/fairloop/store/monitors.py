@@ -11,7 +11,8 @@ import orjson
 import pyarrow as pa
 
 from fairloop.analysis.monitor import views
-from fairloop.analysis.monitor.tracker import Changes, Mark, Tracker, new_state
+from fairloop.analysis.monitor.state import MonitorState
+from fairloop.analysis.monitor.tracker import EVENTS, Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import Traffic, Watch
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
@@ -36,7 +37,9 @@ def create_monitor(redis: Any, watch: Watch, origin: Json, webhook: tuple[str, s
     with redis.pipeline() as writes:
         if webhook:
             monitor.outbox(writes).open(*webhook)
-        writes.mset({monitor.key("definition"): json_bytes(definition), monitor.key("state"): json_bytes(new_state())})
+        writes.mset(
+            {monitor.key("definition"): json_bytes(definition), monitor.key("state"): json_bytes(MonitorState())}
+        )
         writes.zadd(MONITORS, {monitor.id: now})
         writes.execute()
     return monitor.id
@@ -66,29 +69,31 @@ class StoredMonitor:
     def watch(self) -> Watch:
         return Watch.from_json(self.definition["watch"])
 
-    def state(self) -> Json:
-        return self._read(self.redis, "state")
+    def state(self) -> MonitorState:
+        return MonitorState.from_json(self._read(self.redis, "state"))
 
     def outbox(self, redis: Any = None) -> Outbox:
         return Outbox(self.redis if redis is None else redis, self.key("outbox"))
 
-    def _transaction(self, work: Callable[[Any, Json], Any]) -> Any:
+    def _transaction(self, work: Callable[[Any, MonitorState], Any]) -> Any:
         _ = self.watch  # read first: a transaction that waits for a second connection could starve the pool
         return self.redis.transaction(
-            lambda pipe: work(pipe, self._read(pipe, "state")), self.key("state"), value_from_callable=True
+            lambda pipe: work(pipe, MonitorState.from_json(self._read(pipe, "state"))),
+            self.key("state"),
+            value_from_callable=True,
         )
 
     def _marks(self, redis: Any, ids: Sequence[str]) -> list[Any]:
         return [stored and orjson.loads(stored) for stored in (redis.hmget(self.key("marks"), ids) if ids else ())]
 
-    def take_decisions(self, traffic: Traffic) -> Json:
+    def take_decisions(self, traffic: Traffic) -> MonitorReceipt:
         return self._take(traffic.ids, lambda tracker, known: tracker.take_decisions(traffic, known))
 
-    def take_outcomes(self, outcomes: dict[str, int]) -> Json:
+    def take_outcomes(self, outcomes: dict[str, int]) -> MonitorReceipt:
         return self._take(list(outcomes), lambda tracker, known: tracker.take_outcomes(outcomes, known))
 
-    def _take(self, ids: list[str], step: Callable[[Tracker, list[Mark | None]], Changes]) -> Json:
-        def work(pipe: Any, state: Json) -> Json:
+    def _take(self, ids: list[str], step: Callable[[Tracker, list[Mark | None]], Changes]) -> MonitorReceipt:
+        def work(pipe: Any, state: MonitorState) -> MonitorReceipt:
             changes: Changes = self.offload(step, Tracker(self.watch, state, time.time()), self._marks(pipe, ids))
             forgotten = [self.key(f"rows:{window}") for window in changes.forgotten]
             chunks = [orjson.loads(chunk) for key in forgotten for chunk in pipe.lrange(key, 0, -1)]
@@ -102,16 +107,19 @@ class StoredMonitor:
                 pipe.hset(self.key("marks"), mapping={name: orjson.dumps(mark) for name, mark in changes.marks.items()})
             for window, chunk in changes.chunks.items():
                 pipe.rpush(self.key(f"rows:{window}"), chunk)
-            for event, alert in changes.events:
-                self.outbox(pipe).send(event, {"monitor": self.id, "name": self.watch.settings.name, "alert": alert})
+            for alert in changes.receipt["alerts"]:
+                self.outbox(pipe).send(
+                    EVENTS[alert["state"]], {"monitor": self.id, "name": self.watch.settings.name, "alert": alert}
+                )
             pipe.set(self.key("state"), json_bytes(state))
-            return changes.receipt | {"alerts": [alert for _, alert in changes.events]}
+            return changes.receipt
 
-        return dict(self._transaction(work))
+        receipt: MonitorReceipt = self._transaction(work)
+        return receipt
 
     @staticmethod
-    def _stored_windows(state: Json) -> range:
-        return range(state["first_kept"], state["windows"][-1]["number"] + 1 if state["windows"] else 0)
+    def _stored_windows(state: MonitorState) -> range:
+        return range(state.first_kept, state.windows[-1].number + 1 if state.windows else 0)
 
     def recent(self) -> pa.Table:
         """The kept rows, with their decisions and outcomes."""
@@ -130,8 +138,8 @@ class StoredMonitor:
         return self.offload(assemble)
 
     def note_campaign(self, alert_id: int, campaign_id: str) -> None:
-        def work(pipe: Any, state: Json) -> None:
-            for alert in state["alerts"]:
+        def work(pipe: Any, state: MonitorState) -> None:
+            for alert in state.alerts:
                 if alert["id"] == alert_id:
                     alert["campaign"] = campaign_id
             pipe.multi()
@@ -140,14 +148,14 @@ class StoredMonitor:
         self._transaction(work)
 
     def set_webhook(self, url: str, secret: str) -> None:
-        def work(pipe: Any, _: Json) -> None:
+        def work(pipe: Any, _: MonitorState) -> None:
             pipe.multi()
             self.outbox(pipe).open(url, secret)
 
         self._transaction(work)
 
     def delete(self) -> None:
-        def work(pipe: Any, state: Json) -> None:
+        def work(pipe: Any, state: MonitorState) -> None:
             parts = ["definition", "state", "marks", *(f"rows:{window}" for window in self._stored_windows(state))]
             pipe.multi()
             pipe.unlink(*map(self.key, parts))

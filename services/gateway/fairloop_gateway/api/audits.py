@@ -1,7 +1,7 @@
 from flask import Response, jsonify
 from marshmallow import INCLUDE, Schema, fields
 
-from fairloop.analysis.audit import audit
+from fairloop.analysis.audit import AuditResult, audit
 from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.arrays import Json
 from fairloop_gateway.adding import named_table
@@ -23,7 +23,7 @@ class AuditedTable(Schema):
 NewAudit = AuditedTable.from_dict(dict(AUDIT_FIELDS), name="NewAudit")
 
 
-def run_audit(body: Json) -> Json:
+def run_audit(body: Json) -> AuditResult:
     table = named_table(body["table"], "table")
     return offload(lambda: audit(table, **{name: value for name, value in body.items() if name != "table"}))
 

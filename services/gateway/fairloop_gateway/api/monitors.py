@@ -1,6 +1,6 @@
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from flask import Response, jsonify
 from gevent.lock import Semaphore
@@ -9,6 +9,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from fairloop.analysis.monitor import views
+from fairloop.analysis.monitor.state import AlertKind
+from fairloop.analysis.monitor.tracker import MonitorReceipt
 from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.arrays import Json
 from fairloop.errors import InputError, field_errors
@@ -32,7 +34,7 @@ from fairloop_gateway.routing import Blueprint, answer
 log = logging.getLogger(__name__)
 routes = Blueprint("monitors", __name__, url_prefix="/v1/monitors", description="Watch a model in use")
 
-_KINDS = ("gap", "accuracy", "drift")
+_KINDS = get_args(AlertKind)
 _TURNS = [Semaphore() for _ in range(16)]  # posts to one monitor queue here, rather than retry against each other
 
 
@@ -74,23 +76,23 @@ def metrics() -> Iterator[Metric]:
         for kind in _KINDS
     }
     for monitor, state in all_monitors():
-        decisions.add_metric([monitor.id], state["decisions"])
+        decisions.add_metric([monitor.id], state.decisions)
         latest = views.latest_figures(monitor.watch, state)
         for kind in _KINDS:
-            is_open = any(found["kind"] == kind and found["state"] == "open" for found in state["alerts"])
+            is_open = any(found["kind"] == kind and found["state"] == "open" for found in state.alerts)
             alert.add_metric([monitor.id, kind], int(is_open))
-            raised.add_metric([monitor.id, kind], state["raised"].get(kind, 0))
-            if latest[kind] is not None:
-                gauges[kind].add_metric([monitor.id], latest[kind])
+            raised.add_metric([monitor.id, kind], state.raised.get(kind, 0))
+            if (value := latest[kind]) is not None:
+                gauges[kind].add_metric([monitor.id], value)
     yield from (alert, raised, decisions, *gauges.values())
 
 
-def _posted(monitor_id: str, take: Callable[[Any], Json], checked: Any) -> Response:
+def _posted(monitor_id: str, take: Callable[[Any], MonitorReceipt], checked: Any) -> Response:
     with _TURNS[hash(monitor_id) % len(_TURNS)]:
         receipt = take(checked)
     for alert in receipt["alerts"]:
         log.warning("Alert changed", extra={"monitor": monitor_id, "kind": alert["kind"], "state": alert["state"]})
-    return answer(receipt, 202)
+    return answer(dict(receipt), 202)
 
 
 @routes.post("")

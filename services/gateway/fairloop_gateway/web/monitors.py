@@ -1,5 +1,8 @@
 """Monitors: gaps over time, and alerts that start a campaign."""
 
+from typing import cast
+
+from fairloop.analysis.monitor.views import MonitorStatus
 from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
@@ -50,14 +53,14 @@ def start_monitor() -> Page:
 
 
 def _page(monitor_id: str, code: int = 200, form: Form | None = None) -> Page:
-    status = monitor_status(monitor_id)
+    status = cast(MonitorStatus, monitor_status(monitor_id))
     return render(
         "monitor.html",
         code,
         status=status,
-        title=monitor_title(status),
+        title=monitor_title(status, monitor_id),
         summary=monitor_summary(status),
-        sections=drawn(monitor_sections, status),
+        sections=drawn(monitor_sections, status, monitor_id),
         minute=minute,
         form=form or Form(_RESPONSE, values={"budget": 500}),
     )

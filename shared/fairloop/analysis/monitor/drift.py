@@ -1,9 +1,9 @@
 """How far a column's values are from the pool's, as the total variation between their histograms."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -15,8 +15,7 @@ MAX_COLUMNS = 100
 _MAX_ROWS, _MAX_CATEGORIES = 200_000, 15
 
 
-@dataclass(frozen=True)
-class Histogram:
+class Histogram(msgspec.Struct, frozen=True):
     """One column of the pool: numbers by decile, or the commonest categories. The last bin takes the rest."""
 
     edges: list[float] | None

@@ -7,15 +7,15 @@ figure that raised it is back within its limit.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from fairloop.analysis.monitor.state import AlertKind, Cause, Window, summed_bins, totals
 from fairloop.analysis.monitor.watch import Watch
-from fairloop.analysis.monitor.windows import summed_bins, totals
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.fairness.counts import METRICS, RATES, widest_spread
-from fairloop.fairness.figures import counts_for, rate_figure
+from fairloop.fairness.figures import RateFigure, counts_for, rate_figure
 from fairloop.fairness.intervals import gap_interval, wilson
 
 SPANS = {1: 0.002, 2: 0.006, 8: 0.0015}  # windows: level
@@ -27,16 +27,16 @@ class Breach:
     value: float
     interval: list[float]
     message: str
-    subject: Any = None  # what must recover
+    cause: Cause
 
 
 class Signal(Protocol):
     @property
     def limit(self) -> float: ...
 
-    def breach(self, windows: Sequence[Json], alpha: float) -> Breach | None: ...
+    def breach(self, windows: Sequence[Window], alpha: float) -> Breach | None: ...
 
-    def has_recovered(self, windows: Sequence[Json], subject: Any) -> bool: ...
+    def has_recovered(self, windows: Sequence[Window], cause: Cause) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Gap:
     metric: str
     names: list[str]
 
-    def _counts(self, windows: Sequence[Json]) -> Array:
+    def _counts(self, windows: Sequence[Window]) -> Array:
         return counts_for(self.metric, *totals(windows, len(self.names))[:2])
 
-    def breach(self, windows: Sequence[Json], alpha: float) -> Breach | None:
+    def breach(self, windows: Sequence[Window], alpha: float) -> Breach | None:
         counts = self._counts(windows)
         present = counts[counts.any(axis=(1, 2))]
         if len(present) < 2 or (interval := gap_interval(present, self.metric, alpha))[0] <= self.limit:
@@ -63,11 +63,11 @@ class Gap:
             f"The {rate.replace('_', ' ')} is {high:.3f} for {self.names[highest]!r} and {low:.3f} for "
             f"{self.names[lowest]!r}. The gap is at least {interval[0]:.3f}, over the limit of {self.limit:g}."
         )
-        return Breach(high - low, list(interval), message, [rate, lowest, highest])
+        return Breach(high - low, list(interval), message, Cause(rate, [lowest, highest]))
 
-    def has_recovered(self, windows: Sequence[Json], subject: Any) -> bool:
-        (rate, *pair), counts = subject, self._counts(windows)
-        low, high = RATES[rate].values(counts)[pair]
+    def has_recovered(self, windows: Sequence[Window], cause: Cause) -> bool:
+        counts = self._counts(windows)
+        low, high = RATES[cause.name].values(counts)[cause.places]
         if np.isnan(high - low):  # one of the two groups no longer comes
             spread = widest_spread(counts, self.metric)
             return spread is not None and spread.gap <= self.limit
@@ -79,18 +79,19 @@ class Accuracy:
     limit: float
     groups: int
 
-    def _measure(self, windows: Sequence[Json], alpha: float) -> Json:
+    def _measure(self, windows: Sequence[Window], alpha: float) -> RateFigure:
         _, labeled, right = totals(windows, self.groups)
         return rate_figure(right, int(labeled.sum()), alpha)
 
-    def breach(self, windows: Sequence[Json], alpha: float) -> Breach | None:
+    def breach(self, windows: Sequence[Window], alpha: float) -> Breach | None:
         found = self._measure(windows, alpha)
-        if found["value"] is None or found["interval"][1] >= self.limit:
+        value, interval = found["value"], found["interval"]
+        if value is None or interval is None or interval[1] >= self.limit:
             return None
-        message = f"Accuracy is {found['value']:.3f}, and at most {found['interval'][1]:.3f}: under {self.limit:g}."
-        return Breach(found["value"], found["interval"], message)
+        message = f"Accuracy is {value:.3f}, and at most {interval[1]:.3f}: under {self.limit:g}."
+        return Breach(value, interval, message, Cause())
 
-    def has_recovered(self, windows: Sequence[Json], subject: Any) -> bool:
+    def has_recovered(self, windows: Sequence[Window], cause: Cause) -> bool:
         return bool((self._measure(windows, SPANS[1])["value"] or 0) >= self.limit)
 
 
@@ -99,7 +100,7 @@ class Drift:
     limit: float
     watch: Watch
 
-    def breach(self, windows: Sequence[Json], alpha: float) -> Breach | None:
+    def breach(self, windows: Sequence[Window], alpha: float) -> Breach | None:
         bins, breaches = summed_bins(windows), []
         for name, counts in bins.items():
             shape = self.watch.pool[name]
@@ -107,29 +108,28 @@ class Drift:
             if value - error > self.limit:
                 message = f"Column {name!r} is {value:.3f} from the pool, over the limit of {self.limit:g}."
                 grown = np.flatnonzero(shape.surplus(counts) > 0).tolist()
-                breaches.append(Breach(value, [value - error, min(value + error, 1.0)], message, [name, grown]))
+                breaches.append(Breach(value, [value - error, min(value + error, 1.0)], message, Cause(name, grown)))
         return max(breaches, key=lambda breach: breach.value, default=None)
 
-    def has_recovered(self, windows: Sequence[Json], subject: Any) -> bool:
-        name, grown = subject
-        counts = summed_bins(windows).get(name)
-        return counts is None or bool(self.watch.pool[name].surplus(counts)[grown].sum() <= self.limit)
+    def has_recovered(self, windows: Sequence[Window], cause: Cause) -> bool:
+        counts = summed_bins(windows).get(cause.name)
+        return counts is None or bool(self.watch.pool[cause.name].surplus(counts)[cause.places].sum() <= self.limit)
 
 
-def signals(watch: Watch, names: list[str], *, of_outcomes: bool) -> dict[str, Signal]:
+def signals(watch: Watch, names: list[str], *, of_outcomes: bool) -> dict[AlertKind, Signal]:
     """The signals that windows of outcomes feed, or those that windows of decisions do, by kind of alert."""
-    settings = watch.settings
-    found: dict[str, Signal] = {}
-    if of_outcomes == (settings.metric != "demographic_parity"):
-        found["gap"] = Gap(settings.max_gap, settings.metric, names)
-    if of_outcomes and settings.min_accuracy is not None:
-        found["accuracy"] = Accuracy(settings.min_accuracy, len(names))
-    if not of_outcomes and settings.max_drift is not None and watch.pool:
-        found["drift"] = Drift(settings.max_drift, watch)
+    goal, max_drift = watch.goal, watch.settings.max_drift
+    found: dict[AlertKind, Signal] = {}
+    if of_outcomes == goal.needs_labels:
+        found["gap"] = Gap(goal.max_gap, goal.metric, names)
+    if of_outcomes and goal.min_accuracy is not None:
+        found["accuracy"] = Accuracy(goal.min_accuracy, len(names))
+    if not of_outcomes and max_drift is not None and watch.pool:
+        found["drift"] = Drift(max_drift, watch)
     return found
 
 
-def first_breach(signal: Signal, windows: Sequence[Json]) -> Breach | None:
+def first_breach(signal: Signal, windows: Sequence[Window]) -> Breach | None:
     shorter = 0
     for span, alpha in SPANS.items():
         if len(windows) > shorter and (breach := signal.breach(windows[-span:], alpha)):
@@ -138,9 +138,7 @@ def first_breach(signal: Signal, windows: Sequence[Json]) -> Breach | None:
     return None
 
 
-def has_cleared(signal: Signal, windows: Sequence[Json], subject: Any) -> bool:
+def has_cleared(signal: Signal, windows: Sequence[Window], cause: Cause) -> bool:
     """`windows` are those since the alert was raised."""
     recent = windows[-CLEARING_WINDOWS:]
-    return (
-        len(recent) == CLEARING_WINDOWS and signal.has_recovered(recent, subject) and not first_breach(signal, recent)
-    )
+    return len(recent) == CLEARING_WINDOWS and signal.has_recovered(recent, cause) and not first_breach(signal, recent)

@@ -1,97 +1,139 @@
 """A monitor's state as users see it, and its recent rows as a campaign's table."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal, TypedDict
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
-from fairloop.analysis.monitor.tracker import DECISION, OUTCOME, Mark, drift_of, public_alert
-from fairloop.analysis.monitor.watch import UNKNOWN, Watch
-from fairloop.analysis.monitor.windows import totals
+from fairloop.analysis.monitor.state import UNKNOWN, Alert, AlertKind, DriftFigures, MonitorState, Window, totals
+from fairloop.analysis.monitor.tracker import DECISION, OUTCOME, Mark, drift_of
+from fairloop.analysis.monitor.watch import Watch
 from fairloop.arrays import Json
 from fairloop.checks import with_lists
 from fairloop.errors import NotReadyError
-from fairloop.fairness.counts import METRICS, RATES, metric_gap
-from fairloop.fairness.figures import accuracy_figures, counts_for, gap_figures, group_figures
+from fairloop.fairness.counts import METRICS, metric_gap
+from fairloop.fairness.figures import (
+    AccuracyFigures,
+    GapFigures,
+    GroupFigures,
+    accuracy_figures,
+    counts_for,
+    gap_figures,
+    group_figures,
+)
 from fairloop.tables.columns import as_column
 from fairloop.tables.text import fold
 
 CAUGHT_RISE = 0.1
-_ERRORS_TO_CATCH = 2.75 + 2.33  # the two-window test's level, and a chance of 99 in 100
+_ERRORS_TO_CATCH = 2.75 + 2.33  # z for the two-window test's level, and for a power of 99%
 
 
-def _tested(watch: Watch, state: Json) -> list[Json]:
+class MonitorSummary(TypedDict):
+    name: str
+    state: Literal["collecting", "ok", "alerting"]
+    decisions: int
+    outcomes: int
+    open_alerts: int
+
+
+class WindowFigures(AccuracyFigures):
+    """`fairness` is for the monitor's metric, and `gaps` has every metric's."""
+
+    number: int
+    opened_at: str
+    closed_at: str | None
+    decisions: int
+    outcomes: int
+    fairness: GapFigures
+    gaps: dict[str, float | None]
+    groups: list[GroupFigures]
+    drift: DriftFigures | None
+
+
+class MonitorStatus(MonitorSummary):
+    settings: Json
+    windows: list[WindowFigures]
+    alerts: list[Alert]
+    notes: list[str]
+
+
+def _tested(watch: Watch, state: MonitorState) -> list[Window]:
     """The closed windows on which the gap is tested."""
-    return _closed(state["windows" if watch.settings.metric == "demographic_parity" else "arrivals"])
+    return _closed(state.arrivals if watch.goal.needs_labels else state.windows)
 
 
-def _closed(windows: list[Json]) -> list[Json]:
-    return [window for window in windows if window["closed_at"]]
+def _closed(windows: list[Window]) -> list[Window]:
+    return [window for window in windows if window.closed_at]
 
 
-def summary(watch: Watch, state: Json) -> Json:
-    open_alerts = sum(alert["state"] == "open" for alert in state["alerts"])
-    can_tell = bool(_tested(watch, state)) and len(state["group_names"]) > 1
+def summary(watch: Watch, state: MonitorState) -> MonitorSummary:
+    open_alerts = sum(alert["state"] == "open" for alert in state.alerts)
+    can_tell = bool(_tested(watch, state)) and len(state.group_names) > 1
     return {
         "name": watch.settings.name,
         "state": "alerting" if open_alerts else "ok" if can_tell else "collecting",
-        "decisions": state["decisions"],
-        "outcomes": state["outcomes"],
+        "decisions": state.decisions,
+        "outcomes": state.outcomes,
         "open_alerts": open_alerts,
     }
 
 
-def status(watch: Watch, state: Json) -> Json:
-    return summary(watch, state) | {
+def status(watch: Watch, state: MonitorState) -> MonitorStatus:
+    return {
+        **summary(watch, state),
         "settings": with_lists(vars(watch.settings)) | {"classes": watch.classes},
-        "windows": [window_figures(watch, state, window) for window in state["windows"]],
-        "alerts": list(map(public_alert, state["alerts"])),
+        "windows": [window_figures(watch, state, window) for window in state.windows],
+        "alerts": [alert.copy() for alert in state.alerts],
         "notes": _notes(watch, state),
     }
 
 
-def window_figures(watch: Watch, state: Json, window: Json) -> Json:
-    decided, labeled, right = totals([window], len(state["group_names"]))
+def window_figures(watch: Watch, state: MonitorState, window: Window) -> WindowFigures:
+    decided, labeled, right = totals([window], len(state.group_names))
     present = np.flatnonzero(decided.any(axis=(1, 2)))
-    names, decided, labeled = [state["group_names"][group] for group in present], decided[present], labeled[present]
+    names, decided, labeled = [state.group_names[group] for group in present], decided[present], labeled[present]
     metric = watch.settings.metric
-    return {name: window[name] for name in ("number", "opened_at", "closed_at")} | {
-        "decisions": window["rows"],
+    return {
+        "number": window.number,
+        "opened_at": window.opened_at,
+        "closed_at": window.closed_at,
+        "decisions": window.rows,
         "outcomes": int(labeled.sum()),
         "fairness": gap_figures(names, counts_for(metric, decided, labeled), metric),
         "gaps": {name: metric_gap(counts_for(name, decided, labeled), name) for name in METRICS},
         **accuracy_figures(right, int(labeled.sum())),
         "groups": group_figures(names, decided, labeled),
-        "drift": window["drift"] if window["closed_at"] else drift_of(watch, window),
+        "drift": window.drift if window.closed_at else drift_of(watch, window),
     }
 
 
-def latest_figures(watch: Watch, state: Json) -> Json:
+def latest_figures(watch: Watch, state: MonitorState) -> dict[AlertKind, float | None]:
     """The gap, the accuracy and the drift in the last closed window that each is tested on; else None."""
-    latest: Json = dict.fromkeys(("gap", "accuracy", "drift"))
-    metric, groups = watch.settings.metric, len(state["group_names"])
+    latest: dict[AlertKind, float | None] = {"gap": None, "accuracy": None, "drift": None}
+    metric, groups = watch.settings.metric, len(state.group_names)
     if tested := _tested(watch, state):
         counts = counts_for(metric, *totals(tested[-1:], groups)[:2])
         latest["gap"] = metric_gap(counts[counts.any(axis=(1, 2))], metric)
-    if arrivals := _closed(state["arrivals"]):
+    if arrivals := _closed(state.arrivals):
         _, labeled, right = totals(arrivals[-1:], groups)
         latest["accuracy"] = accuracy_figures(right, int(labeled.sum()))["accuracy"]
-    if (windows := _closed(state["windows"])) and windows[-1]["drift"]:
-        latest["drift"] = windows[-1]["drift"]["value"]
+    if (windows := _closed(state.windows)) and windows[-1].drift:
+        latest["drift"] = windows[-1].drift["value"]
     return latest
 
 
-def _notes(watch: Watch, state: Json) -> list[str]:
+def _notes(watch: Watch, state: MonitorState) -> list[str]:
     settings, tested, notes = watch.settings, _tested(watch, state), []
-    unit = "decisions" if settings.metric == "demographic_parity" else "outcomes"
+    unit, count = ("outcomes", state.outcomes) if watch.goal.needs_labels else ("decisions", state.decisions)
     if not tested:
-        notes.append(f"The gap is first tested after {settings.window:,} {unit}; {state[unit]:,} have come.")
-    elif len(names := state["group_names"]) < 2:
+        notes.append(f"The gap is first tested after {settings.window:,} {unit}; {count:,} have come.")
+    elif len(names := state.group_names) < 2:
         notes.append("Only one group has come, so there is no gap to test.")
     else:
         counts = counts_for(settings.metric, *totals(tested[-1:], len(names))[:2])
-        rows = np.min([RATES[rate].parts(counts)[1] for rate in METRICS[settings.metric]], axis=0).clip(1)
+        rows = np.min([rate.parts(counts)[1] for rate in watch.goal.rates], axis=0).clip(1)
         error = np.sqrt(0.25 / 2 * (1 / np.sort(rows)[:2]).sum())
         if (growth := (_ERRORS_TO_CATCH * error / CAUGHT_RISE) ** 2) > 1:
             notes.append(
@@ -101,7 +143,7 @@ def _notes(watch: Watch, state: Json) -> list[str]:
             )
     if not watch.pool:
         notes.append("Drift is not measured: the monitor was given no pool.")
-    if 0 < state["outcomes"] < state["decisions"]:
+    if 0 < state.outcomes < state.decisions:
         notes.append(
             "Some outcomes have not come. If decisions affect which ones do, the rates that need them are biased."
         )

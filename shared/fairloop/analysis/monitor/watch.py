@@ -1,21 +1,24 @@
 """What is fixed when a monitor starts, and the checking of what is posted to it."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.analysis.monitor.drift import Histogram, histograms
+from fairloop.analysis.monitor.state import UNKNOWN
 from fairloop.analysis.settings import MonitorSettings
 from fairloop.arrays import Array, Json
 from fairloop.checks import load
 from fairloop.errors import InputError, TooLargeError, field_errors, listing
 from fairloop.fairness.decisions import opposite, outcome_key
+from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Groups, find_groups
 from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
@@ -25,7 +28,6 @@ from fairloop.tables.text import MISSING, MISSING_LABELS, fold, id_text, plain, 
 
 MAX_POSTED_ROWS = 100_000
 MAX_ROW_BYTES = 10_000
-UNKNOWN = -1  # the class code of an outcome that has not come
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,16 @@ class Traffic:
         return orjson.dumps(self.rows.take(chosen).to_pydict())
 
 
-@dataclass(frozen=True)
-class Watch:
+class Watch(msgspec.Struct, frozen=True, dict=True):
     settings: MonitorSettings
     classes: list[Any]  # the positive class is code 1
     pool: dict[str, Histogram]
-    missing: tuple[str, ...] = tuple(sorted(MISSING))
+    missing: tuple[str, ...] = tuple(sorted(MISSING))  # the values that form the group "unknown"
+    format: int = FORMAT
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.settings.metric, self.settings.max_gap, self.settings.min_accuracy)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -127,18 +133,16 @@ class Watch:
         return outcomes
 
     def to_json(self) -> Json:
-        return {"format": FORMAT} | asdict(self)
+        return dict(msgspec.to_builtins(self))
 
     @classmethod
     def from_json(cls, stored: Json) -> "Watch":
-        stored = migrated(stored, lambda old: old | {"missing": [""]})
-        pool = {name: Histogram(**shape) for name, shape in stored["pool"].items()}
-        return cls(MonitorSettings(**stored["settings"]), stored["classes"], pool, tuple(stored["missing"]))
+        return msgspec.convert(migrated(stored, lambda old: old | {"missing": [""]}), cls)
 
 
-def _check_size(rows: int, most: int) -> None:
-    if rows > most:
-        raise TooLargeError(f"Send at most {most:,} rows at a time, not {rows:,}.")
+def _check_size(rows: int, max_rows: int) -> None:
+    if rows > max_rows:
+        raise TooLargeError(f"Send at most {max_rows:,} rows at a time, not {rows:,}.")
 
 
 def make_watch(given: Json, pool: pa.Table | None) -> Watch:
