@@ -9,8 +9,10 @@ from flask import current_app
 from redis import RedisError
 
 from fairloop import config
+from fairloop.campaign.operations import Operations
 from fairloop.store.calls import Call, PendingCall
 from fairloop.store.campaigns import Store
+from fairloop.store.journal import JournalCache
 from fairloop.store.replica import Replica, Replicas
 from fairloop_gateway.waiting import Waiters
 
@@ -41,6 +43,7 @@ class Context:
         self.token = config.token(create=True)
         self.store = Store()
         self.replicas = Replicas(self.store, offload)
+        self.journals = JournalCache(self.store)
         self.waiters = Waiters(self.store)
         gevent.spawn(self._keep_tidy)
 
@@ -49,6 +52,7 @@ class Context:
             gevent.sleep(5)
             with suppress(RedisError):
                 self.replicas.tidy()
+                self.journals.tidy()
 
 
 def context() -> Context:
@@ -68,6 +72,11 @@ def run(called: Call[Arguments, Result], /, *args: Arguments.args, **kwargs: Arg
                 return pending.result()
             if is_overdue:
                 pending.give_up_if_no_worker()
+
+
+def campaign(campaign_id: str) -> Operations:
+    """For the quick operations. Any that can take long is a call, for `run`."""
+    return Operations(context().journals[campaign_id])
 
 
 def current(campaign_id: str) -> Replica:

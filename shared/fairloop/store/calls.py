@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_MAX_INLINE_BYTES = 8192  # more goes through the table store, since Redis would also write it to its disk
+MAX_INLINE_BYTES = 8192  # more goes through the table store, since Redis would also write it to its disk
 _REQUEST_SECONDS, _REPLY_SECONDS = 86_400, 120  # how long each is kept for a caller that has gone
 _ID = re.compile("[0-9a-f]{32}")
 
@@ -53,6 +53,10 @@ _ERRORS = {
 }
 
 
+def encode(value: object) -> bytes:
+    return orjson.dumps(value, msgspec.to_builtins, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+
+
 class _Payload(msgspec.Struct, omit_defaults=True):
     """JSON, or the id of the file in transit that holds it."""
 
@@ -61,8 +65,8 @@ class _Payload(msgspec.Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, store: Store, value: object) -> "_Payload":
-        text = orjson.dumps(value, msgspec.to_builtins, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
-        return cls(msgspec.Raw(text)) if len(text) <= _MAX_INLINE_BYTES else cls(file=store.transit.put([text]))
+        text = encode(value)
+        return cls(msgspec.Raw(text)) if len(text) <= MAX_INLINE_BYTES else cls(file=store.transit.put([text]))
 
     def take(self, store: Store, kind: Any) -> Any:
         return msgspec.json.decode(b"".join(store.transit.take(self.file)) if self.file else self.inline, type=kind)

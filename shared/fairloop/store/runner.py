@@ -12,7 +12,9 @@ from threading import Lock
 import msgspec
 from redis import RedisError
 
+from fairloop.campaign.operations import Operations
 from fairloop.store.campaigns import Store
+from fairloop.store.journal import JournalCache
 from fairloop.store.leases import FencedError, Lease, Task
 from fairloop.store.replica import Replicas
 
@@ -28,6 +30,10 @@ class Context:
     def __init__(self) -> None:
         self.store = Store()
         self.replicas = Replicas(self.store)
+        self.journals = JournalCache(self.store)
+
+    def campaign(self, campaign_id: str) -> Operations:
+        return Operations(self.journals[campaign_id])
 
 
 # Does a task's work, and returns when it is next due; None for never, until it is scheduled again.
@@ -53,6 +59,7 @@ def run_tasks(pipe: Connection, handlers: Mapping[Task, Handler], threads: int, 
     def tidy() -> None:
         with suppress(RedisError):
             context.replicas.tidy()
+            context.journals.tidy()
 
     tidying = pool.submit(lambda: None)
     with suppress(EOFError, ConnectionError):

@@ -32,6 +32,9 @@ class Transit(FileStore):
             raise
         return file_id
 
+    def size(self, file_id: str) -> int:
+        return int(self._files.get_file_info(self._path(file_id)).size)
+
     def take(self, file_id: str) -> Iterator[bytes]:
         try:
             with self.reading(file_id) as file:

@@ -1,0 +1,48 @@
+"""Large bodies, passed in pieces between a client and the files that workers read and write."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import IO
+
+import gevent
+from flask import Response, request
+from werkzeug.exceptions import BadRequest, UnsupportedMediaType
+
+from fairloop.limits import MAX_UPLOAD_BYTES
+from fairloop.store.transit import PIECE_BYTES
+from fairloop.tasks.bodies import Body
+from fairloop_gateway.context import context
+
+
+def _yielding(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Let other requests in between the pieces, however fast the other side is."""
+    for piece in pieces:
+        yield piece
+        gevent.sleep(0.0001)  # with 0, gevent would not look at the sockets
+
+
+def hand_over(file: IO[bytes]) -> str:
+    """Put a file where a worker can take it. Returns its id there."""
+    return context().store.transit.put(_yielding(iter(partial(file.read, PIECE_BYTES), b"")))
+
+
+def receive_upload() -> str:
+    """Hand over the request's body, which is a file's bytes."""
+    if request.mimetype == "multipart/form-data":
+        raise UnsupportedMediaType("Send the file's bytes as the body, not a form: `curl --data-binary @FILE`.")
+    request.max_content_length = MAX_UPLOAD_BYTES
+    file_id = hand_over(request.stream)
+    if context().store.transit.size(file_id) < (request.content_length or 0):
+        context().store.transit.delete(file_id)
+        raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
+    return file_id
+
+
+def respond(body: Body, status: int = 200) -> Response:
+    if body.content is not None:
+        return Response(body.content, status, mimetype=body.media_type)
+    transit = context().store.transit
+    response = Response(_yielding(transit.take(body.file)), status, mimetype=body.media_type)
+    response.content_length = body.size
+    response.call_on_close(partial(transit.delete, body.file))  # a HEAD request reads none of it
+    return response
