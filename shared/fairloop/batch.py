@@ -38,7 +38,18 @@ class Item(TypedDict):
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows to label. It is empty, yet true, while all remaining rows are with other labelers."""
+    """Rows to label, as `ask` gives them. It is empty, yet true, while all remaining rows are with other labelers.
+
+    Attributes:
+        id: The batch's number, from 1.
+        ids: The rows' ids, which `tell` takes back with their labels.
+        choices: The labels to choose from.
+        expires_at: When unanswered rows go back to the pool, in ISO 8601.
+
+    Example:
+        >>> batch.id, len(batch.ids), batch.choices
+        (1, 10, ['no', 'yes'])
+    """
 
     id: int | None
     ids: list[str]
@@ -48,5 +59,10 @@ class Batch:
 
     @cached_property
     def items(self) -> list[Item]:
-        """For each row, its `id` and the `data` that labelers may see."""
+        """For each row, its `id` and the `data` that labelers may see, which leaves out the groups.
+
+        Example:
+            >>> list(batch.items[0]["data"])
+            ['skill', 'years']
+        """
         return self._items()

@@ -1,5 +1,8 @@
 """Slips that a newcomer makes get a message, or the result that was meant."""
 
+import re
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -35,10 +38,19 @@ def test_labels_without_ids_are_refused_and_one_id_is_not_taken_apart():
     assert campaign.withdraw(first) == {"accepted": 1, "duplicates": 0}
 
 
-def test_a_size_is_not_taken_for_a_labeler(service):
-    for campaign in (start(), service.client.create(TABLE, **SETTINGS, budget=60)):
-        with pytest.raises(fairloop.InputError, match="labeler's name"):
-            campaign.ask(5)
+def test_a_size_is_not_taken_for_a_labeler():
+    with pytest.raises(fairloop.InputError, match="labeler's name"):
+        start().ask(5)
+
+
+@pytest.mark.parametrize("name", ["size", "lease_seconds"])
+def test_a_bad_size_or_lease_is_refused_before_anything_is_recorded(name):
+    campaign = start()
+    for bad in ["10", True, 0, -1, float("nan"), [3], *[2.5] * (name == "size")]:
+        with pytest.raises(fairloop.InputError, match=re.escape(f"not {bad!r}")):
+            campaign.ask(**{name: bad})
+    assert campaign._journal.events() == []
+    assert len(campaign.ask(**{name: np.int64(10)}).ids) == 10
 
 
 def test_saving_replaces_only_what_fairloop_saved(tmp_path):

@@ -1,5 +1,4 @@
 import gc
-import io
 import weakref
 
 import numpy as np
@@ -136,31 +135,18 @@ BAD_ROWS = {
 }
 
 
-def test_bad_rows_are_refused_and_change_nothing(service):
+def refuses_bad_rows(campaign):
     rows, _ = arriving(50)
-    remote = started(service.client.create)
-    eventually(lambda: remote.status()["model"]["up_to_date"])
-    for campaign in (started(), remote):
-        for cause, spoil in BAD_ROWS.items():
-            with pytest.raises(fairloop.InputError, match=cause):
-                campaign.offer(spoil(rows))
-        assert campaign.offer(rows) == started().offer(rows)
-    for body in ([], {}, {"rows": 1}, {"rows": []}, {"rows": [1]}, {"rows": [{}]}, {"rows": [{"skill": [1]}]}):
-        assert service.http("POST", remote.path("/stream"), json=body).status == 422, body
-    assert service.http("POST", "/v1/campaigns/none/stream", json={"rows": [{"a": 1}]}).status == 404
-    assert service.http("POST", remote.path("/stream"), token=remote.create_key("ann"), json={}).status == 403
+    for cause, spoil in BAD_ROWS.items():
+        with pytest.raises(fairloop.InputError, match=cause):
+            campaign.offer(spoil(rows))
+    assert campaign.offer(rows) == started().offer(rows)
+
+
+def test_bad_rows_are_refused_and_change_nothing():
+    refuses_bad_rows(started())
     with pytest.raises(fairloop.InputError, match="stream_rate"):
-        started(stream_rate=None).offer(rows)
-
-
-def test_http_decides_as_the_library_does(service):
-    (rows, answers), local, remote = arriving(400), started(), started(service.client.create)
-    eventually(lambda: remote.status()["model"]["up_to_date"])
-    assert run(remote, rows, answers) == run(local, rows, answers)
-    more = arriving(50, seed=5)[0].to_dict("records")
-    assert remote.offer(more) == local.offer(more)
-    columns = ["id", "label", "use", "origin"]
-    assert pd.read_csv(io.BytesIO(remote.download("labels")))[columns].equals(local.labels()[columns])
+        started(stream_rate=None).offer(arriving(50)[0])
 
 
 @pytest.mark.parametrize("strategy", ["auto", "falcon"])

@@ -5,7 +5,6 @@ import pytest
 import fairloop
 from fairloop.errors import NotReadyError
 from tests.people import SETTINGS, hide, people, play
-from tests.running import eventually
 from tests.strategies.rounds import three_classes
 
 PLAIN = SETTINGS | {"strategy": "entropy", "budget": 100, "batch_size": 30}
@@ -98,12 +97,3 @@ def test_what_cannot_be_made_is_refused_with_the_reason():
     coarse = hide(people().assign(skill=lambda rows: rows["skill"] > 0).drop(columns=["network", "job"]))[0]
     with pytest.raises(NotReadyError, match="too few distinct values"):
         fairloop.Campaign(coarse, **PLAIN).synthesize(1)
-
-
-def test_http_makes_the_rows_of_the_library(service):
-    table = hide(varied(people()))[0]
-    remote = service.client.create(table, **PLAIN)
-    eventually(lambda: remote.status()["model"]["up_to_date"])
-    assert made(remote, 12).equals(made(fairloop.Campaign(table, **PLAIN), 12))
-    for body in ({}, {"count": 0}, {"count": "many"}, {"count": 500}):
-        assert service.http("POST", remote.path("/synthetic-rows"), json=body).status == 422

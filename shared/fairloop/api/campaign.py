@@ -3,10 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
+from fairloop.api.options import CampaignSettings, ImportArguments, SettingChanges, fill_docstring
 from fairloop.api.results import Results
 from fairloop.arrays import Json
 from fairloop.batch import DEFAULT_LABELER, Batch, id_list, label_pairs
@@ -14,7 +15,7 @@ from fairloop.campaign.events import Receipt
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.model import Model
 from fairloop.campaign.operations import Operations
-from fairloop.campaign.settings import load_settings
+from fairloop.campaign.settings import SETTING_FIELDS, load_settings
 from fairloop.campaign.status import why_idle
 from fairloop.checks import load
 from fairloop.errors import NotReadyError
@@ -22,6 +23,7 @@ from fairloop.tables.read import read_table
 from fairloop.vendors.files import ImportReceipt
 
 if TYPE_CHECKING:
+    from fairloop.campaign.agreement import Agreement
     from fairloop.report.page import Report
 
 
@@ -29,9 +31,27 @@ _SPIN_ASKS, _SPIN_SECONDS = 1000, 10
 
 
 class Campaign(Results):
-    """Choose rows to label, take their labels, and train a fair model on them.
+    """Choose rows to label, take their labels, and train a fair model on them, all in this process.
 
-    `table`, `validation` and `test` are paths or DataFrames. `docs/settings.md` lists the settings.
+    Args:
+        table: A path, a DataFrame or a list of records. The label is empty in the rows to choose from.
+        validation: Labeled rows to measure on. Without them, a share of the budget buys a random sample.
+        test: Labeled rows that are only reported on.
+        clock: Gives the time in seconds, by which leases expire.
+        {settings}
+
+    Example:
+        The examples of the methods go on from this one.
+
+        >>> import fairloop
+        >>> people = [{"skill": row * 37 % 100, "years": row % 7, "sex": "FM"[row % 2]} for row in range(200)]
+        >>> answers = {str(row): "yes" if person["skill"] > 50 else "no" for row, person in enumerate(people)}
+        >>> table = [person | {"hired": answers[str(row)] if row < 20 else None} for row, person in enumerate(people)]
+        >>> settings = {"label": "hired", "positive": "yes", "sensitive": "sex", "budget": 50}
+        >>> campaign = fairloop.Campaign(table, **settings)
+        >>> batch = campaign.ask()
+        >>> campaign.tell({row_id: answers[row_id] for row_id in batch.ids})
+        {'accepted': 10, 'duplicates': 0}
     """
 
     def __init__(
@@ -41,9 +61,9 @@ class Campaign(Results):
         validation: Any = None,
         test: Any = None,
         clock: Callable[[], float] = time.time,
-        **settings: Any,
+        **settings: Unpack[CampaignSettings],
     ) -> None:
-        self._open(MemoryJournal.start(table, load_settings(settings), validation, test, clock))
+        self._open(MemoryJournal.start(table, load_settings(dict(settings)), validation, test, clock))
 
     def _open(self, journal: MemoryJournal) -> None:
         self.id, self._journal, self._operations = journal.id, journal, Operations(journal)
@@ -58,7 +78,23 @@ class Campaign(Results):
     def ask(
         self, labeler: str = DEFAULT_LABELER, *, size: int | None = None, lease_seconds: float | None = None
     ) -> Batch | None:
-        """The labeler's open batch, or a new one; None when the campaign is finished."""
+        """Get rows to label.
+
+        Args:
+            labeler: Who will answer. Asking again gives the unanswered rest of their batch.
+            size: Rows in a new batch; else the setting `batch_size`.
+            lease_seconds: How long the labeler holds a new batch; else the setting of that name.
+
+        Returns:
+            None when the campaign is finished. The batch has no ids while the campaign is paused, or while all
+            remaining rows are with other labelers.
+
+        Example:
+            >>> while batch := campaign.ask("ann", size=20):
+            ...     _ = campaign.tell({row_id: answers[row_id] for row_id in batch.ids}, "ann")
+            >>> campaign.status()["state"]
+            'finished'
+        """
         batch = self._operations.ask(labeler, size=size, lease_seconds=lease_seconds)
         if batch and not batch.ids:
             self._check_not_spinning()
@@ -75,40 +111,83 @@ class Campaign(Results):
             raise NotReadyError(f"`ask` has had no rows to give {asks:,} times in a row. {why_idle(ledger)}")
 
     def tell(self, labels: Any, labeler: str = DEFAULT_LABELER) -> Receipt:
-        """Take a mapping from id to label, where None is a skip. A new label for a row corrects it."""
+        """Take labels. Sending them again is harmless, and a new label for a row corrects it free of charge.
+
+        Args:
+            labels: A mapping from id to label, where None is a skip. One bad id or label refuses them all.
+            labeler: Who gave them.
+
+        Returns:
+            How many answers were `accepted`, and how many were `duplicates`.
+
+        Example:
+            >>> first, second = batch.ids[:2]
+            >>> campaign.tell({first: answers[first], second: "no" if answers[second] == "yes" else "yes"})
+            {'accepted': 1, 'duplicates': 1}
+        """
         return self._operations.tell(label_pairs(labels), labeler)
 
-    def import_labels(self, path: str | os.PathLike[str], **options: Any) -> ImportReceipt:
-        """Take the labels in a vendor's file. `docs/files.md` lists the options."""
+    def import_labels(self, path: str | os.PathLike[str], **options: Unpack[ImportArguments]) -> ImportReceipt:
         from fairloop.vendors.files.importing import import_labels
         from fairloop.vendors.files.options import ImportOptions
 
-        return import_labels(self._operations, path, load(ImportOptions, options))
+        return import_labels(self._operations, path, load(ImportOptions, dict(options)))
 
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> Receipt:
-        """Take back one labeler's answers to these rows, or everyone's. They stay charged."""
         return self._operations.withdraw(id_list(ids), labeler)
 
-    def update(self, **changes: Any) -> None:
-        """Change the budget, the goal or the batch size."""
+    def update(self, **changes: Unpack[SettingChanges]) -> None:
+        """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
+
+        Args:
+            **changes: Any of `budget`, `max_gap`, `min_accuracy`, `stop_early`, `batch_size`, `lease_seconds` and
+                `stream_rate`.
+
+        Example:
+            >>> campaign.update(budget=100, max_gap=0.1)
+            >>> campaign.status()["budget"]["left"]
+            90
+        """
         self._operations.update(changes)
 
     def pause(self) -> None:
+        """Make no new batches until `resume`. Labels are still taken.
+
+        Example:
+            >>> campaign.pause()
+            >>> campaign.ask().ids
+            []
+        """
         self._operations.set_paused(True)
 
     def resume(self) -> None:
+        """Go on after `pause`.
+
+        Example:
+            >>> campaign.pause()
+            >>> campaign.resume()
+            >>> len(campaign.ask().ids)
+            10
+        """
         self._operations.set_paused(False)
 
     def add_rows(self, table: Any) -> None:
-        """Add rows to the pool; any that have a label are further seed rows."""
+        """Add rows to the pool. Any that have a label are further seed rows.
+
+        Args:
+            table: A path, a DataFrame or a list of records, with the campaign's columns.
+
+        Example:
+            >>> campaign.add_rows(people[:5])
+            >>> campaign.status()["rows"]["unlabeled"]
+            175
+        """
         self._operations.add_rows(read_table(table))
 
     def offer(self, rows: Any) -> list[str | None]:
-        """Show the campaign rows of a stream. For each: its id if it is sent for labeling, or None if it is let go."""
         return self._operations.offer(read_table(rows))
 
     def synthesize(self, count: int) -> list[str]:
-        """Make up to `count` new rows near the decision boundary, to be labeled next. Returns their ids."""
         return self._operations.synthesize(count)
 
     @property
@@ -116,22 +195,18 @@ class Campaign(Results):
         return self._operations.model()
 
     def models(self) -> list[Json]:
-        """Every model that the campaign has had, oldest first."""
         return self._operations.models()
 
     def model_version(self, version: int) -> Model:
-        """One of `models()`."""
         return self._operations.model(version)
 
     def status(self) -> Json:
         return self._operations.status()
 
     def history(self) -> list[Json]:
-        """The gap and the accuracy, with intervals, against labels spent."""
         return self._operations.history()
 
-    def labelers(self) -> Json:
-        """Each labeler's progress and agreement, and disagreement by group."""
+    def labelers(self) -> "Agreement":
         return self._operations.labelers()
 
     def _report(self) -> "Report":
@@ -141,17 +216,52 @@ class Campaign(Results):
         return campaign_report(campaign_facts(self.status(), self.history(), self._journal.rows, self._journal.ledger))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the campaign with its tables, for `Campaign.load` or `fairloop restore`."""
+        """Write the campaign with its tables, for `Campaign.load` or `fairloop restore`.
+
+        Args:
+            path: The file, readable only by you. It may replace only a file that Fairloop saved.
+
+        Example:
+            >>> import zipfile
+            >>> campaign.save("hiring.zip")
+            >>> zipfile.is_zipfile("hiring.zip")
+            True
+        """
         self._journal.save(path)
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], campaign: str | None = None, *, clock: Callable[[], float] = time.time
     ) -> "Campaign":
-        """Go on from `save` or `fairloop backup`. `campaign` is the id, if the file holds several."""
+        """Go on with a saved campaign. It gives the batches that it would have given.
+
+        Args:
+            path: A file from `save` or `fairloop backup`.
+            campaign: The id, if the file holds several campaigns.
+            clock: Gives the time in seconds, by which leases expire.
+
+        Returns:
+            As it was saved, with its open batches.
+
+        Example:
+            >>> campaign.save("hiring.zip")
+            >>> fairloop.Campaign.load("hiring.zip").ask().ids == campaign.ask().ids
+            True
+        """
         journal = MemoryJournal.load(path, campaign)
         journal.clock = clock
         return cls._of(journal)
 
     def _export(self, name: str) -> pa.Table:
         return self._operations.export(name)
+
+
+def _described(name: str) -> tuple[str, str]:
+    field = SETTING_FIELDS[name]
+    default = "Required." if field.required else f"Default: {field.metadata['default']!r}."
+    choices = [choice for check in field.validators for choice in getattr(check, "choices", ())]
+    among = f" One of: {', '.join(choices)}." if choices else ""
+    return name, f"{field.metadata['description']}{among} {default}"
+
+
+fill_docstring(Campaign, map(_described, SETTING_FIELDS))

@@ -5,16 +5,17 @@ import io
 import os
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 from urllib.parse import quote, urlencode
 
 import orjson
 import urllib3
 
 from fairloop import config
+from fairloop.api.options import CampaignSettings, ImportArguments, Label, SettingChanges, fill_docstring
 from fairloop.api.results import Results
 from fairloop.batch import Batch, check_labeler, id_list, label_pairs
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
@@ -24,6 +25,9 @@ from fairloop.vendors.files import ImportReceipt
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from fairloop.arrays import Json
+    from fairloop.campaign.agreement import Agreement
+    from fairloop.campaign.events import Receipt
     from fairloop.campaign.model import Model
     from fairloop.report.page import Report
 
@@ -31,10 +35,40 @@ _POLL_SECONDS = 20
 _ERRORS: dict[int, type[FairloopError]] = {404: NotFoundError, 409: NotReadyError, 413: TooLargeError}
 
 
-class Client(Results):
-    """`url` and `token` default to FAIRLOOP_URL and FAIRLOOP_TOKEN. `campaign` is the id to work on.
+class Predictions(TypedDict):
+    labels: list[Label]
+    scores: list[float]
+    model_version: int
 
-    While the service is away, calls that are safe to repeat are retried for `patience` seconds.
+
+class LabelerKey(TypedDict):
+    id: str
+    labeler: str
+    created_at: str
+
+
+class Client(Results):
+    """Work on campaigns in a running service, with the calls of `Campaign`.
+
+    Args:
+        url: The service's address; else FAIRLOOP_URL.
+        token: The operator's token or a labeler's key; else FAIRLOOP_TOKEN.
+        campaign: The id of the campaign to work on.
+        patience: For how many seconds calls that are safe to repeat are retried while the service is away.
+
+    Example:
+        With `fairloop serve` running. The examples of the methods go on from this one.
+
+        >>> import fairloop
+        >>> people = [{"skill": row * 37 % 100, "years": row % 7, "sex": "FM"[row % 2]} for row in range(200)]
+        >>> answers = {str(row): "yes" if person["skill"] > 50 else "no" for row, person in enumerate(people)}
+        >>> table = [person | {"hired": answers[str(row)] if row < 20 else None} for row, person in enumerate(people)]
+        >>> settings = {"label": "hired", "positive": "yes", "sensitive": "sex", "budget": 50}
+        >>> client = fairloop.Client()
+        >>> campaign = client.create(table, **settings)
+        >>> batch = campaign.ask()
+        >>> campaign.tell({row_id: answers[row_id] for row_id in batch.ids})
+        {'accepted': 10, 'duplicates': 0}
     """
 
     def __init__(
@@ -47,26 +81,73 @@ class Client(Results):
         self._http = urllib3.PoolManager(retries=False, maxsize=8, blocksize=2**20)
 
     def campaign(self, campaign_id: str) -> "Client":
-        """A client for that campaign."""
+        """Work on a campaign that exists.
+
+        Args:
+            campaign_id: Its id.
+
+        Returns:
+            A client for it, with the same address and token.
+
+        Example:
+            >>> client.campaign(campaign.id).status()["budget"]["spent"]
+            10
+        """
         bound = copy.copy(self)
         bound.id = campaign_id
         return bound
 
     def upload(self, table: Any) -> str:
-        """Store a path's or a DataFrame's table, and return its id."""
+        """Store a table on the service, for routes that take a table's id. `create` does this itself.
+
+        Args:
+            table: A path, a DataFrame or a list of records.
+
+        Returns:
+            The table's id.
+
+        Example:
+            >>> table_id = client.upload(people)
+            >>> campaign.call("POST", campaign.path("/rows"), json={"table": table_id})["rows"]["unlabeled"]
+            370
+        """
         return str(self.call("POST", "/v1/tables", body=table_body(table))["id"])
 
-    def create(self, table: Any, *, validation: Any = None, test: Any = None, **settings: Any) -> "Client":
-        """Upload the tables and start a campaign. Returns a client for it."""
+    def create(
+        self, table: Any, *, validation: Any = None, test: Any = None, **settings: Unpack[CampaignSettings]
+    ) -> "Client":
+        """Upload the tables and start a campaign.
+
+        Args:
+            table: A path, a DataFrame or a list of records. The label is empty in the rows to choose from.
+            validation: Labeled rows to measure on. Without them, a share of the budget buys a random sample.
+            test: Labeled rows that are only reported on.
+            {settings}
+
+        Returns:
+            A client for the new campaign.
+
+        Example:
+            >>> client.create(table, **settings, max_gap=0.1).status()["settings"]["max_gap"]
+            0.1
+        """
         tables = {"table": table, "validation": validation, "test": test}
         ids: dict[str, str] = {}
         once = {"Idempotency-Key": uuid.uuid4().hex}
         with self._discarding_if_refused(ids.values()):
             ids.update((role, self.upload(given)) for role, given in tables.items() if given is not None)
-            return self.campaign(self.call("POST", "/v1/campaigns", json=ids | settings, headers=once)["id"])
+            return self.campaign(self.call("POST", "/v1/campaigns", json={**ids, **settings}, headers=once)["id"])
 
-    def campaigns(self) -> list[dict[str, Any]]:
-        """Every campaign's status, newest first."""
+    def campaigns(self) -> "list[Json]":
+        """List the service's campaigns.
+
+        Returns:
+            Each one's status, with `created_at`, newest first.
+
+        Example:
+            >>> campaign.id in [status["id"] for status in client.campaigns()]
+            True
+        """
         return list(self.call("GET", "/v1/campaigns")["campaigns"])
 
     def ask(
@@ -77,15 +158,25 @@ class Client(Results):
         wait: float | None = None,
         lease_seconds: float | None = None,
     ) -> Batch | None:
-        """The labeler's batch; None when the campaign is finished.
+        """Wait for rows to label. While the campaign's state is `failed`, this raises the cause instead.
 
-        Waits until there is one or, given `wait`, for so many seconds, after which the batch is empty.
-        While the campaign's state is `failed`, it raises the cause instead.
+        Args:
+            labeler: Who will answer. Asking again gives the unanswered rest of their batch.
+            size: Rows in a new batch; else the setting `batch_size`.
+            lease_seconds: How long the labeler holds a new batch; else the setting of that name.
+            wait: Seconds after which to give up and return a batch with no ids; else there is no limit.
+
+        Returns:
+            None when the campaign is finished.
+
+        Example:
+            >>> len(campaign.ask("ann", size=5).ids)
+            5
         """
         deadline = time.monotonic() + (float("inf") if wait is None else wait)
         while True:
-            query: dict[str, Any] = {**_naming(labeler), "size": size, "lease_seconds": lease_seconds}
-            query["wait"] = max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))
+            seconds = max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))
+            query = {**_naming(labeler), "size": size, "lease_seconds": lease_seconds, "wait": seconds}
             response = self.request("GET", self.path("/batch"), query=query, allow=(410,))
             if response.status == 410:
                 return None
@@ -104,54 +195,112 @@ class Client(Results):
             if time.monotonic() >= deadline:
                 return Batch(None, [], [], None)
 
-    def tell(self, labels: Any, labeler: str | None = None) -> dict[str, Any]:
-        """Send a mapping from id to label, where None is a skip."""
-        body = {"labels": [{"id": row_id, "label": label} for row_id, label in label_pairs(labels)]}
-        return self.call("POST", self.path("/labels"), json=body | _naming(labeler))
+    def tell(self, labels: Any, labeler: str | None = None) -> "Receipt":
+        """Take labels. Sending them again is harmless, and a new label for a row corrects it free of charge.
 
-    def import_labels(self, path: str | os.PathLike[str], **options: Any) -> ImportReceipt:
-        """Send the labels in a vendor's file. `docs/files.md` lists the options."""
+        Args:
+            labels: A mapping from id to label, where None is a skip. One bad id or label refuses them all.
+            labeler: Who gave them. With a labeler's key, it is that labeler.
+
+        Returns:
+            How many answers were `accepted`, and how many were `duplicates`.
+
+        Example:
+            >>> first, second = batch.ids[:2]
+            >>> campaign.tell({first: answers[first], second: "no" if answers[second] == "yes" else "yes"})
+            {'accepted': 1, 'duplicates': 1}
+        """
+        body = {"labels": [{"id": row_id, "label": label} for row_id, label in label_pairs(labels)]}
+        return cast("Receipt", self.call("POST", self.path("/labels"), json=body | _naming(labeler)))
+
+    def import_labels(self, path: str | os.PathLike[str], **options: Unpack[ImportArguments]) -> ImportReceipt:
         return cast(ImportReceipt, self.call("POST", self.path("/label-files"), query=options, body=table_body(path)))
 
-    def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> dict[str, Any]:
-        return self.call("POST", self.path("/withdrawals"), json={"ids": id_list(ids)} | _naming(labeler))
+    def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> "Receipt":
+        return cast(
+            "Receipt", self.call("POST", self.path("/withdrawals"), json={"ids": id_list(ids)} | _naming(labeler))
+        )
 
-    def update(self, **changes: Any) -> dict[str, Any]:
-        """Change the budget, the goal or the batch size. This and the next three return the status."""
+    def update(self, **changes: Unpack[SettingChanges]) -> "Json":
+        """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
+
+        Args:
+            **changes: Any of `budget`, `max_gap`, `min_accuracy`, `stop_early`, `batch_size`, `lease_seconds` and
+                `stream_rate`.
+
+        Returns:
+            The status.
+
+        Example:
+            >>> campaign.update(budget=100)["budget"]["left"]
+            90
+        """
         return self.call("PATCH", self.path(), json=changes)
 
-    def pause(self) -> dict[str, Any]:
+    def pause(self) -> "Json":
+        """Make no new batches until `resume`. Labels are still taken.
+
+        Returns:
+            The status.
+
+        Example:
+            >>> campaign.pause()["state"]
+            'paused'
+        """
         return self.call("POST", self.path("/pause"))
 
-    def resume(self) -> dict[str, Any]:
+    def resume(self) -> "Json":
+        """Go on after `pause`.
+
+        Returns:
+            The status.
+
+        Example:
+            >>> _ = campaign.pause()
+            >>> campaign.resume()["state"]
+            'running'
+        """
         return self.call("POST", self.path("/resume"))
 
-    def add_rows(self, table: Any) -> dict[str, Any]:
-        """Add rows to the pool; any that have a label are further seed rows."""
+    def add_rows(self, table: Any) -> "Json":
+        """Add rows to the pool. Any that have a label are further seed rows.
+
+        Args:
+            table: A path, a DataFrame or a list of records, with the campaign's columns.
+
+        Returns:
+            The status.
+
+        Example:
+            >>> campaign.add_rows(people[:5])["rows"]["unlabeled"]
+            175
+        """
         path, table_id = self.path("/rows"), self.upload(table)
         with self._discarding_if_refused([table_id]):
             return self.call("POST", path, json={"table": table_id})
 
     def offer(self, rows: Any) -> list[str | None]:
-        """Show the campaign rows of a stream. For each: its id if it is sent for labeling, or None if it is let go."""
         given = {"json": {"rows": rows}} if isinstance(rows, list) else {"body": table_body(rows)}
         return list(self.call("POST", self.path("/stream"), repeatable=False, **given)["ids"])
 
     def synthesize(self, count: int) -> list[str]:
-        """Make up to `count` new rows near the decision boundary, to be labeled next. Returns their ids."""
         return list(self.call("POST", self.path("/synthetic-rows"), json={"count": count}, repeatable=False)["ids"])
 
     def delete(self) -> None:
-        """Delete the campaign with its labels, models and keys, and the tables that no other campaign uses."""
+        """Delete the campaign with its labels, models and keys, and the tables that no other campaign uses.
+
+        Example:
+            >>> campaign.delete()
+            >>> campaign.id in [status["id"] for status in client.campaigns()]
+            False
+        """
         self.call("DELETE", self.path(), repeatable=False)
 
     @property
     def model(self) -> "Model":
-        """The current model, fetched anew. It predicts on this machine."""
         return self._model("/model")
 
     def model_version(self, version: int) -> "Model":
-        """One of `models()`."""
         return self._model(f"/models/{version}")
 
     def _model(self, path: str) -> "Model":
@@ -159,13 +308,11 @@ class Client(Results):
 
         return Model.from_json(self.call("GET", self.path(path)))
 
-    def models(self) -> list[dict[str, Any]]:
-        """Every model that the campaign has had, oldest first."""
+    def models(self) -> "list[Json]":
         return list(self.call("GET", self.path("/models"))["models"])
 
-    def labelers(self) -> dict[str, Any]:
-        """Each labeler's progress and agreement, and disagreement by group."""
-        return self.call("GET", self.path("/labelers"))
+    def labelers(self) -> "Agreement":
+        return cast("Agreement", self.call("GET", self.path("/labelers")))
 
     def _report(self) -> "Report":
         from fairloop.report.page import Report
@@ -177,31 +324,87 @@ class Client(Results):
 
         return pyarrow.parquet.ParquetFile(io.BytesIO(self.download(name, "parquet"))).read()
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> "Json":
         return self.call("GET", self.path())
 
-    def history(self) -> list[dict[str, Any]]:
+    def history(self) -> "list[Json]":
         return list(self.call("GET", self.path("/history"))["history"])
 
-    def predict(self, rows: list[dict[str, Any]]) -> dict[str, Any]:
-        """`labels`, `scores` and `model_version` for a list of records. For a file or a DataFrame, use `model`."""
+    def predict(self, rows: Sequence[Mapping[str, object]]) -> Predictions:
+        """Predict on the service, with the current model.
+
+        Args:
+            rows: A list of records. For a file or a DataFrame, use `model.predict`.
+
+        Returns:
+            The `labels`, each row's probability of the positive class (`scores`), and the `model_version`.
+
+        Example:
+            >>> campaign.predict([{"skill": 95, "years": 3, "sex": "F"}])["labels"]
+            ['yes']
+        """
         if not isinstance(rows, list):
             raise InputError("`predict` takes a list of records. For any other table, use `client.model.predict`.")
-        return self.call("POST", self.path("/predictions"), json={"rows": rows})
+        return cast(Predictions, self.call("POST", self.path("/predictions"), json={"rows": rows}))
 
     def create_key(self, labeler: str) -> str:
-        """A token that reaches only this labeler's batches and labels in this campaign."""
+        """Make a key that reaches only one labeler's batches and labels in this campaign.
+
+        Args:
+            labeler: Whom it is for.
+
+        Returns:
+            The token. It is shown only this once.
+
+        Example:
+            >>> vendor = fairloop.Client(token=campaign.create_key("acme"), campaign=campaign.id)
+            >>> len(vendor.ask().ids)
+            10
+        """
         return str(self.call("POST", self.path("/keys"), json={"labeler": labeler}, repeatable=False)["token"])
 
-    def keys(self) -> list[dict[str, Any]]:
-        """The `id`, `labeler` and `created_at` of each key that is in force."""
+    def keys(self) -> list[LabelerKey]:
+        """List the keys that are in force.
+
+        Returns:
+            Each one's `id`, `labeler` and `created_at`.
+
+        Example:
+            >>> _ = campaign.create_key("acme")
+            >>> [key["labeler"] for key in campaign.keys()]
+            ['acme']
+        """
         return list(self.call("GET", self.path("/keys"))["keys"])
 
     def revoke_key(self, key_id: str) -> None:
+        """End a key at once.
+
+        Args:
+            key_id: An `id` from `keys()`.
+
+        Example:
+            >>> _ = campaign.create_key("acme")
+            >>> campaign.revoke_key(campaign.keys()[0]["id"])
+            >>> campaign.keys()
+            []
+        """
         self.call("DELETE", self.path(f"/keys/{quote(key_id, safe='')}"), repeatable=False)
 
     def download(self, what: str, kind: str | None = None) -> bytes:
-        """An export, as CSV or another `kind` of file; or `model` or `models/N`, as a file for `Model.load`."""
+        """Fetch a result as a file.
+
+        Args:
+            what: "labels", "answers", "training-set", "weights" or "report"; or "model" or "models/N", for
+                `Model.load`.
+            kind: For a table, a kind of file other than CSV, such as "parquet".
+
+        Returns:
+            The file's content.
+
+        Example:
+            >>> campaign.download("answers").splitlines()[0].count(b",")
+            4
+        """
         return self.request("GET", self.path(f"/{what}"), query={"format": kind}).data
 
     @contextmanager
@@ -216,12 +419,37 @@ class Client(Results):
             raise
 
     def path(self, rest: str = "") -> str:
+        """Name one of this campaign's routes, for `call` or `request`.
+
+        Args:
+            rest: What follows the campaign's id.
+
+        Returns:
+            The route's path.
+
+        Example:
+            >>> campaign.path("/history") == f"/v1/campaigns/{campaign.id}/history"
+            True
+        """
         if self.id is None:
             raise InputError("This client names no campaign. Use `client.campaign(id)` or `client.create(...)`.")
         return f"/v1/campaigns/{quote(self.id, safe='')}{rest}"
 
     def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        """Any call of the API that answers in JSON."""
+        """Call any route that answers in JSON.
+
+        Args:
+            method: Such as "GET".
+            path: Such as "/v1/campaigns".
+            **options: As for `request`.
+
+        Returns:
+            The answer.
+
+        Example:
+            >>> campaign.call("GET", campaign.path())["budget"]["spent"]
+            10
+        """
         return dict(orjson.loads(self.request(method, path, **options).data or b"{}"))
 
     def request(
@@ -229,13 +457,32 @@ class Client(Results):
         method: str,
         path: str,
         *,
-        query: dict[str, Any] | None = None,
+        query: Mapping[str, object] | None = None,
         json: Any = None,
         body: bytes | Path | None = None,
         headers: dict[str, str] | None = None,
         repeatable: bool = True,
         allow: tuple[int, ...] = (),
     ) -> urllib3.BaseHTTPResponse:
+        """Call any route. A failure raises the `FairloopError` that fits it.
+
+        Args:
+            method: Such as "GET".
+            path: Such as "/v1/campaigns".
+            query: Parameters to add to the address.
+            json: A value to send as JSON.
+            body: Else, bytes or a file to send as they are.
+            headers: Further headers.
+            repeatable: Whether the call may be sent again when it is unknown if it arrived.
+            allow: Statuses to return, not raise.
+
+        Returns:
+            The answer.
+
+        Example:
+            >>> client.request("GET", "/v1/campaigns/none", allow=(404,)).status
+            404
+        """
         given = urlencode({name: value for name, value in (query or {}).items() if value is not None})
         url = f"{self.url}{path}{'?' * bool(given)}{given}"
         deadline, pause = time.monotonic() + self._patience, 0.05
@@ -270,6 +517,13 @@ class Client(Results):
                 return self._http.request(method, url, body=file, headers=headers, timeout=timeout)
         content = body if json is None else orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
         return self._http.request(method, url, body=content, headers=headers, timeout=timeout)
+
+
+# Their meanings would load NumPy, which a client does without.
+fill_docstring(
+    Client.create,
+    [("**settings", f"As `help(fairloop.Campaign)` explains: {', '.join(CampaignSettings.__annotations__)}.")],
+)
 
 
 def table_body(table: Any) -> bytes | Path:

@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
+from typing import TypedDict, cast
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
@@ -22,6 +23,65 @@ _ONE_VOTE = "This campaign has `votes` of 1, so labelers are not compared with e
 _TWO_VOTES = "Two votes cannot tell which labeler is off, so bias is judged on known answers alone."
 _TIED = "Tied rows have no label, so the model and its figures leave them out. A further labeler would settle them."
 _NO_CHECKS = "This campaign has no `known_answers`, so a bias that all labelers share cannot be seen."
+
+
+class Progress(TypedDict):
+    labeler: str
+    sent: int
+    open: int
+    expires_at: str | None
+    skipped: int
+    last_answer_at: str | None
+
+
+class Bias(TypedDict):
+    """How much more readily a labeler gives the positive label to one group than to another."""
+
+    gap: float
+    interval: list[float]
+    flagged: bool
+    favours: str
+    over: str
+
+
+class LabelerInGroup(TypedDict):
+    group: str
+    answered: int
+    agreement: RateFigure
+    known_answers: RateFigure
+    tpr: RateFigure
+    fpr: RateFigure
+
+
+class Labeler(Progress):
+    answered: int
+    withdrawn: int
+    agreement: RateFigure
+    known_answers: RateFigure
+    bias: Bias | None
+    groups: list[LabelerInGroup]
+
+
+class GroupAgreement(TypedDict):
+    group: str
+    disagreement: RateFigure
+    known_answers: RateFigure
+
+
+class RowCounts(TypedDict):
+    compared: int
+    tied: int
+    awaiting: int
+
+
+class Agreement(TypedDict):
+    votes: int
+    rows: RowCounts
+    alpha: float | None
+    disagreement: RateFigure
+    groups: list[GroupAgreement]
+    labelers: list[Labeler]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -59,7 +119,7 @@ class Ballots:
             for name in names
             if ledger.votes.get(row, {}).get(name, NO_LABEL) == NO_LABEL and name not in ledger.checks.get(row, ())
         )
-        self.progress: list[Json] = [
+        self.progress: list[Progress] = [
             {
                 "labeler": name,
                 "sent": len(ledger.given.get(name, ())),
@@ -103,12 +163,12 @@ class _Panel:
         return float(1 - (totals.sum() - 1) * (1 - self.agreeing).sum() / unlike_pairs) if unlike_pairs else None
 
 
-def agreement(rows: Rows, ledger: Ledger) -> Json:
+def agreement(rows: Rows, ledger: Ledger) -> Agreement:
     """The report that `docs/votes.md` describes."""
     return report(rows, Ballots(ledger))
 
 
-def report(rows: Rows, ballots: Ballots) -> Json:
+def report(rows: Rows, ballots: Ballots) -> Agreement:
     groups, settings = rows.groups, ballots.settings
     votes, checks = (each.where(each.labels != NO_LABEL) for each in (ballots.votes, ballots.checks))
     # With one vote a row, a second answer is a correction: only doubted rows get one, so they are no sample.
@@ -136,18 +196,21 @@ def report(rows: Rows, ballots: Ballots) -> Json:
     counts = against(panel.votes.where(judged), panel.reference[judged]) + against(checks, truth)
     by_group = shares | {rate: RATES[rate].parts(counts) for rate in METRICS[_BIAS]}
     level = ALPHA / max(1, int(counts.any(axis=(1, 2, 3)).sum()))  # shared, as every labeler is a chance to be wrong
-    labelers: list[Json] = [
-        progress
-        | {"answered": int(answered[who].sum()), "withdrawn": int(withdrawn[who].sum())}
-        | {name: _rate(hits[who].sum(), total[who].sum()) for name, (hits, total) in shares.items()}
-        | {"bias": _bias(counts[who], groups.names, level)}
-        | {
-            "groups": [
-                {"group": groups.names[group], "answered": int(answered[who, group])}
-                | {name: _rate(hits[who, group], total[who, group]) for name, (hits, total) in by_group.items()}
-                for group in np.flatnonzero(answered[who])
-            ]
-        }
+
+    def in_group(who: int, group: int) -> LabelerInGroup:
+        rates = {name: _rate(hits[who, group], total[who, group]) for name, (hits, total) in by_group.items()}
+        return cast(LabelerInGroup, {"group": groups.names[group], "answered": int(answered[who, group]), **rates})
+
+    labelers = [
+        Labeler(
+            **progress,
+            answered=int(answered[who].sum()),
+            withdrawn=int(withdrawn[who].sum()),
+            agreement=_rate(*(part[who].sum() for part in shares["agreement"])),
+            known_answers=_rate(*(part[who].sum() for part in shares["known_answers"])),
+            bias=_bias(counts[who], groups.names, level),
+            groups=[in_group(who, group) for group in np.flatnonzero(answered[who]).tolist()],
+        )
         for who, progress in enumerate(ballots.progress)
     ]
 
@@ -183,16 +246,17 @@ def _rate(hits: float, total: float) -> RateFigure:
     return rate_figure(float(min(hits, total)), int(total))
 
 
-def _bias(counts: Array, names: list[str], level: float) -> Json | None:
+def _bias(counts: Array, names: list[str], level: float) -> Bias | None:
     """How unevenly a labeler departs from the reference; None until two groups can be compared."""
     spread = widest_spread(counts, _BIAS)
     if spread is None:
         return None
     low, high = gap_interval(counts, _BIAS, level)
-    return {"gap": spread.gap, "interval": [low, high], "flagged": low > _MIN_BIAS, **_surest(counts, names, level)}
+    favours, over = (names[group] for group in _clearest_pair(counts, level))
+    return Bias(gap=spread.gap, interval=[low, high], flagged=low > _MIN_BIAS, favours=favours, over=over)
 
 
-def _surest(counts: Array, names: list[str], level: float) -> Json:
+def _clearest_pair(counts: Array, level: float) -> tuple[int, int]:
     """The two groups whose intervals lie furthest apart: the widest gap is often a tiny group's noise."""
     pairs = []
     for rate in METRICS[_BIAS]:
@@ -205,10 +269,10 @@ def _surest(counts: Array, names: list[str], level: float) -> Json:
             np.fill_diagonal(apart, -np.inf)
             pairs.append((apart.max(), *seen[list(divmod(apart.argmax(), len(seen)))]))
     _, favoured, disfavoured = max(pairs)
-    return {"favours": names[favoured], "over": names[disfavoured]}
+    return favoured, disfavoured
 
 
-def _bias_note(labeler: str, bias: Json) -> str:
+def _bias_note(labeler: str, bias: Bias) -> str:
     return (
         f"Labeler {labeler!r} gives the positive label to group {bias['favours']!r} more readily than to "
         f"{bias['over']!r}, among rows with the same known answer, or the same answer from all other labelers."

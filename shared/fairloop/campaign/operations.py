@@ -9,6 +9,7 @@ import pyarrow as pa
 from fairloop.arrays import Json
 from fairloop.batch import DEFAULT_LABELER, Batch
 from fairloop.campaign import events, requests
+from fairloop.campaign.agreement import Agreement, agreement
 from fairloop.campaign.exports import export
 from fairloop.campaign.journal import Journal
 from fairloop.campaign.memory import MemoryJournal
@@ -200,9 +201,7 @@ class Operations:
         evidence, _ = self.journal.measured()
         return history(self.journal.ledger, evidence)
 
-    def labelers(self) -> Json:
-        from fairloop.campaign.agreement import agreement
-
+    def labelers(self) -> Agreement:
         self.journal.refresh()
         return agreement(self.journal.rows, self.journal.ledger)
 

@@ -3,15 +3,17 @@
 Adding a table costs only as much as that table. Whatever spans all rows is brought up to date when it is next used.
 """
 
+import copy
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, stack_rows
+from fairloop.arrays import Array, Matrix, nbytes, stack_rows
 from fairloop.batch import Item
 from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
@@ -21,18 +23,45 @@ from fairloop.tables.columns import stacked
 from fairloop.tables.names import columns_by_name, find_column
 from fairloop.tables.style import Style
 
-_GROWING = ("matrix", "seed_labels", "groups", "_added_table", "_added_ids")
 _MAX_CHUNKS = 512  # every added table is one more, and each slows a look-up
+
+
+Value = TypeVar("Value")
+
+
+@dataclass(slots=True)
+class _Growing(Generic[Value]):
+    """Something worked out from all rows, and how many of the added tables it has taken in so far."""
+
+    first: Callable[[], Value]
+    extend: Callable[[Value, Sequence[pa.Table]], Value]
+    value: Value | None = None
+    tables: int = 0
+
+    def over(self, added: Sequence[pa.Table]) -> Value:
+        if self.value is None:
+            self.value = self.first()
+        if self.tables < len(added):
+            self.value, self.tables = self.extend(self.value, added[self.tables :]), len(added)
+        return self.value
 
 
 class Rows:
     def __init__(self, plan: Plan, table: pa.Table, encode: Callable[[], Matrix] | None = None) -> None:
         """`encode` gives the table's matrix, where there is a quicker way than from its cells."""
         self.plan, self._first, self._count = plan, table, int(table.num_rows)
-        self._encode = encode or (lambda: plan.encoder.transform(table))
         self.added: tuple[pa.Table, ...] = ()
         self.chosen: list[range] = []  # streamed and synthetic rows, which stand for no population
-        self._earlier: dict[str, tuple[Any, int]] = {}  # each of _GROWING as last worked out, and from how many tables
+        self._matrix = _Growing(
+            encode or (lambda: plan.encoder.transform(table)),
+            lambda known, new: stack_rows([known, *map(plan.encoder.transform, new)]),
+        )
+        self._seed_labels = _Growing(
+            lambda: plan.labels_of(table), lambda known, new: np.concatenate([known, *map(plan.labels_of, new)])
+        )
+        self._groups = _Growing[Groups](lambda: groups_of(plan, table), partial(_more_groups, plan))
+        self._added_table = _Growing(lambda: pa.table({}), partial(_more_cells, plan, table.column_names))
+        self._added_ids = _Growing(lambda: Ids([pa.array([], pa.string())]), partial(_more_ids, plan))
 
     def __len__(self) -> int:
         return self._count
@@ -49,54 +78,41 @@ class Rows:
 
     def extended(self, more: pa.Table, origin: str = POOL) -> "Rows":
         """These rows and some more, whose columns may come in another order, type or spelling."""
-        rows = Rows(self.plan, self._first, self._encode)
+        rows = copy.copy(self)
         rows.added, rows._count, rows.chosen = (*self.added, more), len(self) + more.num_rows, list(self.chosen)
         if origin != POOL:
             start = rows.chosen.pop().start if rows.chosen and rows.chosen[-1].stop == len(self) else len(self)
             rows.chosen.append(range(start, len(rows)))
-        rows._earlier = self._earlier | {
-            name: (vars(self)[name], len(self.added)) for name in vars(self).keys() & _GROWING
-        }
-        if "_first_ids" in vars(self):
-            rows._first_ids = self._first_ids
+        rows._matrix, rows._seed_labels = replace(self._matrix), replace(self._seed_labels)
+        rows._groups, rows._added_ids = replace(self._groups), replace(self._added_ids)
+        rows._added_table = replace(self._added_table)
         return rows
 
-    def _so_far(self, name: str, of_first: Callable[[], Any]) -> tuple[Any, Sequence[pa.Table]]:
-        """What is known already, and the tables that it lacks."""
-        known, tables = self._earlier.pop(name) if name in self._earlier else (of_first(), 0)
-        return known, self.added[tables:]
-
-    @cached_property
+    @property
     def matrix(self) -> Matrix:
-        known, new = self._so_far("matrix", self._encode)
-        return stack_rows([known, *map(self.plan.encoder.transform, new)]) if new else known
+        return self._matrix.over(self.added)
 
-    @cached_property
+    @property
     def seed_labels(self) -> Array:
-        known, new = self._so_far("seed_labels", lambda: self.plan.labels_of(self._first))
-        return np.concatenate([known, *map(self.plan.labels_of, new)])
+        return self._seed_labels.over(self.added)
 
-    @cached_property
+    @property
     def groups(self) -> Groups:
-        groups: Groups
-        groups, new = self._so_far("groups", lambda: groups_of(self.plan, self._first))
-        codes = [groups.codes]
-        for table in new:
-            groups = groups_of(self.plan, table).coded_as(groups)
-            codes.append(groups.codes)
-        return Groups(np.concatenate(codes), groups.keys, groups.names) if new else groups
+        return self._groups.over(self.added)
 
-    @cached_property
+    @property
     def table(self) -> pa.Table:
+        if not self.added:
+            return self._first
         # Each table may have its own decimal mark, so numbers are joined as numbers.
-        return _joined([self.plan.encoder.typed(self._first), self._added_table]) if self.added else self._first
+        return _joined([self.plan.encoder.typed(self._first), self._added_table.over(self.added)])
 
-    @cached_property
-    def _added_table(self) -> pa.Table:
-        known, new = self._so_far("_added_table", lambda: None)
-        tables = [self.aligned(table, Style(table)) for table in new]
-        joined = _joined(tables if known is None else [known, *tables])
-        return joined.combine_chunks() if joined.column(0).num_chunks > _MAX_CHUNKS else joined
+    @property
+    def nbytes(self) -> int:
+        """Of the tables, and of what has been worked out from them so far."""
+        groups = self._groups.value
+        arrays = nbytes(self._matrix.value, self._seed_labels.value, groups.codes if groups else None)
+        return arrays + sum(table.get_total_buffer_size() for table in (self._first, *self.added))
 
     @property
     def column_names(self) -> list[str]:
@@ -104,8 +120,7 @@ class Rows:
 
     def aligned(self, more: pa.Table, style: Style) -> pa.Table:
         """New rows with the campaign's columns only, spelled as it spells them, and with numbers as numbers."""
-        names = [*self._first.column_names, self.plan.settings.label]
-        return self.plan.encoder.typed(pa.table(columns_by_name(more, names)), style)
+        return _aligned(self.plan, self.column_names, more, style)
 
     def check_new(self, more: pa.Table) -> tuple[list[str], list[int | None]]:
         """Refuse rows that lack a column or an id of their own. Returns their ids, and where each is here already."""
@@ -124,12 +139,6 @@ class Rows:
     def _first_ids(self) -> Ids:
         return Ids([self._first[self.plan.settings.id_column]])
 
-    @cached_property
-    def _added_ids(self) -> Ids:
-        known, new = self._so_far("_added_ids", lambda: Ids([pa.array([], pa.string())]))
-        columns = (table[find_column(table.column_names, str(self.plan.settings.id_column))] for table in new)
-        return Ids([known.cells, *columns], lasting=False)
-
     def check_ids(self) -> None:
         """Of the first table."""
         if self.plan.settings.id_column:
@@ -142,7 +151,7 @@ class Rows:
             return self._first_ids.of(rows)
         start = self._first.num_rows
         first = iter(self._first_ids.of([row for row in rows if row < start]))
-        added = iter(self._added_ids.of([row - start for row in rows if row >= start]))
+        added = iter(self._added_ids.over(self.added).of([row - start for row in rows if row >= start]))
         return [next(first if row < start else added) for row in rows]
 
     def locate(self, ids: Sequence[str]) -> list[int | None]:
@@ -152,7 +161,7 @@ class Rows:
             return [row if 0 <= row < len(self) else None for row in found]
         if not self.added:
             return self._first_ids.locate(ids)
-        added, start = self._added_ids.locate(ids), self._first.num_rows
+        added, start = self._added_ids.over(self.added).locate(ids), self._first.num_rows
         first = iter(self._first_ids.locate([name for name, row in zip(ids, added, strict=True) if row is None]))
         return [next(first) if row is None else start + row for row in added]
 
@@ -164,7 +173,7 @@ class Rows:
             parts.append(self.plan.encoder.typed(_take(self._first.select(names), places[~is_added])))
         if not is_added.any():
             return parts[0]
-        given, count = columns_by_name(self._added_table, names), len(self) - start
+        given, count = columns_by_name(self._added_table.over(self.added), names), len(self) - start
         added = pa.table({name: given[name] if name in given else pa.nulls(count) for name in names})
         parts.append(_take(added, places[is_added] - start))
         return _joined(parts).take(np.argsort(np.argsort(is_added, kind="stable")))
@@ -180,6 +189,29 @@ class Rows:
 
 def groups_of(plan: Plan, table: pa.Table) -> Groups:
     return find_groups([table[find_column(table.column_names, name)] for name in plan.settings.sensitive], plan.missing)
+
+
+def _more_groups(plan: Plan, groups: Groups, new: Sequence[pa.Table]) -> Groups:
+    codes = [groups.codes]
+    for table in new:
+        groups = groups_of(plan, table).coded_as(groups)
+        codes.append(groups.codes)
+    return Groups(np.concatenate(codes), groups.keys, groups.names)
+
+
+def _more_cells(plan: Plan, names: list[str], known: pa.Table, new: Sequence[pa.Table]) -> pa.Table:
+    tables = [_aligned(plan, names, table, Style(table)) for table in new]
+    joined = _joined([known, *tables] if known.num_columns else tables)
+    return joined.combine_chunks() if joined.column(0).num_chunks > _MAX_CHUNKS else joined
+
+
+def _more_ids(plan: Plan, known: Ids, new: Sequence[pa.Table]) -> Ids:
+    columns = (table[find_column(table.column_names, str(plan.settings.id_column))] for table in new)
+    return Ids([known.cells, *columns], lasting=False)
+
+
+def _aligned(plan: Plan, names: list[str], more: pa.Table, style: Style) -> pa.Table:
+    return plan.encoder.typed(pa.table(columns_by_name(more, [*names, plan.settings.label])), style)
 
 
 def _joined(tables: Sequence[pa.Table]) -> pa.Table:

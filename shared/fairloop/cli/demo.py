@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
+from typing import cast
 
 import click
 
 from fairloop.api.client import Client
+from fairloop.api.options import CampaignSettings
 from fairloop.cli.output import print_before_and_after, printable
 from fairloop.cli.paths import NEW_FILE
 from fairloop.cli.services import wait_for_stop
@@ -44,7 +46,7 @@ def demo(budget: int, report: Path, keep: bool, port: int) -> None:
         with Supervisor("127.0.0.1", port) as services:
             click.echo(f"The gateway, a trainer, a selector and Redis are running at {services.url}.")
             campaign = Client(services.url).create(
-                scenario.table, validation=scenario.validation, test=scenario.test, **settings
+                scenario.table, validation=scenario.validation, test=scenario.test, **cast(CampaignSettings, settings)
             )
             click.echo("Adult: who earns over $50K? The gap is between men's and women's rates of a yes.\n")
             play(campaign, scenario.answers, _progress_of(campaign))

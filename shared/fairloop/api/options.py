@@ -1,0 +1,80 @@
+"""The keyword arguments of the public calls, as types that editors can show.
+
+Their meanings, checks and defaults are declared in `Settings` and `ImportOptions`. A test holds the names together.
+"""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Required, TypedDict
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+Label = str | int | float | bool
+Columns = str | Sequence[str]
+
+
+class SettingChanges(TypedDict, total=False):
+    """The settings that can change while a campaign runs."""
+
+    budget: int
+    max_gap: float
+    min_accuracy: float | None
+    stop_early: bool
+    batch_size: int
+    lease_seconds: float
+    stream_rate: float | None
+
+
+class CampaignSettings(SettingChanges, total=False):
+    """Every setting of a new campaign."""
+
+    label: Required[str]
+    positive: Required[Label]
+    sensitive: Required[Columns]
+    classes: Sequence[Label] | None
+    id_column: str | None
+    categorical: Columns
+    ignore: Columns
+    show: Columns | None
+    metric: str
+    strategy: str
+    accuracy_strategy: str
+    group_aware: bool
+    learner: "str | BaseEstimator"
+    mitigation: str
+    seed: int
+    validation_share: float
+    votes: int
+    known_answers: int
+    fairness_share: float
+    risks: Sequence[float]
+    bandit: str
+    postponing: bool
+    normalisation: bool
+    propagation: bool
+    shortlist: int | None
+    disagreement: float
+    epsilon: float
+
+
+class ImportArguments(TypedDict, total=False):
+    """How a vendor's file is read."""
+
+    preset: str | None
+    labeler: str | None
+    id_column: str | None
+    label_column: str | None
+    labeler_column: str | None
+    skip_empty: bool
+    allow_unsent: bool
+    dry_run: bool
+
+
+def fill_docstring(documented: object, entries: Iterable[tuple[str, str]]) -> None:
+    """Put parameters, each a name and its meaning, in place of the docstring's line `{settings}`."""
+    before, found, after = (documented.__doc__ or "").partition("{settings}")
+    if found:  # `python -OO` has no docstrings
+        margin = before.rpartition("\n")[2]
+        lines = (textwrap.fill(f"{name}: {meaning}", 108, subsequent_indent="    ") for name, meaning in entries)
+        documented.__doc__ = before + textwrap.indent("\n".join(lines), margin).lstrip() + after
