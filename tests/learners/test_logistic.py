@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from fairloop.learners.base import load_predictor
+from fairloop.learners import load_scorer
 from fairloop.learners.logistic import fit_logistic
 
 
@@ -61,6 +61,6 @@ def test_a_stored_model_continues_bit_for_bit():
     for rows in range(205, 300, 5):
         kept = fit_logistic(matrix, np.arange(rows), labels[:rows], kept)
         stored = fit_logistic(
-            matrix, np.arange(rows), labels[:rows], load_predictor(orjson.loads(orjson.dumps(stored.to_json())))
+            matrix, np.arange(rows), labels[:rows], load_scorer(orjson.loads(orjson.dumps(stored.to_json())))
         )
         assert np.array_equal(kept.weights, stored.weights)

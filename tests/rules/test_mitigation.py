@@ -18,10 +18,10 @@ from fairloop.analysis.compare import compare
 from fairloop.analysis.estimators import Adversarial, Penalty, Reductions, Reweighing, Thresholds
 from fairloop.cli import main
 from fairloop.fairness.counts import METRICS
-from fairloop.learners.base import load_predictor
-from fairloop.rules import METHODS, refusal
+from fairloop.rules import METHODS
 from fairloop.rules.penalty import unfairness
 from fairloop.rules.problem import Population
+from fairloop.rules.rules import load_predictor
 from tests.people import SETTINGS, hide, people, play
 
 ESTIMATORS = dict(zip(METHODS, (Reweighing, Penalty, Reductions, Adversarial, Thresholds), strict=True))
@@ -163,7 +163,8 @@ def test_every_metric_runs_from_a_cold_start_or_is_refused(mitigation, metric):
     rows = people(90)
     rows.loc[0, "sex"], rows.loc[1, "sex"] = "alone", None
     settings = {"mitigation": mitigation, "metric": metric, "classes": ["yes", "no"], "budget": 16, "batch_size": 8}
-    if refusal(mitigation, metric, "logistic", 4):
+    refused = {"reweighing": ("predictive_parity", "error_rate"), "reductions": ("predictive_parity",)}
+    if metric in refused.get(mitigation, ()):
         with pytest.raises(InputError, match="use `thresholds`") as raised:
             campaign_on(rows, 0, **settings)
         assert raised.value.errors[0]["field"] == "mitigation"
@@ -213,6 +214,28 @@ def test_the_rule_follows_a_new_goal_and_a_correction(mitigation):
     rule = campaign.model.predictor.rule.to_json()
     campaign.tell({batch[0]: "yes" if answers[batch[0]] == "no" else "no"})
     assert campaign.model.predictor.rule.to_json() != rule
+
+
+@pytest.mark.parametrize("mitigation", ["thresholds", "reweighing", "penalty", "reductions"])
+def test_a_mitigation_gives_up_fairness_before_it_goes_under_the_floor(mitigation):
+    def fresh(**settings):
+        return fresh_scores(campaign_on(people(6000), 2000, **settings)[0].model.predict(FRESH))
+
+    (plain_gap, plain), (_, fair) = fresh(strategy="entropy"), fresh(mitigation=mitigation, max_gap=0.02)
+    assert plain - fair > 0.03
+    floor = plain - (plain - fair) / 3
+    gap, accuracy = fresh(mitigation=mitigation, max_gap=0.02, min_accuracy=floor)
+    assert accuracy > floor - 0.01
+    assert gap < plain_gap - 0.03
+
+
+def test_a_validation_label_retunes_the_rule_and_keeps_the_scorer():
+    campaign, answers = campaign_on(people(3000), 400, mitigation="thresholds", batch_size=5)
+    before = campaign.model.predictor
+    play(campaign, answers, rounds=1)
+    assert campaign.status()["rows"]["validation"] > 0
+    assert campaign.model.predictor.scorer is before.scorer
+    assert campaign.model.predictor.rule is not before.rule
 
 
 def test_known_intersections_are_read_off_the_row():

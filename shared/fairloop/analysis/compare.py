@@ -12,22 +12,21 @@ import pyarrow as pa
 from fairloop.analysis.proxies import find_proxies
 from fairloop.analysis.settings import BASELINES, COMPARE_FIELDS
 from fairloop.arrays import Array, Json, one_thread
-from fairloop.campaign.dataset import MIN_STEERING_ROWS
 from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.settings import load_settings
 from fairloop.checks import checked
 from fairloop.errors import InputError, field_errors, listing
 from fairloop.evidence.samples import Sample
-from fairloop.evidence.verdict import gives_one_answer
 from fairloop.fairness.counts import count
 from fairloop.fairness.figures import accuracy_figures, gap_figures
+from fairloop.fairness.goal import MIN_STEERING_ROWS, gives_one_answer
 from fairloop.fairness.groups import Groups, check_comparable
 from fairloop.features.encoder import Encoder
 from fairloop.formats import FORMAT
-from fairloop.rules import METHODS, mitigate, preload, refusal
-from fairloop.rules.problem import Problem, fit_plain, labeled_problem, stratified_share
-from fairloop.rules.rules import Reweighed, Rule
+from fairloop.rules import METHODS, MITIGATIONS, Mitigation
+from fairloop.rules.problem import Problem, fit_scorer, labeled_problem, stratified_share
+from fairloop.rules.rules import Predictor
 from fairloop.rules.thresholds import read_group_weights
 from fairloop.tables.names import unused_name
 from fairloop.tables.read import read_table
@@ -82,9 +81,8 @@ class _Bench:
         return labeled_problem(
             training,
             groups,
-            metric=settings.metric,
-            max_gap=settings.max_gap,
-            learner=settings.learner,
+            goal=settings.goal,
+            learner=self.plan.learner,
             seed=settings.seed,
             group_weights=read_group_weights(encoder, settings.sensitive, self.groups.keys, groups),
         )
@@ -93,7 +91,12 @@ class _Bench:
         settings = self.plan.settings
         if not encoder.features:
             return "No feature would be left."
-        return refusal(method, settings.metric, settings.learner, len(self.groups.names)) if method in METHODS else None
+        return _mitigation(method).refusal(settings.metric, self.plan.learner, len(self.groups.names))
+
+
+def _mitigation(method: str) -> Mitigation:
+    """A baseline only drops columns."""
+    return MITIGATIONS.get(method, MITIGATIONS["none"])
 
 
 def compare(table: Any, on_method: Callable[[str], None] | None = None, /, **given: Any) -> Json:
@@ -129,8 +132,10 @@ def row_weights(table: Any, /, **given: Any) -> pa.Table:
     if why := bench.why_not("reweighing", encoder):
         raise InputError(why)
     with one_thread():
-        rule = mitigate("reweighing", bench.problem(encoder, bench.sample(encoder, np.ones(len(bench.labels), bool))))
-    assert isinstance(rule, Reweighed)
+        rule = MITIGATIONS["reweighing"].fit(
+            bench.problem(encoder, bench.sample(encoder, np.ones(len(bench.labels), bool)))
+        )
+    assert rule.cell_weights is not None
     name = unused_name("weight", table.column_names, "fair")
     return bench.table.append_column(name, pa.array(rule.cell_weights[bench.groups.codes, bench.labels]))
 
@@ -163,15 +168,16 @@ def _try(bench: _Bench, method: str) -> Json:
     if why := bench.why_not(method, encoder):
         return result | dict.fromkeys(_FIGURES) | {"skipped": why}
     training, test = bench.sample(encoder, ~bench.is_test), bench.sample(encoder, bench.is_test)
-    preload(method if method in METHODS else "reweighing")
+    mitigation = _mitigation(method)
+    mitigation.preload()
     started = time.perf_counter()
     with one_thread():
-        rule: Rule = (
-            mitigate(method, bench.problem(encoder, training))
-            if method in METHODS
-            else fit_plain(settings.learner, training, settings.seed)
-        )
-    seconds, decisions = time.perf_counter() - started, rule.decision_function(test.matrix) > 0
+        if mitigation.enforces_goal:
+            problem = bench.problem(encoder, training)
+            model = Predictor(problem.scorer, mitigation.fit(problem))
+        else:
+            model = Predictor(fit_scorer(bench.plan.learner, training))
+    seconds, decisions = time.perf_counter() - started, model.predict(test.matrix) == 1
     counts = count(test.groups, test.labels == 1, decisions, len(bench.groups.names))
     present = np.flatnonzero(counts.any(axis=(1, 2)))
     fairness = gap_figures([bench.groups.names[group] for group in present], counts[present], settings.metric)

@@ -15,10 +15,12 @@ from fairloop.checks import checked
 from fairloop.errors import InputError, listing
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.decisions import read_groups
+from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Groups
-from fairloop.rules import mitigate, refusal
+from fairloop.learners import make_learner
+from fairloop.rules import MITIGATIONS
 from fairloop.rules.problem import Problem, labeled_problem
-from fairloop.rules.rules import CERTAIN, Reweighed, Rule
+from fairloop.rules.rules import CERTAIN, DecisionRule
 
 
 class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -72,10 +74,9 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if pool is not None:
             pool = Sample(self._design(pool, in_pool.codes), in_pool.codes, np.zeros(0))
         with one_thread():
-            self.rule_ = self._mitigate(
-                self._problem(Sample(self._design(features, groups.codes), groups.codes, labels), pool)
-            )
-        if isinstance(self.rule_, Reweighed):
+            problem = self._problem(Sample(self._design(features, groups.codes), groups.codes, labels), pool)
+            self.scorer_, self.rule_ = problem.scorer, self._mitigate(problem)
+        if self.rule_.cell_weights is not None:
             self.sample_weight_ = self.rule_.cell_weights[groups.codes, labels]
         return self
 
@@ -92,17 +93,20 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(y == self.classes_[self._positive_place], dtype=np.int8)
 
     def _problem(self, labeled: Sample, pool: Sample | None) -> Problem:
-        learner, count = "logistic" if self.estimator is None else self.estimator, len(self.groups_)
-        given = {"metric": self.metric, "max_gap": self.max_gap, "seed": self.random_state or 0}
-        given |= {} if hasattr(learner, "fit") else {"learner": learner}
-        settings: Json = {"learner": learner} | checked(given, {name: COMPARE_FIELDS[name] for name in given})
-        if why := refusal(self._method, self.metric, learner, count):
+        setting, count = "logistic" if self.estimator is None else self.estimator, len(self.groups_)
+        given: Json = {"metric": self.metric, "max_gap": self.max_gap, "seed": self.random_state or 0}
+        given |= {} if hasattr(setting, "fit") else {"learner": setting}
+        given = checked(given, {name: COMPARE_FIELDS[name] for name in given})
+        goal, learner = Goal(given["metric"], given["max_gap"]), make_learner(setting, seed=given["seed"])
+        if why := MITIGATIONS[self._method].refusal(goal.metric, learner, count):
             raise InputError(why)
         group_weights = CERTAIN * np.eye(labeled.matrix.shape[1], count) if self.group_aware else None
-        return labeled_problem(labeled, count, pool=pool, group_weights=group_weights, **settings)
+        return labeled_problem(
+            labeled, count, goal=goal, learner=learner, seed=given["seed"], pool=pool, group_weights=group_weights
+        )
 
-    def _mitigate(self, problem: Problem) -> Rule:
-        return mitigate(self._method, problem)
+    def _mitigate(self, problem: Problem) -> DecisionRule:
+        return MITIGATIONS[self._method].fit(problem)
 
     def _design(self, features: Matrix, groups: Array | None) -> Matrix:
         ones = np.ones((features.shape[0], 1))
@@ -120,7 +124,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("This model is `group_aware`, so it needs `sensitive_features` to predict.")
             known = Groups(np.zeros(0), self._group_keys, self.groups_)
             codes = _groups_of(sensitive_features, features.shape[0]).coded_as(known).codes
-        margins: Array = self.rule_.decision_function(self._design(features, codes))
+        margins: Array = self.rule_.margins(self.scorer_, self._design(features, codes))
         return margins
 
     def decision_function(self, X: Any, sensitive_features: Any = None) -> Array:
@@ -173,7 +177,7 @@ class Reweighing(_Mitigator):
         )
         self.power = power
 
-    def _mitigate(self, problem: Problem) -> Rule:
+    def _mitigate(self, problem: Problem) -> DecisionRule:
         from fairloop.rules.reweighing import fit
 
         return fit(problem, self.power)

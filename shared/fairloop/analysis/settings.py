@@ -8,7 +8,7 @@ from marshmallow import fields, validate
 from fairloop.campaign.settings import SETTING_FIELDS, as_in_campaigns
 from fairloop.checks import LabelValue, Names, Whole, choice, fields_of, setting, share
 from fairloop.fairness.counts import METRICS
-from fairloop.learners.base import LEARNERS
+from fairloop.learners import MATRIX_LEARNERS
 from fairloop.limits import MAX_NAME_LENGTH
 from fairloop.rules import METHODS
 
@@ -82,7 +82,7 @@ _SHARED_WITH_CAMPAIGNS = (
 )  # fmt: skip
 COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {
     "label": _check(fields.String(), "Label column. Rows with an empty cell are left out."),
-    "learner": _check(choice(name for name in LEARNERS if name != "cfa"), "The kind of model.", "logistic"),
+    "learner": _check(choice(MATRIX_LEARNERS), "The kind of model.", "logistic"),
     "methods": _check(
         Names(
             validate=[

@@ -1,9 +1,6 @@
 """A campaign's rows as the steps need them: encoded, grouped and sampled."""
 
-from functools import partial
-from importlib import import_module
 from operator import call
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +10,12 @@ from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, Plan, make_plan
 from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors
-from fairloop.evidence.design import MIN_STEERING_ROWS as MIN_STEERING_ROWS
 from fairloop.evidence.design import SamplingDesign
-from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.evidence.samples import Sample
 from fairloop.fairness.groups import check_comparable
 from fairloop.fairness.membership import Membership
-from fairloop.learners.base import Predictor, fit_learner
 from fairloop.learners.encoded import EncodedRows
-from fairloop.strategies.view import DataView, Fitter
+from fairloop.strategies.view import DataView
 from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, plain, texts
 from fairloop.tables.threads import parallel_map
@@ -37,11 +32,9 @@ class Dataset:
 
     def __init__(self, rows: Rows, held_out_tables: dict[str, pa.Table], same_pool: "Dataset | None" = None) -> None:
         self.rows, self.plan, self.held_out_tables = rows, rows.plan, held_out_tables
-        self.memo: dict[str, Any] = {}
-        settings = self.plan.settings
         held_out, names = ({}, same_pool.group_names) if same_pool else _encode_held_out(rows, held_out_tables)
         self.membership: Membership = Membership(rows.groups.codes, names)
-        self.features: EncodedRows = EncodedRows(lambda: rows.matrix, self.membership, settings.seed)
+        self.features: EncodedRows = EncodedRows(lambda: rows.matrix, self.membership, self.plan.settings.seed)
         self.test: Sample | None = same_pool.test if same_pool else held_out.get("test")
         self.design: SamplingDesign = (
             same_pool.design.with_rows(self.features, self.membership, _in_pool(rows))
@@ -50,7 +43,7 @@ class Dataset:
                 self.features,
                 self.membership,
                 in_pool=_in_pool(rows),
-                split=_tunes_on_pool(settings),
+                split=_tunes_on_pool(self.plan),
                 validation_table=held_out.get("validation"),
             )
         )
@@ -60,7 +53,7 @@ class Dataset:
             design=self.design,
             n_classes=len(self.plan.classes),
             given_rows=rows.given,
-            fitter=_fitter(self.plan),
+            fitter=self.plan.learner.fit,
         )
 
     @property
@@ -80,10 +73,6 @@ class Dataset:
         """About how much memory this holds beyond its `rows`."""
         return nbytes(self.view, self.test)
 
-    def fit(self, rows: Array, labels: Array, start: Predictor | None = None) -> Predictor:
-        """Fit the campaign's learner on some rows; `start` only saves time."""
-        return self.view.fitter(self.matrix, rows, labels, start=start)
-
     def extended(self, more: pa.Table, origin: str = POOL) -> "Dataset":
         """With more rows, checked as the first were. A stream's have been checked as they were sifted."""
         if origin != STREAM:
@@ -99,40 +88,6 @@ class Dataset:
         """For later rows of the campaign. What is known of the pool stands, unless they add to it or to the groups."""
         is_same_pool = rows.given == self.rows.given and len(rows.groups.names) == len(self.rows.groups.names)
         return Dataset(rows, self.held_out_tables, self if is_same_pool else None)
-
-    @property
-    def held_out(self) -> dict[str, Sample]:
-        roles = {"validation": self.design.validation_table, "test": self.test}
-        return {role: sample for role, sample in roles.items() if sample}
-
-    @property
-    def in_pool(self) -> Array:
-        return self.design.in_pool
-
-    @property
-    def pool_sizes(self) -> Array:
-        return self.design.pool_sizes
-
-    @property
-    def steering(self) -> Array:
-        return self.design.large_groups
-
-    @property
-    def population(self) -> PoolSample:
-        return self.design.measured
-
-    @property
-    def guide(self) -> PoolSample:
-        return self.design.tuning
-
-    def pool_counts(self, model: Predictor) -> Array:
-        return self.design.pool_counts(model)
-
-    def validation(self, labels: Array, use: Array) -> Sample:
-        return self.design.validation(labels, use)
-
-    def validation_weights(self, rows: Array) -> Array:
-        return self.design.validation_weights(rows)
 
 
 def _encode_held_out(rows: Rows, tables: dict[str, pa.Table]) -> tuple[dict[str, Sample], list[str]]:
@@ -163,32 +118,11 @@ def _in_pool(rows: Rows) -> Array:
     return in_pool
 
 
-def _tunes_on_pool(settings: Settings) -> bool:
+def _tunes_on_pool(plan: Plan) -> bool:
     """Whether the model can learn single pool rows' groups. One threshold for each known group cannot."""
-    if settings.mitigation == "thresholds" and settings.group_aware:
+    if plan.mitigation.post_processes and plan.settings.group_aware:
         return False
-    return settings.strategy == "auto" or settings.mitigation != "none"
-
-
-def _fitter(plan: Plan) -> Fitter:
-    settings = plan.settings
-    if isinstance(settings.learner, str) and settings.learner == "cfa":
-        return partial(_fit_cfa, plan)
-    return partial(fit_learner, settings.learner, classes=len(plan.classes), seed=settings.seed)
-
-
-def _fit_cfa(plan: Plan, matrix: Matrix, rows: Array, labels: Array, *, start: Predictor | None = None) -> Predictor:
-    fit, settings = import_module("fairloop.methods.cfa.learner").fit, plan.settings  # the core imports no PyTorch
-    robust: Predictor = fit(
-        matrix,
-        rows,
-        labels,
-        classes=len(plan.classes),
-        seed=settings.seed,
-        encoder=plan.encoder,
-        epsilon=settings.epsilon,
-    )
-    return robust
+    return plan.settings.strategy == "auto" or plan.mitigation.enforces_goal
 
 
 def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) -> Dataset:
@@ -230,9 +164,9 @@ def _check_apart(rows: Rows, role: str, held: pa.Table) -> None:
 
 
 def _checked(data: Dataset) -> Dataset:
-    if data.plan.settings.mitigation != "none":
-        from fairloop.campaign.mitigated import check_mitigation
-
-        check_mitigation(data)
+    plan = data.plan
+    if why := plan.mitigation.refusal(plan.settings.metric, plan.learner, len(data.group_names), len(plan.classes)):
+        with field_errors("mitigation"):
+            raise InputError(why)
     check_comparable(data.rows.groups)
     return data

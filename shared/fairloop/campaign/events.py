@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Struct
 
-from fairloop.arrays import Json
+from fairloop.evidence.measurement import Checkpoint
 from fairloop.strategies.bandits import Arm
 
 
@@ -117,7 +117,7 @@ class ModelTrained(_Event, tag="trained"):
 
     rewards: list[Reward]
     model: ModelVersion | None
-    checkpoint: Json | None
+    checkpoint: Checkpoint | None
 
 
 class PickedRows(Struct):

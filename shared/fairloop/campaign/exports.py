@@ -7,9 +7,10 @@ from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
+from fairloop.errors import InputError, NotReadyError
 from fairloop.evidence.uses import POSTPONED, TRAINING, USES
-from fairloop.learners.base import Predictor
 from fairloop.phrases import timestamp
+from fairloop.rules.rules import Predictor
 from fairloop.tables.columns import as_column
 from fairloop.tables.names import unused_name
 
@@ -24,8 +25,6 @@ EXPORTS = {
 def export(name: str, rows: Rows, ledger: Ledger, model: Predictor | None) -> pa.Table:
     """One of EXPORTS. Only the weights need the model."""
     if name == "weights":
-        from fairloop.campaign.mitigated import weights_table
-
         return weights_table(rows, ledger, model)
     return {"labels": labels_table, "answers": answers_table, "training-set": training_table}[name](rows, ledger)
 
@@ -104,3 +103,21 @@ def training_table(rows: Rows, ledger: Ledger) -> pa.Table:
         name = unused_name("origin", [*table.column_names, label], "row")
         table = table.append_column(name, _origins(ledger, chosen.tolist()))
     return table.append_column(label, as_column(rows.plan.classes).take(ledger.labels[chosen]))
+
+
+def weights_table(rows: Rows, ledger: Ledger, model: Predictor | None) -> pa.Table:
+    """Each training row's id, group, label and weight, for fitting another model as `reweighing` did."""
+    if not rows.plan.mitigation.weighs_rows:
+        raise InputError("Only a campaign with `mitigation` set to `reweighing` has weights.")
+    if model is None or model.rule.cell_weights is None:
+        raise NotReadyError("There are no weights yet: they need labels of both classes.")
+    chosen = ledger.rows_in(TRAINING)
+    groups, labels = rows.groups.codes[chosen], ledger.labels[chosen]
+    return pa.table(
+        {
+            "id": pa.array(rows.ids(chosen.tolist()), pa.string()),
+            "group": pa.array(rows.groups.names).take(groups),
+            "label": as_column(rows.plan.classes).take(labels),
+            "weight": model.rule.cell_weights[groups, labels],
+        }
+    )

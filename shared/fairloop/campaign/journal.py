@@ -19,7 +19,8 @@ from fairloop.campaign.plan import Plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.training import Trained
 from fairloop.errors import FairloopError
-from fairloop.learners.base import Predictor
+from fairloop.evidence.measurement import Evidence
+from fairloop.rules.rules import Predictor
 
 
 class BusyError(FairloopError):
@@ -81,7 +82,7 @@ class Journal(ABC):
         """The trainer's latest state. The ledger is then at least as new as it."""
 
     @abstractmethod
-    def measured(self) -> tuple[Json | None, str | None]:
+    def measured(self) -> tuple[Evidence | None, str | None]:
         """The latest evidence, if any, and why the last step failed, if it did. The ledger is then as new."""
 
     @abstractmethod

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.arrays import Array, Json, one_thread
-from fairloop.campaign.dataset import MIN_STEERING_ROWS, Dataset
+from fairloop.arrays import Array, one_thread
+from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.settings import Settings
+from fairloop.evidence.measurement import Checkpoint, Evidence, Fairness, Figures, ModelFigures, PoolGroup
 from fairloop.evidence.samples import Sample
 from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED
 from fairloop.fairness.counts import count
 from fairloop.fairness.figures import gap_figures, group_figures, rate_figure
+from fairloop.fairness.goal import MIN_STEERING_ROWS, Goal
 from fairloop.fairness.intervals import growth_to_decide, weighted_rate
-from fairloop.learners.base import Predictor
 from fairloop.phrases import counted
+from fairloop.rules.rules import Predictor
 
 _LARGE_COST = 0.05  # in accuracy
 
@@ -47,67 +48,67 @@ def _tally(data: Dataset, model: Predictor, sample: Sample, source: str, weights
 
 def _on_pool(data: Dataset, model: Predictor) -> Tally:
     """With no labels, it tells only of decisions."""
-    counts = data.pool_counts(model)
-    return Tally("pool", counts, counts[:, 0, 0], data.pool_sizes)
+    counts = data.design.pool_counts(model)
+    return Tally("pool", counts, counts[:, 0, 0], data.design.pool_sizes)
 
 
 def _on_validation(data: Dataset, ledger: Ledger, model: Predictor) -> Tally:
-    sample = data.validation(ledger.labels, ledger.use)
-    source = "validation table" if "validation" in data.held_out else "validation sample"
+    sample = data.design.validation(ledger.labels, ledger.use)
+    source = "validation table" if data.design.validation_table else "validation sample"
     rows = np.bincount(sample.groups, minlength=len(data.group_names))
-    return _tally(data, model, sample, source, data.validation_weights(rows))
+    return _tally(data, model, sample, source, data.design.validation_weights(rows))
 
 
-def _fairness(data: Dataset, settings: Settings, tally: Tally) -> Json:
+def _fairness(data: Dataset, goal: Goal, tally: Tally) -> Fairness:
     # A group that only the test table has is no part of the other samples' populations.
-    present = np.flatnonzero((tally.rows > 0) | (data.pool_sizes > 0))
+    present = np.flatnonzero((tally.rows > 0) | (data.design.pool_sizes > 0))
     counts, names = tally.counts[present], [data.group_names[group] for group in present]
-    figures = gap_figures(names, counts, settings.metric)
-    growth = growth_to_decide(counts, settings.metric, settings.max_gap, figures["gap"] or 0.0)
-    return figures | {
+    figures = gap_figures(names, counts, goal.metric)
+    growth = growth_to_decide(counts, goal.metric, goal.max_gap, figures["gap"] or 0.0)
+    return {
+        **figures,
         "measured_on": {"source": tally.source, "rows": int(counts.sum())},
         "rows_to_decide": math.ceil(growth * counts.sum()) if growth and growth > 1 else None,
     }
 
 
-def _accuracy(tally: Tally) -> Json:
-    found = weighted_rate(tally.correct, tally.rows, tally.weights)
-    return {
-        "accuracy": found[0] if found else None,
-        "accuracy_interval": list(found[1]) if found else None,
-        "accuracy_measured_on": {"source": tally.source, "rows": int(tally.rows.sum())},
-    }
-
-
-def _group_rates(data: Dataset, for_selection: Tally, labeled: Tally) -> list[Json]:
-    groups = group_figures(data.group_names, for_selection.counts, labeled.counts)
+def _figures(data: Dataset, goal: Goal, decided: Tally, labeled: Tally) -> Figures:
+    accuracy = weighted_rate(labeled.correct, labeled.rows, labeled.weights)
+    groups = group_figures(data.group_names, decided.counts, labeled.counts)
     accuracies = map(rate_figure, labeled.correct.tolist(), labeled.rows.tolist())
-    return [group["rates"] | {"accuracy": accuracy} for group, accuracy in zip(groups, accuracies, strict=True)]
-
-
-def _scores(data: Dataset, settings: Settings, for_selection: Tally, labeled: Tally) -> Json:
-    fairness = _fairness(data, settings, for_selection if settings.metric == "demographic_parity" else labeled)
-    return {"fairness": fairness, **_accuracy(labeled), "rates": _group_rates(data, for_selection, labeled)}
-
-
-def checkpoint(data: Dataset, ledger: Ledger, model: Predictor, spent: int) -> Json:
-    """A point of the campaign's history, as counts; `history` turns them into figures when asked."""
-    labeled = _on_validation(data, ledger, model)
-    fairness = _on_pool(data, model) if ledger.settings.metric == "demographic_parity" else labeled
     return {
-        "spent": spent,
-        "counts": fairness.counts[(fairness.rows > 0) | (data.pool_sizes > 0)].tolist(),
-        "correct": labeled.correct.tolist(),
-        "rows": labeled.rows.tolist(),
-        "weights": labeled.weights.tolist(),
+        "fairness": _fairness(data, goal, labeled if goal.needs_labels else decided),
+        "accuracy": accuracy[0] if accuracy else None,
+        "accuracy_interval": list(accuracy[1]) if accuracy else None,
+        "accuracy_measured_on": {"source": labeled.source, "rows": int(labeled.rows.sum())},
+        "rates": [group["rates"] | {"accuracy": own} for group, own in zip(groups, accuracies, strict=True)],
     }
 
 
-def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None) -> Json:
+def _model_figures(data: Dataset, ledger: Ledger, model: Predictor) -> ModelFigures:
+    pool, labeled, goal = _on_pool(data, model), _on_validation(data, ledger, model), ledger.settings.goal
+    test = _tally(data, model, data.test, "test table") if data.test else None
+    return {
+        **_figures(data, goal, pool, labeled),
+        "positive_decisions": _share(pool.counts[:, :, 1].sum(axis=1), pool) or 0.0,
+        "positive_labels": _share(labeled.counts[:, 1].sum(axis=1), labeled),
+        "test": _figures(data, goal, test, test) if test else None,
+    }
+
+
+def checkpoint(data: Dataset, ledger: Ledger, model: Predictor, spent: int) -> Checkpoint:
+    labeled = _on_validation(data, ledger, model)
+    fairness = labeled if ledger.settings.goal.needs_labels else _on_pool(data, model)
+    counts = fairness.counts[(fairness.rows > 0) | (data.design.pool_sizes > 0)]
+    return Checkpoint(spent, *(part.tolist() for part in (counts, labeled.correct, labeled.rows, labeled.weights)))
+
+
+def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None) -> Evidence:
     """The current model's figures, beside the first model's and an unsteered model's."""
-    groups = [
+    design = data.design
+    groups: list[PoolGroup] = [
         {"name": name, "rows": int(rows), "steers": bool(steers)}
-        for name, rows, steers in zip(data.group_names, data.pool_sizes, data.steering, strict=True)
+        for name, rows, steers in zip(data.group_names, design.pool_sizes, design.large_groups, strict=True)
     ]
     notes = [
         f"Group {group['name']!r} has fewer than {MIN_STEERING_ROWS} pool rows, so it does not steer the campaign."
@@ -119,43 +120,30 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
             f"The validation sample lost {counted(lost, 'row')} to skips, withdrawals or ties. "
             "If they are the harder rows, the figures are too good."
         )
-    evidence: Json = {
+    figures = {}
+    if model:
+        with one_thread():
+            models = {"current": model, "start": first or model, "unsteered": _unsteered(data, ledger, model)}
+            distinct = {each: _model_figures(data, ledger, each) for each in dict.fromkeys(models.values())}
+        figures = {name: distinct[each] for name, each in models.items()}
+        notes += _cost_notes(figures["current"], figures["unsteered"])
+    return {
         "revision": ledger.revision,
         "spent": ledger.spent,
         "groups": groups,
         "notes": notes,
-        "models": {},
+        "validation_table": len(design.validation_table.labels) if design.validation_table else 0,
+        "models": figures,
     }
-    evidence["validation_table"] = len(data.held_out["validation"].labels) if "validation" in data.held_out else 0
-    if model is None:
-        return evidence
-    with one_thread():
-        measured: dict[int, Json] = {}
-        for name, other in (
-            ("current", model),
-            ("start", first or model),
-            ("unsteered", _unsteered(data, ledger, model)),
-        ):
-            if id(other) not in measured:
-                pool, labeled = _on_pool(data, other), _on_validation(data, ledger, other)
-                scores = measured[id(other)] = _scores(data, ledger.settings, pool, labeled)
-                scores["positive_decisions"] = _share(pool.counts[:, :, 1].sum(axis=1), pool)
-                scores["positive_labels"] = _share(labeled.counts[:, 1].sum(axis=1), labeled)
-                if "test" in data.held_out:
-                    test = _tally(data, other, data.held_out["test"], "test table")
-                    scores["test"] = _scores(data, ledger.settings, test, test)
-            evidence["models"][name] = measured[id(other)]
-    notes += _cost_notes(evidence["models"]["current"], evidence["models"]["unsteered"])
-    return evidence
 
 
-def _cost_notes(current: Json, unsteered: Json) -> list[str]:
-    if current["accuracy"] is None or unsteered["accuracy"] - current["accuracy"] < _LARGE_COST:
+def _cost_notes(current: ModelFigures, unsteered: ModelFigures) -> list[str]:
+    accuracy, best, positives = current["accuracy"], unsteered["accuracy"], current["positive_labels"]
+    if accuracy is None or best is None or positives is None or best - accuracy < _LARGE_COST:
         return []
-    commoner = max(current["positive_labels"], 1 - current["positive_labels"])
     return [
-        f"Fairness is costly here: accuracy is {current['accuracy']:.3f}, against {unsteered['accuracy']:.3f} with no "
-        f"steering and {commoner:.3f} for always giving one answer. "
+        f"Fairness is costly here: accuracy is {accuracy:.3f}, against {best:.3f} with no "
+        f"steering and {max(positives, 1 - positives):.3f} for always giving one answer. "
         "To give up less, raise `max_gap` or set `min_accuracy`."
     ]
 
@@ -173,7 +161,7 @@ def _share(hits: Array, tally: Tally) -> float | None:
 
 def _unsteered(data: Dataset, ledger: Ledger, model: Predictor) -> Predictor:
     """The same learner, trained on the postponed labels too, and with no mitigation."""
-    if not ledger.use_counts[POSTPONED] and ledger.settings.mitigation == "none":
-        return model
+    if not ledger.use_counts[POSTPONED]:
+        return Predictor(model.scorer) if data.plan.mitigation.enforces_goal else model
     rows = np.flatnonzero((ledger.use == TRAINING) | (ledger.use == POSTPONED))
-    return data.fit(rows, ledger.labels[rows], model)
+    return Predictor(data.plan.learner.fit(data.matrix, rows, ledger.labels[rows], model.scorer))

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairloop.arrays import Json
 from fairloop.campaign.archive import Saved, new_archive, open_archive, write_table
 from fairloop.campaign.dataset import prepare
 from fairloop.campaign.events import Event
@@ -19,7 +18,8 @@ from fairloop.campaign.selection import Selection, select
 from fairloop.campaign.settings import Settings
 from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, listing
-from fairloop.learners.base import Predictor, load_predictor
+from fairloop.evidence.measurement import Evidence
+from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.tables.read import read_table
 
 
@@ -41,7 +41,7 @@ class MemoryJournal(Journal):
         self.selection = Selection()
         self._events: list[Event] = []
         self._trained = Trained()
-        self._evidence: Json | None = None
+        self._evidence: Evidence | None = None
         self._served: dict[int, Predictor] = {}
 
     @classmethod
@@ -135,7 +135,7 @@ class MemoryJournal(Journal):
     def trained(self) -> Trained:
         return self._trained
 
-    def measured(self) -> tuple[Json | None, str | None]:
+    def measured(self) -> tuple[Evidence | None, str | None]:
         if self._evidence is None or self._evidence["revision"] != self.ledger.revision:
             self._evidence = measure(self.data, self.ledger, self._trained.latest.model, self._trained.first.model)
         return self._evidence, None

@@ -17,8 +17,8 @@ from fairloop.errors import InputError, NotFoundError, NotReadyError
 from fairloop.features.encoder import Encoder
 from fairloop.files import write_private
 from fairloop.formats import FORMAT, migrated
-from fairloop.learners.base import Predictor, load_predictor
 from fairloop.phrases import timestamp
+from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.tables.read import read_table
 
 

@@ -15,8 +15,9 @@ from fairloop.campaign.journal import Journal
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.model import Model, model_of, models, position_of, refitted
 from fairloop.campaign.plan import POOL, STREAM, SYNTHETIC
-from fairloop.campaign.status import history, status
+from fairloop.campaign.status import Status, history, status
 from fairloop.errors import InputError
+from fairloop.evidence.measurement import HistoryPoint
 from fairloop.phrases import timestamp
 
 
@@ -190,13 +191,13 @@ class Operations:
         model = journal.trained().latest.model if name == "weights" else None
         return export(name, journal.rows, journal.ledger, model)
 
-    def status(self) -> Json:
+    def status(self) -> Status:
         journal = self.journal
         journal.run_steps(journal.clock())
         evidence, error = journal.measured()
         return status(journal.id, journal.plan, journal.ledger, evidence, error)
 
-    def history(self) -> list[Json]:
+    def history(self) -> list[HistoryPoint]:
         self.journal.run_steps(self.journal.clock())
         evidence, _ = self.journal.measured()
         return history(self.journal.ledger, evidence)

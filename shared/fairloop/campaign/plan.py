@@ -12,7 +12,10 @@ from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors, listing, unknown
 from fairloop.features.encoder import Encoder, fit_encoder
 from fairloop.formats import FORMAT, migrated
+from fairloop.learners import make_learner
+from fairloop.learners.base import Learner
 from fairloop.limits import MAX_CLASSES
+from fairloop.rules import MITIGATIONS, Mitigation
 from fairloop.tables.cells import categories
 from fairloop.tables.names import columns_by_name, spell_columns
 from fairloop.tables.text import MISSING, MISSING_LABELS, fold, key
@@ -37,6 +40,17 @@ class Plan:
     def choices(self) -> list[Any]:
         """The classes in an order that says nothing of which is hoped for."""
         return sorted(self.classes, key=key)
+
+    @cached_property
+    def learner(self) -> Learner:
+        given = self.settings
+        return make_learner(
+            given.learner, classes=len(self.classes), seed=given.seed, encoder=self.encoder, epsilon=given.epsilon
+        )
+
+    @property
+    def mitigation(self) -> Mitigation:
+        return MITIGATIONS[self.settings.mitigation]
 
     def labels_of(self, table: pa.Table) -> Array:
         """The class code of each row, or NO_LABEL."""

@@ -13,8 +13,8 @@ The trainer and the selector never talk to each other. They hand over through th
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fairloop.arrays import Json
 from fairloop.campaign.events import ModelTrained, ModelVersion, Reward, StreamState
+from fairloop.evidence.measurement import Checkpoint
 from fairloop.evidence.uses import USES
 from fairloop.strategies.bandits import Arm
 
@@ -46,7 +46,7 @@ class ModelHistory:
     closed: list[ClosedBatch] = field(default_factory=list)
     rewards: list[Reward] = field(default_factory=list)
     versions: list[ModelVersion] = field(default_factory=list)
-    checkpoints: list[Json] = field(default_factory=list)
+    checkpoints: list[Checkpoint] = field(default_factory=list)
 
     def extend(self, event: ModelTrained) -> None:
         self.rewards.extend(event.rewards)

@@ -13,13 +13,12 @@ from fairloop.checks import LabelValue, Names, Whole, checked, choice, fields_of
 from fairloop.errors import InputError
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import Goal
-from fairloop.learners.base import LEARNERS
+from fairloop.learners import LEARNERS
 from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
-from fairloop.rules import METHODS
+from fairloop.rules import MITIGATIONS
 from fairloop.strategies import PICKERS, STRATEGIES
 from fairloop.strategies.bandits import BANDITS
 
-MITIGATIONS = ("none", *METHODS)
 CHANGEABLE = ("budget", "max_gap", "min_accuracy", "stop_early", "batch_size", "lease_seconds", "stream_rate")
 
 
@@ -141,9 +140,7 @@ def load_settings(given: Json) -> Settings:
     settings = Settings(**checked(given, SettingsSchema()), **own_learner)
     if settings.learner == "cfa" and not find_spec("torch"):
         raise InputError('The cfa learner needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"')
-    if settings.learner == "cfa" and settings.mitigation != "none":
-        raise InputError("The cfa learner takes no `mitigation`. Leave one of the two out.")
-    if settings.mitigation != "none":
+    if MITIGATIONS[settings.mitigation].enforces_goal:  # so postponing need not
         settings = dataclasses.replace(settings, postponing=False)
     if settings.known_answers >= settings.batch_size:
         raise InputError("`known_answers` must be less than `batch_size`, or no batch would hold a new row.")

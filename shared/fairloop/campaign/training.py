@@ -3,15 +3,18 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+
 from fairloop.arrays import Json, one_thread
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.events import ModelTrained, ModelVersion, Reward
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import checkpoint
+from fairloop.campaign.rule_fitting import RuleBasis, with_rule
 from fairloop.evidence.uses import TRAINING
 from fairloop.formats import FORMAT, migrated
-from fairloop.learners.base import Predictor, load_predictor
 from fairloop.learners.logistic import Logistic
+from fairloop.rules.rules import ARGMAX, Predictor, load_predictor
 from fairloop.strategies import strategy_named
 from fairloop.strategies.base import Round, Study
 from fairloop.strategies.view import StrategySettings
@@ -28,6 +31,8 @@ class Fit:
     study: Study = field(default_factory=Study)
     training_revision: int = -1
     spent: int = 0
+    rule_revision: int = 0
+    rule_basis: RuleBasis | None = None
     cache: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def round(self, data: Dataset, ledger: Ledger) -> Round:
@@ -46,7 +51,7 @@ class Fit:
             is_last=ledger.ending is not None,
             number=ledger.batches,
             left=ledger.left,
-            model=self.model,
+            model=self.model.linear or self.model,
             study=self.study,
             cache=self.cache,
         )
@@ -79,6 +84,8 @@ class Trained:
                 "guides": {name: guide.to_json() for name, guide in fit.study.guides.items()},
                 "training_revision": fit.training_revision,
                 "spent": fit.spent,
+                "rule_revision": fit.rule_revision,
+                "rule_basis": fit.rule_basis,
             }
             for name, fit in (("latest", self.latest), ("settled", self.settled), ("first", self.first))
         }
@@ -101,14 +108,26 @@ class Trained:
             guides = {name: Logistic.from_json(guide) for name, guide in fit["guides"].items()}
             model = loaded[fit["version"]] if fit["version"] else None
             for new, old in [
-                (model, known.latest.model),
+                (
+                    model.scorer.linear if model else None,
+                    known.latest.model.scorer.linear if known.latest.model else None,
+                ),
                 *((guides[name], known.latest.study.guides.get(name)) for name in guides),
             ]:
-                if isinstance(new, Logistic):
+                if new:
                     new.adopt(old)
             cache = known.latest.cache if model is known.latest.model else {}
+            # Format 1 counted a mitigated model's revisions in another way.
+            is_comparable = "rule_revision" in fit or not model or model.rule is ARGMAX
             fits[name] = Fit(
-                fit["version"], model, Study(fit["notes"], guides), fit["training_revision"], fit["spent"], cache
+                fit["version"],
+                model,
+                Study(fit["notes"], guides),
+                fit["training_revision"] if is_comparable else -1,
+                fit["spent"],
+                fit.get("rule_revision", 0),
+                msgspec.convert(fit.get("rule_basis"), RuleBasis | None),
+                cache,
             )
         return cls(stored["revision"], stored["round"], stored["rewarded"], **fits)
 
@@ -120,9 +139,9 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
         fit, gain = _refit(data, ledger, trained), 0.0
         if fit.model:
             study, gain = strategy_named(ledger.settings.strategy).study(
-                fit.round(data, ledger), settled.model, settled.study
+                fit.round(data, ledger), settled.model and (settled.model.linear or settled.model), settled.study
             )
-            fit = Fit(fit.version, fit.model, study, fit.training_revision, fit.spent, fit.cache)
+            fit = replace(fit, study=study)
         point = (
             checkpoint(data, ledger, settled.model, settled.spent)
             if settles and settled.model and _checkpoint_due(ledger, settled)
@@ -143,22 +162,22 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
 
 
 def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
-    # A mitigated model also depends on the validation sample and on the goal.
-    revision = ledger.revisions.by_use[TRAINING] if ledger.settings.mitigation == "none" else ledger.revision
-    if revision == (last := trained.latest).training_revision:
-        return Fit(last.version, last.model, last.study, revision, ledger.spent, last.cache)
+    """The scorer follows the training rows. A rule that enforces the goal also follows that, and every other label."""
+    last, settled = trained.latest, trained.settled
+    revision = ledger.revisions.by_use[TRAINING]
+    rule_revision = ledger.revision if data.plan.mitigation.enforces_goal else 0
+    if (revision, rule_revision) == (last.training_revision, last.rule_revision):
+        return replace(last, spent=ledger.spent)
     rows = ledger.rows_in(TRAINING)
     labels = ledger.labels[rows]
     if not len(rows) or labels.min() == labels.max():
         return Fit(training_revision=revision, spent=ledger.spent)
-    start = trained.settled.model
-    if ledger.settings.mitigation == "none":
-        model = data.fit(rows, labels, start)
+    if last.model and revision == last.training_revision:
+        scorer = last.model.scorer
     else:
-        from fairloop.campaign.mitigated import fit_mitigated
-
-        model = fit_mitigated(data, ledger, start)
-    return Fit(len(ledger.history.versions) + 1, model, training_revision=revision, spent=ledger.spent)
+        scorer = data.plan.learner.fit(data.matrix, rows, labels, settled.model.scorer if settled.model else None)
+    model, basis = with_rule(data, ledger, scorer, settled.model, settled.rule_basis)
+    return Fit(len(ledger.history.versions) + 1, model, Study(), revision, ledger.spent, rule_revision, basis)
 
 
 def _checkpoint_due(ledger: Ledger, outgoing: Fit) -> bool:
@@ -167,5 +186,5 @@ def _checkpoint_due(ledger: Ledger, outgoing: Fit) -> bool:
         return False
     return (
         not ledger.history.checkpoints
-        or outgoing.spent - ledger.history.checkpoints[-1]["spent"] >= ledger.settings.budget / CHECKPOINTS
+        or outgoing.spent - ledger.history.checkpoints[-1].spent >= ledger.settings.budget / CHECKPOINTS
     )

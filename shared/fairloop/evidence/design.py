@@ -8,12 +8,11 @@ import numpy as np
 from fairloop.arrays import Array, nbytes, take_rows, take_unchecked
 from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import VALIDATION
+from fairloop.fairness.goal import MIN_STEERING_ROWS
 from fairloop.fairness.membership import Membership
-from fairloop.learners.base import Predictor
+from fairloop.learners.base import Scorer
 from fairloop.learners.encoded import EncodedRows
-from fairloop.learners.logistic import Logistic
 
-MIN_STEERING_ROWS = 10  # a smaller group is reported, but its noise does not steer
 _MAX_POOL_SAMPLE = 200_000
 
 
@@ -42,7 +41,7 @@ class SamplingDesign:
         self.validation_table, self._split = validation_table, split
         self._validation_rows: dict[int, Array] = {}
         self._pool_samples: dict[int, PoolSample] = {}
-        self._counted: tuple[Predictor | None, Array] = None, np.zeros(0)
+        self._counted: tuple[Scorer | None, Array] = None, np.zeros(0)
 
     def with_rows(self, features: EncodedRows, membership: Membership, in_pool: Array) -> "SamplingDesign":
         """For more rows, none of them in the pool, so that every sample drawn so far stands."""
@@ -99,11 +98,11 @@ class SamplingDesign:
         """If so, scoring all rows is the quicker way to a pool sample's scores, since the pickers share the work."""
         return 3 * len(self.measured.rows) > len(self.features)
 
-    def pool_counts(self, model: Predictor) -> Array:
+    def pool_counts(self, model: Scorer) -> Array:
         """The model's table of counts on the measured rows, in which every label reads as 0."""
-        if self._counted[0] is not model:
+        if self._counted[0] is not (model := model.linear or model):
             pool = self.measured
-            if not isinstance(model, Logistic):
+            if not model.linear:
                 decided = model.predict(pool.matrix)
             elif self.is_mostly_measured:
                 decided = take_unchecked(model.predict(self.features.for_linear()), pool.rows)

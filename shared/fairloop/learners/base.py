@@ -1,21 +1,24 @@
-"""What a fitted model offers, and how one is fitted and stored."""
+"""What a learner and the scorer that it fits offer."""
 
-from importlib import import_module
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+import numpy as np
 
 from fairloop.arrays import Array, Json, Matrix
 
-# Each kind of stored model, and the class whose `from_json` reads it.
-_KINDS = {
-    "logistic": "fairloop.learners.logistic:Logistic",
-    "estimator": "fairloop.learners.estimators:FittedEstimator",
-    "mitigated": "fairloop.campaign.mitigated:Mitigated",
-    "cfa": "fairloop.methods.cfa.learner:RobustPredictor",
-}
-LEARNERS = ("logistic", "mlp", "random_forest", "gradient_boosting", "cfa")
+if TYPE_CHECKING:
+    from fairloop.learners.logistic import Logistic
 
 
-class Predictor(Protocol):
+class Scorer(Protocol):
+    """A fitted model of the label. Its matrices end in a column of ones, and class 1 is the positive one."""
+
+    @property
+    def linear(self) -> "Logistic | None":
+        """The logistic model that makes the same decisions, if there is one. It allows several shortcuts."""
+
     def decision_function(self, matrix: Matrix) -> Array:
         """Log-odds of the positive class."""
 
@@ -26,28 +29,64 @@ class Predictor(Protocol):
         """The class of each row."""
 
     def to_json(self) -> Json:
-        """The stored form, whose `kind` names its reader."""
+        """The stored form, whose `kind` tells `load_scorer` how to read it."""
 
 
-def is_logistic(learner: Any) -> bool:
-    """Whether it is the learner of that name, and not a user's classifier."""
+Predictor: TypeAlias = Scorer
+WeightedFit: TypeAlias = Callable[[Array, Array], Scorer]  # from labels and row weights
+
+
+class BinaryScorer(ABC):
+    """The rest of a scorer for two classes, given its log-odds."""
+
+    @property
+    def linear(self) -> "Logistic | None":
+        return None
+
+    @abstractmethod
+    def decision_function(self, matrix: Matrix) -> Array: ...
+
+    def predict_proba(self, matrix: Matrix) -> Array:
+        from scipy.special import expit
+
+        positive = expit(self.decision_function(matrix).astype(np.float64))
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, matrix: Matrix) -> Array:
+        return (self.decision_function(matrix) > 0).view(np.int8)
+
+
+class Learner(ABC):
+    """A way to fit scorers. Callers ask what it can do, and never what it is."""
+
+    is_linear = False  # its scorers are logistic models, whose refits are cheap
+    takes_mitigation = True
+
+    @property
+    def hidden_layers(self) -> tuple[int, ...] | None:
+        """Their widths, if the scorer is a plain network that another method could train in its place."""
+        return None
+
+    @property
+    def takes_weights(self) -> bool:
+        return False
+
+    @abstractmethod
+    def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> Scorer:
+        """Fit on `matrix[rows]`. `start` only saves time."""
+
+    def weighted_fit(self, matrix: Matrix, labels: Array) -> WeightedFit:
+        """Prepare for many fits on these rows, with other labels and weights. Only if it `takes_weights`."""
+        raise NotImplementedError
+
+
+def is_logistic(learner: object) -> bool:
     return isinstance(learner, str) and learner == "logistic"
 
 
 def fit_learner(
-    learner: Any, matrix: Matrix, rows: Array, labels: Array, *, classes: int, seed: int, start: Predictor | None = None
-) -> Predictor:
-    """Fit a named learner or a scikit-learn classifier on `matrix[rows]`; `start` only saves time."""
-    from fairloop.learners.logistic import Logistic, fit_logistic
+    learner: object, matrix: Matrix, rows: Array, labels: Array, *, classes: int, seed: int, start: Scorer | None = None
+) -> Scorer:
+    from fairloop.learners import make_learner
 
-    if is_logistic(learner) and classes == 2:
-        return fit_logistic(matrix, rows, labels, start if isinstance(start, Logistic) else None)
-    from fairloop.learners.estimators import fit_estimator
-
-    return fit_estimator(learner, matrix[rows], labels, classes=classes, seed=seed)
-
-
-def load_predictor(stored: Json) -> Predictor:
-    module, name = _KINDS[stored["kind"]].split(":")
-    predictor: Predictor = getattr(import_module(module), name).from_json(stored)
-    return predictor
+    return make_learner(learner, classes=classes, seed=seed).fit(matrix, rows, labels, start)

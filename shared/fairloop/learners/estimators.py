@@ -13,9 +13,11 @@ from scipy.special import logit, softmax
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from fairloop.arrays import Array, Json, Matrix, dense
 from fairloop.errors import InputError, listing
+from fairloop.learners.base import Learner, Scorer, WeightedFit
 
 _ARRAY_TYPES = re.compile(r"numpy\.dtype|scipy\.sparse\._cs[rc]\.cs[rc]_(array|matrix)")
 _DENSE_CELLS = 20_000_000  # how much of a sparse matrix is made dense at a time
@@ -43,6 +45,7 @@ def _features(estimator: Any, matrix: Matrix) -> Matrix:
 class FittedEstimator:
     estimator: Any
     classes: int
+    linear = None
 
     def _in_pieces(self, method: str, matrix: Matrix) -> Array:
         size = max(1, _DENSE_CELLS // matrix.shape[1])
@@ -81,23 +84,39 @@ class FittedEstimator:
         return cls(load_estimator(stored["skops"]), stored["classes"])
 
 
-def fit_estimator(
-    learner: Any, training: Matrix, labels: Array, *, classes: int, seed: int, weights: Array | None = None
-) -> FittedEstimator:
-    estimator = named_estimator(learner) if isinstance(learner, str) else clone(learner)
-    unseeded = [
-        name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
-    ]
-    estimator.set_params(**dict.fromkeys(unseeded, seed))
-    with warnings.catch_warnings():
-        if isinstance(learner, str):  # the user did not choose its iteration limit, so cannot act on this
-            warnings.simplefilter("ignore", ConvergenceWarning)
-        estimator.fit(
-            _features(estimator, training),
-            labels.astype(int),
-            **({} if weights is None else {"sample_weight": weights}),
-        )
-    return FittedEstimator(estimator, classes)
+@dataclass(frozen=True)
+class EstimatorLearner(Learner):
+    setting: Any  # a name, or the user's classifier
+    classes: int
+    seed: int
+
+    def _unfitted(self) -> Any:
+        estimator = named_estimator(self.setting) if isinstance(self.setting, str) else clone(self.setting)
+        parameters = estimator.get_params().items()
+        unseeded = [name for name, value in parameters if name.endswith("random_state") and value is None]
+        return estimator.set_params(**dict.fromkeys(unseeded, self.seed))
+
+    @property
+    def hidden_layers(self) -> tuple[int, ...] | None:
+        return self._unfitted().get_params().get("hidden_layer_sizes") if isinstance(self.setting, str) else None
+
+    @property
+    def takes_weights(self) -> bool:
+        return bool(has_fit_parameter(self._unfitted(), "sample_weight"))
+
+    def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> FittedEstimator:
+        return self._fit(matrix[rows], labels)
+
+    def weighted_fit(self, matrix: Matrix, labels: Array) -> WeightedFit:
+        return lambda labels, weights: self._fit(matrix, labels, sample_weight=weights)
+
+    def _fit(self, training: Matrix, labels: Array, **options: Array) -> FittedEstimator:
+        estimator = self._unfitted()
+        with warnings.catch_warnings():
+            if isinstance(self.setting, str):  # the user did not choose its iteration limit, so cannot act on this
+                warnings.simplefilter("ignore", ConvergenceWarning)
+            estimator.fit(_features(estimator, training), labels.astype(int), **options)
+        return FittedEstimator(estimator, self.classes)
 
 
 def dump_estimator(estimator: Any) -> str:

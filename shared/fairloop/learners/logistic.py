@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from fairloop.arrays import Array, Json, Matrix, dense, pack, take_rows, transposed, unpack
 from fairloop.errors import FairloopError
+from fairloop.learners.base import BinaryScorer
 
 TOLERANCE = 2e-4  # on the Newton decrement, which is about twice the loss still to gain
 ROUGH_TOLERANCE = 1e-2  # for fits that only guide
@@ -69,19 +70,21 @@ class Anchor:
 
 
 @dataclass(frozen=True)
-class Logistic:
+class Logistic(BinaryScorer):
     weights: Array  # the last is the intercept
     anchor: Anchor
 
+    @classmethod
+    def of(cls, weights: Array) -> "Logistic":
+        """For weights that another solver found."""
+        return cls(weights, Anchor(np.zeros(0, dtype=np.int32), weights))
+
+    @property
+    def linear(self) -> "Logistic":
+        return self
+
     def decision_function(self, matrix: Matrix) -> Array:
         return np.asarray(matrix @ self.weights.astype(matrix.dtype))
-
-    def predict_proba(self, matrix: Matrix) -> Array:
-        positive = exact_chances(self.decision_function(matrix))
-        return np.column_stack([1 - positive, positive])
-
-    def predict(self, matrix: Matrix) -> Array:
-        return (self.decision_function(matrix) > 0).view(np.int8)
 
     def to_json(self) -> Json:
         anchor = {"rows": pack(self.anchor.rows.astype(np.int32)), "weights": pack(self.anchor.weights)}
@@ -93,10 +96,10 @@ class Logistic:
             unpack(stored["weights"]), Anchor(unpack(stored["anchor"]["rows"]), unpack(stored["anchor"]["weights"]))
         )
 
-    def adopt(self, earlier: object) -> None:
+    def adopt(self, earlier: "Logistic | None") -> None:
         """Take over the inverse that an earlier copy has built for the same anchor."""
         if (
-            isinstance(earlier, Logistic)
+            earlier
             and not self.anchor._inverse
             and np.array_equal(earlier.anchor.rows, self.anchor.rows)
             and np.array_equal(earlier.anchor.weights, self.anchor.weights)

@@ -1,57 +1,83 @@
 """Ways to make a model fair from the labels at hand. Each is tuned on the population, and decides without chance."""
 
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fairloop.arrays import one_thread
+from fairloop.fairness.counts import METRICS
+from fairloop.learners.base import Learner
 
 if TYPE_CHECKING:
     from fairloop.rules.problem import Problem
-    from fairloop.rules.rules import Rule
+    from fairloop.rules.rules import DecisionRule
 
-METHODS = ("reweighing", "penalty", "reductions", "adversarial", "thresholds")
 MAX_GROUPS = 50
+_BY_LABEL = ("demographic_parity", "equal_opportunity", "equalized_odds")
+_WEIGHTS = "needs a learner whose `fit` takes `sample_weight`"
 
-_METRICS = {
-    "reweighing": ("demographic_parity", "equal_opportunity", "equalized_odds"),
-    "reductions": ("demographic_parity", "equal_opportunity", "equalized_odds", "error_rate"),
-    "adversarial": ("demographic_parity", "equal_opportunity", "equalized_odds"),
+
+@dataclass(frozen=True)
+class Mitigation:
+    """A way to fit a decision rule. The module of its name in this package has the `fit`."""
+
+    name: str
+    metrics: Collection[str] = tuple(METRICS)
+    accepts: Callable[[Learner], bool] = lambda _: True
+    requirement: str = ""  # what `accepts` asks of the learner
+    enforces_goal: bool = True
+    post_processes: bool = False  # it only moves the scorer's thresholds, so is quick enough to follow every label
+    weighs_rows: bool = False
+    needs_torch: bool = False
+
+    def refusal(self, metric: str, learner: Learner, groups: int, classes: int = 2) -> str | None:
+        """Why it cannot do this job, with the remedy; None if it can."""
+        if not self.enforces_goal:
+            return None
+        if not learner.takes_mitigation:
+            return "This learner takes no `mitigation`. Leave one of the two out."
+        if classes > 2:
+            return f"A mitigation needs a label with two values, and this one has {classes}."
+        if groups > MAX_GROUPS:
+            return f"A mitigation evens out at most {MAX_GROUPS} groups, not {groups:,}. Use fewer or coarser columns."
+        if metric not in self.metrics:
+            return f"`{self.name}` works on {', '.join(self.metrics)}. For {metric}, use `thresholds` or `penalty`."
+        if not self.accepts(learner):
+            return f"`{self.name}` {self.requirement}. With this learner, use `thresholds`."
+        if self.needs_torch and not find_spec("torch"):
+            return f'`{self.name}` needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"'
+        return None
+
+    def preload(self) -> None:
+        """Import what it needs, so that a timing does not count that."""
+        if self.enforces_goal:
+            import_module(f"{__name__}.{self.name}")
+        if self.needs_torch:
+            import_module("fairloop.methods.pytorch").torch.optim.Adam([{"params": []}])  # loads much of PyTorch
+
+    def fit(self, problem: "Problem") -> "DecisionRule":
+        with one_thread():
+            rule: DecisionRule = import_module(f"{__name__}.{self.name}").fit(problem)
+        return rule
+
+
+MITIGATIONS = {
+    mitigation.name: mitigation
+    for mitigation in (
+        Mitigation("none", enforces_goal=False),
+        Mitigation("reweighing", _BY_LABEL, lambda learner: learner.takes_weights, _WEIGHTS, weighs_rows=True),
+        Mitigation("penalty", accepts=lambda learner: learner.is_linear, requirement="trains its own logistic model"),
+        Mitigation("reductions", (*_BY_LABEL, "error_rate"), lambda learner: learner.takes_weights, _WEIGHTS),
+        Mitigation(
+            "adversarial",
+            _BY_LABEL,
+            lambda learner: learner.hidden_layers is not None,
+            "trains its own logistic or mlp model",
+            needs_torch=True,
+        ),
+        Mitigation("thresholds", post_processes=True),
+    )
 }
-_LEARNERS = {"penalty": ("logistic",), "adversarial": ("logistic", "mlp")}
-
-
-def refusal(method: str, metric: str, learner: Any, groups: int) -> str | None:
-    """Why the method cannot do this job, with the remedy; None if it can."""
-    if groups > MAX_GROUPS:
-        return f"A mitigation evens out at most {MAX_GROUPS} groups, not {groups:,}. Use fewer or coarser columns."
-    if metric not in _METRICS.get(method, (metric,)):
-        return f"`{method}` works on {', '.join(_METRICS[method])}. For {metric}, use `thresholds` or `penalty`."
-    if method in _LEARNERS and not (isinstance(learner, str) and learner in _LEARNERS[method]):
-        return f"`{method}` trains its own {' or '.join(_LEARNERS[method])} model. With this learner, use `thresholds`."
-    if method in ("reweighing", "reductions") and not _takes_weights(learner):
-        return f"`{method}` needs a learner whose `fit` takes `sample_weight`. With this one, use `thresholds`."
-    if method == "adversarial" and not find_spec("torch"):
-        return '`adversarial` needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"'
-    return None
-
-
-def _takes_weights(learner: Any) -> bool:
-    from sklearn.utils.validation import has_fit_parameter
-
-    from fairloop.learners.estimators import named_estimator
-
-    return bool(has_fit_parameter(named_estimator(learner) if isinstance(learner, str) else learner, "sample_weight"))
-
-
-def preload(method: str) -> None:
-    """Import what the method needs, so that a timing does not count it."""
-    import_module(f"{__name__}.{method}")
-    if method == "adversarial":
-        import_module("fairloop.methods.pytorch").torch.optim.Adam([{"params": []}])  # loads much of PyTorch
-
-
-def mitigate(method: str, problem: "Problem") -> "Rule":
-    with one_thread():
-        rule: Rule = import_module(f"{__name__}.{method}").fit(problem)
-    return rule
+METHODS = tuple(name for name, mitigation in MITIGATIONS.items() if mitigation.enforces_goal)

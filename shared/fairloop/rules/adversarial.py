@@ -8,28 +8,28 @@ from fairlearn.adversarial import AdversarialFairnessClassifier
 
 from fairloop.arrays import dense
 from fairloop.evidence.samples import Sample
+from fairloop.learners.combined import Network
 from fairloop.rules.problem import Problem
-from fairloop.rules.rules import Network, Rule
+from fairloop.rules.rules import Refitted
 
 _MAX_CELLS, _MAX_ROWS = 20_000_000, 20_000
 _BATCH_ROWS, _STEPS, _STEPS_PER_LOOK = 256, 500, 5
 _ADVERSARY_WEIGHTS = (1.0, 4.0)
-_HIDDEN_UNITS = 10
 
 
-def fit(problem: Problem) -> Rule:
+def fit(problem: Problem) -> Refitted:
     """The game need not settle, so the predictor is judged on the population as it goes, and its best state kept."""
-    sample = problem.rehearsal(min(_MAX_ROWS, _MAX_CELLS // problem.population.matrix.shape[1]))
-    best: Rule = problem.plain
+    sample = problem.pseudo_labeled_sample(min(_MAX_ROWS, _MAX_CELLS // problem.measured.matrix.shape[1]))
+    best = problem.scorer
     if not problem.needs_work(sample):
-        return best
+        return Refitted(best)
     pytorch = import_module("fairloop.methods.pytorch")
     with pytorch.seeded(problem.seed), pytorch.one_torch_thread():
         for weight in _ADVERSARY_WEIGHTS:
             best = problem.best([best, *_play(problem, sample, weight)])
-            if not problem.judge(best.decision_function(problem.population.matrix))[1]:
+            if not problem.assess(best.decision_function(problem.measured.matrix)).excess_gap:
                 break
-    return best
+    return Refitted(best)
 
 
 def _play(problem: Problem, sample: Sample, adversary_weight: float) -> list[Network]:
@@ -44,9 +44,9 @@ def _play(problem: Problem, sample: Sample, adversary_weight: float) -> list[Net
 
     AdversarialFairnessClassifier(
         backend="torch",
-        predictor_model=[] if problem.is_linear else [_HIDDEN_UNITS, "relu"],
+        predictor_model=[part for width in problem.learner.hidden_layers or () for part in (width, "relu")],
         adversary_model=[8, "leaky_relu"],
-        constraints="demographic_parity" if problem.metric == "demographic_parity" else "equalized_odds",
+        constraints="equalized_odds" if problem.goal.needs_labels else "demographic_parity",
         learning_rate=0.02,
         alpha=adversary_weight,
         epochs=-(-_STEPS // -(-len(sample.labels) // _BATCH_ROWS)),

@@ -1,87 +1,83 @@
-"""What the mitigations produce: rules that say yes where their margin is positive, stored as JSON."""
+"""Decision rules, which turn a scorer's scores into decisions, and the predictor that joins the two."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
-from fairloop.learners.base import Predictor, load_predictor
+from fairloop.learners import load_scorer
+from fairloop.learners.base import Scorer
 from fairloop.learners.logistic import exact_chances
+
+if TYPE_CHECKING:
+    from fairloop.learners.logistic import Logistic
 
 CERTAIN = 60.0  # log-odds that leave no doubt about a group
 
 
-class Rule(Protocol):
-    def decision_function(self, matrix: Matrix) -> Array: ...
+class DecisionRule(ABC):
+    cell_weights: Array | None = None  # of a training row, by [group, label], if the rule was fitted with any
 
+    @abstractmethod
+    def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
+        """Positive where the decision is the positive class."""
+
+    def predict(self, scorer: Scorer, matrix: Matrix) -> Array:
+        return (self.margins(scorer, matrix) > 0).view(np.int8)
+
+    @abstractmethod
     def to_json(self) -> Json: ...
 
 
-@dataclass(frozen=True)
-class Network:
-    """Linear layers with a ReLU between them. A layer's last row is its intercept."""
+class Argmax(DecisionRule):
+    """The likeliest class."""
 
-    layers: list[Array]
+    def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
+        return scorer.decision_function(matrix)
 
-    def decision_function(self, matrix: Matrix) -> Array:
-        values = matrix @ self.layers[0].astype(matrix.dtype)
-        for layer in self.layers[1:]:
-            values = np.maximum(values, 0) @ layer[:-1] + layer[-1]
-        return np.asarray(values[:, 0])
+    def predict(self, scorer: Scorer, matrix: Matrix) -> Array:
+        return scorer.predict(matrix)
 
     def to_json(self) -> Json:
-        return {"kind": "network", "layers": [pack(layer) for layer in self.layers]}
+        return {"kind": "argmax"}
 
 
-def linear(weights: Array) -> Network:
-    return Network([weights[:, None]])
+ARGMAX = Argmax()
 
 
 @dataclass(frozen=True)
-class Blend:
-    """A weighted sum of other rules' margins."""
+class Refitted(DecisionRule):
+    """The decisions of a second scorer, which was fitted under the goal."""
 
-    members: list[Rule]
-    shares: list[float]
+    scorer: Scorer
+    cell_weights: Array | None = None
 
-    def decision_function(self, matrix: Matrix) -> Array:
-        return np.asarray(
-            sum(share * rule.decision_function(matrix) for rule, share in zip(self.members, self.shares, strict=True))
-        )
+    def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
+        return self.scorer.decision_function(matrix)
 
     def to_json(self) -> Json:
-        return {"kind": "blend", "members": [rule.to_json() for rule in self.members], "shares": self.shares}
+        weights = None if self.cell_weights is None else pack(self.cell_weights)
+        return {"kind": "refitted", "scorer": self.scorer.to_json(), "cell_weights": weights}
 
 
 @dataclass(frozen=True)
-class Reweighed:
-    model: Rule
-    cell_weights: Array  # of a training row, by [group, label]
-
-    def decision_function(self, matrix: Matrix) -> Array:
-        return self.model.decision_function(matrix)
-
-    def to_json(self) -> Json:
-        return {"kind": "reweighed", "model": self.model.to_json(), "cell_weights": pack(self.cell_weights)}
-
-
-@dataclass(frozen=True)
-class Thresholded:
+class Thresholded(DecisionRule):
     """Yes where 2q - 1 exceeds the price of a yes, which depends on the row's likely group and label."""
 
-    plain: Predictor
     group_weights: Array
     prices: Array  # by [label, group]
+    calibrated: Scorer | None = None  # gives q, where it has better probabilities than the scorer
 
-    def decision_function(self, matrix: Matrix) -> Array:
-        return priced_margins(
-            exact_chances(self.plain.decision_function(matrix)), memberships(matrix, self.group_weights), self.prices
-        )
+    def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
+        probabilities = exact_chances((self.calibrated or scorer).decision_function(matrix))
+        return priced_margins(probabilities, memberships(matrix, self.group_weights), self.prices)
 
     def to_json(self) -> Json:
         arrays = {"group_weights": pack(self.group_weights), "prices": pack(self.prices)}
-        return {"kind": "thresholded", "plain": self.plain.to_json(), **arrays}
+        return {"kind": "thresholded", "calibrated": self.calibrated.to_json() if self.calibrated else None, **arrays}
 
 
 def memberships(matrix: Matrix, group_weights: Array) -> Array:
@@ -91,20 +87,64 @@ def memberships(matrix: Matrix, group_weights: Array) -> Array:
     return np.asarray(odds / odds.sum(axis=0), dtype=np.float64)
 
 
-def priced_margins(chances: Array, membership: Array, prices: Array) -> Array:
+def priced_margins(probabilities: Array, membership: Array, prices: Array) -> Array:
     if_negative, if_positive = prices @ membership
-    return np.asarray(chances * (1 - if_positive) - (1 - chances) * (1 + if_negative))
+    return np.asarray(probabilities * (1 - if_positive) - (1 - probabilities) * (1 + if_negative))
 
 
-def load_rule(stored: Json) -> Rule:
+@dataclass(eq=False)
+class Predictor:
+    """A scorer and a decision rule. Scores are the scorer's, and decisions are the rule's."""
+
+    scorer: Scorer
+    _rule: DecisionRule | Callable[[], DecisionRule] = field(default=ARGMAX)  # one that no pick needs is tuned on use
+
+    @property
+    def rule(self) -> DecisionRule:
+        if callable(self._rule):
+            self._rule = self._rule()
+        return self._rule
+
+    @property
+    def linear(self) -> "Logistic | None":
+        return self.scorer.linear if self._rule is ARGMAX else None
+
+    def decision_function(self, matrix: Matrix) -> Array:
+        return self.scorer.decision_function(matrix)
+
+    def predict_proba(self, matrix: Matrix) -> Array:
+        return self.scorer.predict_proba(matrix)
+
+    def predict(self, matrix: Matrix) -> Array:
+        return self.rule.predict(self.scorer, matrix)
+
+    def to_json(self) -> Json:
+        return {"scorer": self.scorer.to_json(), "rule": self.rule.to_json()}
+
+
+def load_predictor(stored: Json) -> Predictor:
+    stored = _from_format_1(stored) if "kind" in stored else stored
+    return Predictor(load_scorer(stored["scorer"]), _load_rule(stored["rule"]))
+
+
+def _load_rule(stored: Json) -> DecisionRule:
     match stored["kind"]:
-        case "network":
-            return Network([unpack(layer) for layer in stored["layers"]])
-        case "blend":
-            return Blend([load_rule(member) for member in stored["members"]], stored["shares"])
-        case "reweighed":
-            return Reweighed(load_rule(stored["model"]), unpack(stored["cell_weights"]))
+        case "argmax":
+            return ARGMAX
+        case "refitted":
+            return Refitted(load_scorer(stored["scorer"]), stored["cell_weights"] and unpack(stored["cell_weights"]))
         case "thresholded":
-            plain = load_predictor(stored["plain"])
-            return Thresholded(plain, unpack(stored["group_weights"]), unpack(stored["prices"]))
-    return load_predictor(stored)
+            calibrated = stored["calibrated"] and load_scorer(stored["calibrated"])
+            return Thresholded(unpack(stored["group_weights"]), unpack(stored["prices"]), calibrated)
+    raise KeyError(stored["kind"])
+
+
+def _from_format_1(stored: Json) -> Json:
+    """Format 1 stored a bare scorer, or a `mitigated` one whose rule held the scorer that it decided by."""
+    if stored["kind"] != "mitigated":
+        return {"scorer": stored, "rule": ARGMAX.to_json()}
+    plain, rule = stored["plain"], stored["rule"]
+    if rule["kind"] == "thresholded":
+        return {"scorer": plain or rule["plain"], "rule": rule | {"calibrated": plain and rule["plain"]}}
+    refitted = {"kind": "refitted", "scorer": rule.get("model", rule), "cell_weights": rule.get("cell_weights")}
+    return {"scorer": plain, "rule": refitted}

@@ -10,42 +10,47 @@ from dataclasses import replace
 import numpy as np
 
 from fairloop.arrays import Array
-from fairloop.fairness.counts import METRICS, RATES, Rate
+from fairloop.fairness.counts import Rate
 from fairloop.fairness.groups import UNKNOWN
 from fairloop.features.columns import CategoryFeature
 from fairloop.features.encoder import Encoder
-from fairloop.learners.logistic import Anchor, Logistic, exact_chances, fit_logistic
+from fairloop.learners.logistic import Logistic, exact_chances, fit_logistic
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.rules.problem import Population, Problem
 from fairloop.rules.rules import CERTAIN, Thresholded, memberships, priced_margins
 
 _TOLERANCE = 0.001
 _STEPS_PER_MULTIPLIER = 12
+_PARTIAL_STEPS = 40
 _GROUP_MODEL_ROWS = 50_000
 
 
 def fit(problem: Problem) -> Thresholded:
-    if problem.is_linear:  # the rule is only as good as its probabilities
-        weights, _ = fit_shrunk(problem.training.matrix, problem.training.labels)
-        problem = replace(problem, plain=Logistic(weights, Anchor(np.zeros(0, dtype=int), weights)))
-    population, rates = problem.population, [RATES[name] for name in METRICS[problem.metric]]
+    calibrated = None
+    if problem.learner.is_linear:  # the rule is only as good as its probabilities
+        calibrated = Logistic.of(fit_shrunk(problem.training.matrix, problem.training.labels)[0])
+        problem = replace(problem, scorer=calibrated)
+    population, rates = problem.measured, problem.goal.rates
     group_weights = fit_group_weights(population) if problem.group_weights is None else problem.group_weights
-    chances, membership = exact_chances(problem.plain_margins), memberships(population.matrix, group_weights)
-    unit_prices = _unit_prices(population, rates, population.counts(chances > 0.5))
+    probabilities, membership = (
+        exact_chances(problem.unmitigated_margins),
+        memberships(population.matrix, group_weights),
+    )
+    unit_prices = _unit_prices(population, rates, population.counts(probabilities > 0.5))
     multipliers = np.zeros((len(rates), len(population.sizes)))
     slopes = np.ones_like(multipliers) * population.sizes.sum() / np.maximum(population.sizes, 1)  # a first guess
     band, prices = max(problem.aim - _TOLERANCE, 0), np.zeros((2, len(population.sizes)))
-    margins = unpriced = 2 * chances - 1
+    margins = unpriced = 2 * probabilities - 1
     counts = population.counts(margins > 0)
-    tried = [(problem.judge_counts(counts), prices)]
+    tried = [(problem.assess_counts(counts), prices)]
     for _ in range(_STEPS_PER_MULTIPLIER * multipliers.size):
-        if not (chosen := _next_pair(rates, counts, population.steering, multipliers, slopes, band)):
+        if not (chosen := _next_pair(rates, counts, population.steers, multipliers, slopes, band)):
             break
         which, high, low, excess = chosen
         change = np.zeros_like(prices)
         change[:, high], change[:, low] = unit_prices[which, :, high], -unit_prices[which, :, low]
         pair = sorted((high, low))
-        cost = unpriced - priced_margins(chances, membership[pair], change[:, pair])
+        cost = unpriced - priced_margins(probabilities, membership[pair], change[:, pair])
         # A multiplier stops at zero, where its group moves to the other edge of the band.
         step = min(
             _step(population, rates[which], counts, margins, cost, (high, low), excess),
@@ -58,8 +63,11 @@ def fit(problem: Problem) -> Thresholded:
         counts = population.counts(margins > 0)
         moved = np.nan_to_num(np.abs(rates[which].values(counts) - before)[[high, low]])
         slopes[which, [high, low]] = (slopes[which, [high, low]] + moved / step) / 2
-        tried.append((problem.judge_counts(counts), prices))
-    return Thresholded(problem.plain, group_weights, min(tried, key=lambda pair: pair[0])[1])
+        tried.append((problem.assess_counts(counts), prices))
+    if tried[-1][0].headroom < 0:  # part of the way may keep to the floors
+        for share in np.arange(1, _PARTIAL_STEPS) / _PARTIAL_STEPS:
+            tried.append((problem.assess(unpriced + share * (margins - unpriced)), share * prices))
+    return Thresholded(group_weights, min(tried, key=lambda pair: pair[0])[1], calibrated)
 
 
 def fit_group_weights(population: Population) -> Array:
@@ -105,13 +113,13 @@ def _unit_prices(population: Population, rates: list[Rate], counts: Array) -> Ar
 
 
 def _next_pair(
-    rates: list[Rate], counts: Array, steering: Array, multipliers: Array, slopes: Array, band: float
+    rates: list[Rate], counts: Array, steers: Array, multipliers: Array, slopes: Array, band: float
 ) -> tuple[int, int, int, float] | None:
     """A rate, two groups, and how much too far apart they are; None if no two are.
 
     The pair is the one whose step promises most. Taking the widest would zigzag around a group whose rate is touchy.
     """
-    values = np.array([np.where(steering & (rate.parts(counts)[1] > 1), rate.values(counts), np.nan) for rate in rates])
+    values = np.array([np.where(steers & (rate.parts(counts)[1] > 1), rate.values(counts), np.nan) for rate in rates])
     over = values - np.where(multipliers >= 0, band, -band) / 2
     under = values - np.where(multipliers > 0, band, -band) / 2
     excess = np.nan_to_num(over[:, :, None] - under[:, None])
@@ -131,11 +139,11 @@ def _step(
     turns = margins[rows] / cost[rows]
     order = np.argsort(turns)
     rows, turns = rows[order], turns[order]
-    sign, chances = np.where(margins[rows] > 0, -1.0, 1.0), population.chances[rows]
+    sign, probabilities = np.where(margins[rows] > 0, -1.0, 1.0), population.probabilities[rows]
     after = []
     for group in pair:
         own = sign * (population.groups[rows] == group)
-        flips, positives = own.cumsum(), (own * chances).cumsum()
+        flips, positives = own.cumsum(), (own * probabilities).cumsum()
         hits, total = (
             start + (mask[1] - mask[0]) * (flips - positives) + (mask[3] - mask[2]) * positives
             for start, mask in zip(rate.parts(counts[group]), (rate.numerator, rate.denominator), strict=True)

@@ -13,14 +13,14 @@ import orjson
 import pyarrow as pa
 
 from fairloop import config
-from fairloop.arrays import Json
 from fairloop.campaign.events import Event, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.training import Trained
 from fairloop.errors import NotFoundError
+from fairloop.evidence.measurement import Evidence
 from fairloop.formats import json_bytes
-from fairloop.learners.base import Predictor, load_predictor
+from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
 from fairloop.store.connection import campaign_key
 
@@ -113,7 +113,7 @@ class RedisJournal(Journal):
         self._apply(0, events)
         return events
 
-    def measured(self) -> tuple[Json | None, str | None]:
+    def measured(self) -> tuple[Evidence | None, str | None]:
         evidence, *errors = self.read("evidence", "error:trainer", "error:selector")
         return orjson.loads(evidence) if evidence else None, next((error.decode() for error in errors if error), None)
 

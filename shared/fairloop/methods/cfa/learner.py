@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
 from fairloop.features.encoder import Encoder
+from fairloop.learners.base import Learner, Scorer
 from fairloop.methods.cfa.settings import TABLE_EPSILON, Settings
 
 _ATTACK_STEPS = 3  # a campaign refits after every batch, and a table's few numbers need few steps
@@ -21,6 +22,7 @@ class RobustPredictor:
     layers: list[tuple[Array, Array]]  # each one's weights, by output and input, and its biases
     movable: Array
     epsilon: float
+    linear = None
 
     def _logits(self, matrix: Matrix) -> Array:
         first = np.column_stack(self.layers[0]).T  # the matrix's column of ones takes the biases
@@ -67,6 +69,20 @@ class RobustPredictor:
     def from_json(cls, stored: Json) -> "RobustPredictor":
         layers = [(unpack(weights), unpack(biases)) for weights, biases in stored["layers"]]
         return cls(layers, unpack(stored["movable"]), stored["epsilon"])
+
+
+@dataclass(frozen=True)
+class CfaLearner(Learner):
+    classes: int
+    seed: int
+    encoder: Encoder
+    epsilon: float
+    takes_mitigation = False
+
+    def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> RobustPredictor:
+        return fit(
+            matrix, rows, labels, classes=self.classes, seed=self.seed, encoder=self.encoder, epsilon=self.epsilon
+        )
 
 
 def fit(
