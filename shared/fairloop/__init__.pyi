@@ -8,10 +8,10 @@ from .analysis.estimators import Thresholds as Thresholds
 from .api.campaign import Campaign as Campaign
 from .api.client import Client as Client
 from .api.monitor import Monitor as Monitor
+from .api.simulate import simulate as simulate
 from .campaign.model import Model as Model
 from .errors import FairloopError as FairloopError
 from .errors import InputError as InputError
 from .fairness.decisions import gap as gap
-from .simulation import simulate as simulate
 
 __version__: str

@@ -57,12 +57,17 @@ def choice(choices: Any) -> fields.String:
     return fields.String(validate=validate.OneOf(list(choices), error="{input!r} is not one of: {choices}."))
 
 
-def setting(check: fields.Field[Any], meaning: str, default: Any = dataclasses.MISSING) -> Any:
+def described(check: fields.Field[Any], meaning: str, default: Any = dataclasses.MISSING) -> fields.Field[Any]:
+    """The check, with its description and default; required if it has none."""
     check.required = default is dataclasses.MISSING
     check.allow_none = default is None
     check.error_messages = check.error_messages | {"required": "This setting is required."}
     check.metadata = {"description": meaning} | ({} if check.required else {"default": default})
-    return dataclasses.field(default=default, metadata={"check": check})
+    return check
+
+
+def setting(check: fields.Field[Any], meaning: str, default: Any = dataclasses.MISSING) -> Any:
+    return dataclasses.field(default=default, metadata={"check": described(check, meaning, default)})
 
 
 def fields_of(settings: Any) -> dict[str, fields.Field[Any]]:

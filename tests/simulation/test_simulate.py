@@ -6,8 +6,9 @@ from click.testing import CliRunner
 from scipy import stats
 
 import fairloop
+from fairloop import simulate
 from fairloop.cli import main
-from fairloop.simulation import hide_labels, play, simulate
+from fairloop.simulation import hide_labels, play
 from tests.people import SETTINGS, people
 
 OPTIONS = ["--label", "hired", "--positive", "yes", "--sensitive", "sex", "--id-column", "id", "--budget", "40"]

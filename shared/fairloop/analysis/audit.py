@@ -74,8 +74,7 @@ def audit(table: Any, **given: Any) -> AuditResult:
         The `verdict` (pass, fail or undecided), the `checks` behind it, each group's rates and every gap in
         `breakdowns`, the `proxies` and `notes`. Intervals are 95% intervals.
 
-    Examples:
-        >>> import fairloop
+    Example:
         >>> rows = {"sex": ["f"] * 100 + ["m"] * 100, "hired": [1] * 20 + [0] * 80 + [1] * 60 + [0] * 40}
         >>> result = fairloop.audit(rows, prediction="hired", positive=1, sensitive="sex")
         >>> result["verdict"], [(check["measure"], round(check["value"], 2)) for check in result["checks"]]

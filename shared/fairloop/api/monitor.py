@@ -26,8 +26,7 @@ class Monitor:
 
     Decisions are counted in windows, and each is tested when it is full. `__init__` lists the settings.
 
-    Examples:
-        >>> import fairloop
+    Example:
         >>> monitor = fairloop.Monitor(sensitive="sex", positive=1, window=100)
         >>> receipt = monitor.record({"id": range(100), "sex": ["f", "m"] * 50, "decision": [0, 1] * 50})
         >>> [(alert["kind"], alert["state"]) for alert in receipt["alerts"]]
@@ -57,8 +56,8 @@ class Monitor:
         Returns:
             How many rows were `accepted` and how many were `duplicates`, and the `alerts` that were raised or cleared.
 
-        Examples:
-            >>> monitor = Monitor(sensitive="sex", positive=1)
+        Example:
+            >>> monitor = fairloop.Monitor(sensitive="sex", positive=1)
             >>> monitor.record([{"id": "a", "sex": "f", "decision": 1}] * 2)
             {'accepted': 1, 'duplicates': 1, 'alerts': []}
         """
@@ -75,8 +74,8 @@ class Monitor:
             As `record`, with the number of `unknown` ids, which were never sent or are no longer kept, and the
             first hundred of them in `unknown_ids`.
 
-        Examples:
-            >>> monitor = Monitor(sensitive="sex", positive=1)
+        Example:
+            >>> monitor = fairloop.Monitor(sensitive="sex", positive=1)
             >>> _ = monitor.record([{"id": "a", "sex": "f", "decision": 1}])
             >>> monitor.outcomes({"a": 0, "b": 1})
             {'accepted': 1, 'duplicates': 0, 'unknown': 1, 'unknown_ids': ['b'], 'alerts': []}
@@ -90,8 +89,8 @@ class Monitor:
         Returns:
             The `state` (collecting, ok or alerting), the gaps, accuracy and drift in `windows`, `alerts` and `notes`.
 
-        Examples:
-            >>> monitor = Monitor(sensitive="sex", positive=1)
+        Example:
+            >>> monitor = fairloop.Monitor(sensitive="sex", positive=1)
             >>> _ = monitor.record({"id": range(4), "sex": ["f", "f", "m", "m"], "decision": [0, 1, 1, 1]})
             >>> status = monitor.status()
             >>> status["state"], status["windows"][0]["fairness"]["gap"]
@@ -105,8 +104,8 @@ class Monitor:
         Returns:
             The rows as text, oldest first, with their decisions and outcomes.
 
-        Examples:
-            >>> monitor = Monitor(sensitive="sex", positive=1)
+        Example:
+            >>> monitor = fairloop.Monitor(sensitive="sex", positive=1)
             >>> _ = monitor.record([{"id": "a", "sex": "f", "decision": 1, "outcome": 0}])
             >>> monitor.rows().to_dict("records")
             [{'id': 'a', 'sex': 'f', 'decision': 1, 'outcome': 0}]
@@ -122,8 +121,8 @@ class Monitor:
         Returns:
             The new campaign.
 
-        Examples:
-            >>> monitor = Monitor(sensitive="sex", positive=1)
+        Example:
+            >>> monitor = fairloop.Monitor(sensitive="sex", positive=1)
             >>> _ = monitor.record({"id": range(40), "age": range(40), "sex": ["f", "m"] * 20, "decision": [1] * 40})
             >>> monitor.campaign(budget=20).status()["budget"]["left"]
             20

@@ -6,16 +6,17 @@ import click
 from marshmallow import fields
 
 from fairloop.api.client import Client
+from fairloop.api.simulate import simulate as run_simulation
 from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
+from fairloop.campaign.status import Status
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_before_and_after, print_json, print_table, printable, progress
 from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, play
-from fairloop.simulation import simulate as run_simulation
-from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, staged
+from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, Means, SimulationResult, staged
 from fairloop.tables.read import ADULT, read_table
 
 
@@ -58,14 +59,14 @@ def simulate(
     with progress("Replaying", comparison.runs) as advance:
         client = Client() if service else None
         result = run_simulation(file or ADULT, client=client, processes=processes, on_runs=advance, **settings)
-    (print_json if as_json else _print_comparison)(result)
+    print_json(result) if as_json else _print_comparison(result)
     if report:
         from fairloop.report.simulation import simulation_report
 
         click.echo(f"The plots are in {printable(simulation_report(result).save(report))}.", err=True)
 
 
-def _final_status(table: Any, settings: Json, title: str) -> Json:
+def _final_status(table: Any, settings: Json, title: str) -> Status:
     campaign, scenario = staged(table, settings)
     with progress(title, settings["budget"]) as advance:
         play(campaign, scenario.answers, advance, load_settings(settings).votes)
@@ -79,7 +80,7 @@ def _replay_one(source: Any, settings: Json, as_json: bool) -> None:
     is_random = settings["strategy"] == "random"
     random = (status if is_random else _final_status(table, at_random, "Random labels"))["test"]
     if as_json:
-        print_json(status | {"random": random})
+        print_json({**status, "random": random})
         return
     print_before_and_after(status)
     if random and not is_random:
@@ -89,8 +90,8 @@ def _replay_one(source: Any, settings: Json, as_json: bool) -> None:
         )
 
 
-def _print_comparison(result: Json) -> None:
-    def cells(figures: Json | None) -> list[str]:
+def _print_comparison(result: SimulationResult) -> None:
+    def cells(figures: Means | None) -> list[str]:
         if figures is None:
             return ["", ""]
         return [figure(figures["gap"], figures["interval"]), figure(figures["accuracy"], figures["accuracy_interval"])]

@@ -52,8 +52,7 @@ def gap(
     Returns:
         The gap, from 0 to 1; None if there is only one group, or a group's rate has no denominator.
 
-    Examples:
-        >>> import fairloop
+    Example:
         >>> fairloop.gap([1, 1, 1, 1], [1, 0, 1, 1], groups=["f", "f", "m", "m"], metric="equal_opportunity")
         0.5
     """

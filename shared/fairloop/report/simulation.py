@@ -1,14 +1,18 @@
 """A simulation's strategies, side by side."""
 
-from fairloop.arrays import Json
+from dataclasses import replace
+from typing import Literal
+
+from fairloop.analysis.pareto import pareto_front
 from fairloop.phrases import counted, words
 from fairloop.report import wording
 from fairloop.report.blocks import Block, Bullets, Section, Table
 from fairloop.report.charts import COLOURS, Point, Series, curves, trade_off
 from fairloop.report.page import Report, report
+from fairloop.simulation.comparison import Means, SimulationResult, VariantResult
 
 
-def simulation_report(result: Json) -> Report:
+def simulation_report(result: SimulationResult) -> Report:
     variants, metric = result["variants"], result["metric"]
     gap, seeds = f"{words(metric)} gap", counted(result["seeds"], "seed")
     pages = [variants[start : start + len(COLOURS)] for start in range(0, len(variants), len(COLOURS))]
@@ -36,31 +40,25 @@ def simulation_report(result: Json) -> Report:
     return report("Simulation: what the labels would buy", sections, subtitle=subtitle)
 
 
-def _curves(variants: list[Json], gap: str, goal: float) -> list[Block]:
-    def series(value: str, interval: str) -> list[Series]:
+def _curves(variants: list[VariantResult], gap: str, goal: float) -> list[Block]:
+    def series(name: Literal["gap", "accuracy"]) -> list[Series]:
         return [
-            Series(
-                variant["name"], *([point[name] for point in variant["curve"]] for name in ("spent", value, interval))
-            )
-            for variant in variants
+            replace(wording.series(name, [point["spent"] for point in each["curve"]], each["curve"]), name=each["name"])
+            for each in variants
         ]
 
     return [
-        curves(gap, series("gap", "interval"), x="Labels spent", y="Gap (lower is fairer)", goal=goal, from_zero=True),
-        curves("Accuracy", series("accuracy", "accuracy_interval"), x="Labels spent", y="Accuracy"),
+        curves(gap, series("gap"), x="Labels spent", y="Gap (lower is fairer)", goal=goal, from_zero=True),
+        curves("Accuracy", series("accuracy"), x="Labels spent", y="Accuracy"),
     ]
 
 
-def _ends(result: Json, gap: str) -> Block:
+def _ends(result: SimulationResult, gap: str) -> Block:
     ends = [(each["gap"], each["accuracy"]) for each in result["variants"]]
-    known = [end for end in ends if None not in end]
-
-    def unbeaten(end: tuple[float, float]) -> bool:
-        return end in known and not any(other != end and other[0] <= end[0] and other[1] >= end[1] for other in known)
-
+    best = pareto_front(ends)
     points = [
-        Point(each["name"], each["gap"], each["accuracy"], each["interval"], each["accuracy_interval"], unbeaten(end))
-        for each, end in zip(result["variants"], ends, strict=True)
+        Point(each["name"], each["gap"], each["accuracy"], each["interval"], each["accuracy_interval"], is_best)
+        for each, is_best in zip(result["variants"], best, strict=True)
     ]
     return trade_off(
         "Accuracy against fairness",
@@ -71,8 +69,8 @@ def _ends(result: Json, gap: str) -> Block:
     )
 
 
-def _table(variants: list[Json]) -> Block:
-    def cells(scores: Json | None) -> list[str]:
+def _table(variants: list[VariantResult]) -> Block:
+    def cells(scores: Means | None) -> list[str]:
         return wording.gap_and_accuracy(scores) if scores else ["", ""]
 
     return Table(

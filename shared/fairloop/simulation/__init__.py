@@ -1,6 +1,5 @@
 """Replay campaigns on a labeled table whose labels are mostly hidden."""
 
-from fairloop.simulation.running import simulate
 from fairloop.simulation.scenario import ADULT_SETTINGS, hide_labels, play
 
-__all__ = ["ADULT_SETTINGS", "hide_labels", "play", "simulate"]
+__all__ = ["ADULT_SETTINGS", "hide_labels", "play"]

@@ -1,39 +1,88 @@
-"""A simulation: the campaigns that it compares, one replay of each for each seed, and their summary."""
+"""A simulation: the campaigns that it compares, and the summary of their replays."""
 
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from fairloop.api.campaign import Campaign
-from fairloop.arrays import Json
-from fairloop.campaign.settings import load_settings
-from fairloop.checks import Whole, checked
+from fairloop.arrays import Array, Json
+from fairloop.campaign.memory import MemoryJournal
+from fairloop.campaign.operations import Operations
+from fairloop.campaign.settings import as_in_campaigns, load_settings
+from fairloop.checks import Whole, checked, described
 from fairloop.errors import InputError
+from fairloop.fairness.figures import AccuracyFigures
 from fairloop.fairness.intervals import mean_figure
 from fairloop.formats import FORMAT
-from fairloop.simulation.scenario import Scenario, hide_labels, play
+from fairloop.simulation.scenario import Scenario, hide_labels
 
 COMPARED = ("strategy", "budget", "batch_size", "fairness_share")
 DEFAULT_BUDGET, DEFAULT_SEEDS = 1000, 5
 MAX_VARIANTS, MAX_SEEDS = 100, 100
-_CURVE_STEPS = 10
+SIMULATION_FIELDS = {
+    "budget": described(*as_in_campaigns("budget")[:2], DEFAULT_BUDGET),
+    "seeds": described(Whole(1, MAX_SEEDS), "Random splits to compare over.", DEFAULT_SEEDS),
+}
 _TITLES = {"budget": "budget", "batch_size": "batch", "fairness_share": "λ"}
+
+
+class Variant(TypedDict):
+    """The settings that a simulation compares. Only Falcon has a `fairness_share`."""
+
+    strategy: str
+    budget: int
+    batch_size: int
+    fairness_share: float | None
+
+
+class Replay(TypedDict):
+    curve: list[list[float | None]]  # labels spent, and the held-out gap and accuracy, at each tenth of the budget
+    test_rows: int
+
+
+class Means(AccuracyFigures):
+    """The held-out gap and accuracy, as means over the seeds."""
+
+    gap: float | None
+    interval: list[float] | None
+
+
+class CurvePoint(Means):
+    spent: int
+
+
+class VariantResult(Variant, Means):
+    """`against_random` holds its figures less those of random labels on the same splits."""
+
+    name: str
+    against_random: Means | None
+    undefined_seeds: int
+    curve: list[CurvePoint]
+
+
+class SimulationResult(TypedDict):
+    format: int
+    metric: str
+    max_gap: float
+    seeds: int
+    test_rows: int
+    variants: list[VariantResult]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
 class Comparison:
     settings: Json  # those that all variants share
-    variants: list[Json]  # the compared settings of each
+    variants: list[Variant]
     seeds: int
 
     @classmethod
     def of(cls, given: Json) -> "Comparison":
         """From a campaign's settings, in which those in COMPARED may be lists, and `seeds`."""
         given = {"budget": DEFAULT_BUDGET} | given
-        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": Whole(1, MAX_SEEDS)})["seeds"]
+        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": SIMULATION_FIELDS["seeds"]})["seeds"]
         lists = {name: _listed(name, given.pop(name)) for name in COMPARED if name in given}
         if (count := math.prod(map(len, lists.values()))) > MAX_VARIANTS:
             raise InputError(f"These settings make {count:,} variants; a simulation compares at most {MAX_VARIANTS}.")
@@ -48,7 +97,14 @@ class Comparison:
             for each in loaded
             for strategy in ["random" if with_random else each.strategy]
         )
-        return cls(given, [dict(zip(COMPARED, variant, strict=True)) for variant in variants], seeds)
+        return cls(
+            given,
+            [
+                Variant(strategy=name, budget=budget, batch_size=size, fairness_share=share)
+                for name, budget, size, share in variants
+            ],
+            seeds,
+        )
 
     @property
     def runs(self) -> int:
@@ -59,28 +115,28 @@ class Comparison:
         own = {name: value for name, value in self.variants[variant].items() if value is not None}
         return self.settings | own | {"seed": (load_settings(self.settings | own).seed + seed) % 2**32}
 
-    def summary(self, results: list[Json]) -> Json:
+    def summary(self, results: list[Replay]) -> SimulationResult:
         """Means and intervals over the seeds, from the result of each run."""
         curves = [
             [result["curve"] for result in results[start : start + self.seeds]]
             for start in range(0, self.runs, self.seeds)
         ]
-        varied = [name for name in _TITLES if len({variant[name] for variant in self.variants} - {None}) > 1]
-        variants = []
+        varied = [name for name in _TITLES if len({variant.get(name) for variant in self.variants} - {None}) > 1]
+        variants: list[VariantResult] = []
         for variant, own in zip(self.variants, curves, strict=True):
             figures = np.array(own, dtype=float)  # seed, point, (spent, gap, accuracy)
-            random = variant | {"strategy": "random", "fairness_share": None}
+            random: Variant = {**variant, "strategy": "random", "fairness_share": None}
             lead = figures[:, -1] - np.array(curves[self.variants.index(random)], dtype=float)[:, -1]
-            details = [f"{_TITLES[name]} {variant[name]:,}" for name in varied if variant[name] is not None]
+            details = [f"{_TITLES[name]} {value:,}" for name in varied if (value := variant.get(name)) is not None]
             variants.append(
-                {"name": ", ".join([variant["strategy"], *details])}
-                | variant
-                | _estimates(figures[:, -1])
-                | {
-                    "against_random": None if variant == random else _estimates(lead, least=-1),
+                {
+                    "name": ", ".join([variant["strategy"], *details]),
+                    **variant,
+                    **_means(figures[:, -1]),
+                    "against_random": None if variant == random else _means(lead, -1),
                     "undefined_seeds": int(np.isnan(figures[:, -1, 1]).sum()),
                     "curve": [
-                        {"spent": round(point[:, 0].mean())} | _estimates(point) for point in figures.swapaxes(0, 1)
+                        {"spent": round(point[:, 0].mean()), **_means(point)} for point in figures.swapaxes(0, 1)
                     ],
                 }
             )
@@ -95,7 +151,7 @@ class Comparison:
             "notes": self._notes(variants),
         }
 
-    def _notes(self, variants: list[Json]) -> list[str]:
+    def _notes(self, variants: list[VariantResult]) -> list[str]:
         notes = [
             "Each seed splits the same table anew, so the intervals show the luck of the split and of the picks, "
             "not how other data would behave."
@@ -120,9 +176,8 @@ def _listed(name: str, value: Any) -> list[Any]:
     return values
 
 
-def _estimates(figures: Any, least: float = 0) -> Json:
-    """The mean gap and accuracy of some seeds' figures."""
-    gap, accuracy = (mean_figure(figures[:, column], least) for column in (1, 2))
+def _means(figures: Array, low: float = 0) -> Means:
+    gap, accuracy = (mean_figure(figures[:, column], low) for column in (1, 2))
     return {
         "gap": gap["value"],
         "interval": gap["interval"],
@@ -131,30 +186,8 @@ def _estimates(figures: Any, least: float = 0) -> Json:
     }
 
 
-def staged(table: Any, settings: Json) -> tuple[Campaign, Scenario]:
+def staged(table: Any, settings: Json) -> tuple[Operations, Scenario]:
     """A campaign on the table, with its labels hidden."""
     scenario = hide_labels(table, settings)
-    return Campaign(scenario.table, validation=scenario.validation, test=scenario.test, **settings), scenario
-
-
-def replay(table: Any, settings: Json) -> Json:
-    """One run. Its curve holds labels spent, the held-out gap and accuracy, at each tenth of the budget."""
-    campaign, scenario = staged(table, settings)
-    budget, curve, spent = settings["budget"], list[list[Any]](), 0
-
-    def measure(until: float) -> None:
-        if len(curve) <= until:
-            status = campaign.status()
-            test = status["test"] or {"gap": None, "accuracy": None}
-            point = [status["budget"]["spent"], test["gap"], test["accuracy"]]
-            curve.extend([point] * (int(until) + 1 - len(curve)))
-
-    def advance(labels: int) -> None:
-        nonlocal spent
-        spent += labels
-        measure(min(_CURVE_STEPS - 1, _CURVE_STEPS * spent // budget))
-
-    measure(0)
-    play(campaign, scenario.answers, advance, load_settings(settings).votes)
-    measure(_CURVE_STEPS)
-    return {"curve": curve, "test_rows": scenario.test.num_rows}
+    journal = MemoryJournal.start(scenario.table, load_settings(settings), scenario.validation, scenario.test)
+    return Operations(journal), scenario

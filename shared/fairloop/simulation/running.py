@@ -1,44 +1,26 @@
-"""Where a simulation's replays run: on this machine's cores, or on a service's trainers."""
+"""Replay a simulation's campaigns in this process, or in one for each core."""
 
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from fairloop.arrays import Json
-from fairloop.errors import FairloopError, InputError
-from fairloop.simulation.comparison import Comparison, replay, staged
+from fairloop.campaign.settings import load_settings
+from fairloop.errors import NotReadyError
+from fairloop.simulation.comparison import Comparison, Replay, SimulationResult, staged
+from fairloop.simulation.scenario import play
 from fairloop.strategies.refits import in_turn, spreader
-from fairloop.tables.read import read_table
 
-if TYPE_CHECKING:
-    from fairloop.api.client import Client
-
-_POLL_SECONDS = 0.25
+_CURVE_STEPS = 10
+_MAX_EMPTY_BATCHES = 1000
 
 
-def simulate(
-    table: Any,
-    *,
-    client: "Client | None" = None,
-    processes: int | None = None,
-    on_runs: Callable[[int], None] = lambda _: None,
-    **settings: Any,
-) -> Json:
-    """Compare campaigns on a labeled table, and random labels, over `seeds` random splits.
-
-    `strategy`, `budget`, `batch_size` and `fairness_share` may be lists. The runs go to `client`'s trainers, or to
-    so many local `processes` (one a core unless given), with the same result. `on_runs` hears how many more are done.
-    """
-    comparison = Comparison.of(settings)
-    if client:
-        return _on_service(client, table, settings, on_runs)
+def run_locally(
+    comparison: Comparison, table: pa.Table, processes: int | None, on_runs: Callable[[int], None]
+) -> SimulationResult:
     from joblib import Parallel, cpu_count, delayed
 
-    if processes is not None and processes < 1:
-        raise InputError("`processes` must be at least 1.")
-    table = read_table(table)
     staged(table, comparison.settings_of(0))  # so that bad input is refused before any process starts
     results = []
     runs = (delayed(replay_alone)(table, comparison.settings_of(run)) for run in range(comparison.runs))
@@ -48,31 +30,33 @@ def simulate(
     return comparison.summary(results)
 
 
-def replay_alone(table: Any, settings: Json) -> Json:
+def replay_alone(table: pa.Table, settings: Json) -> Replay:
     """A replay that keeps to one core, since the other runs have the rest."""
     context = copy_context()
     context.run(spreader.set, in_turn)
-    return context.run(replay, table, settings)
+    return context.run(_replay, table, settings)
 
 
-def _on_service(client: "Client", table: Any, settings: Json, on_runs: Callable[[int], None]) -> Json:
-    if not isinstance(settings.get("learner", ""), str):
-        raise InputError("A service takes a `learner` by name only. Run your own classifier without `client`.")
-    table_id = client.upload(table)
-    paths, done = [f"/v1/tables/{table_id}"], 0
-    try:
-        state = client.call("POST", "/v1/simulations", json=settings | {"table": table_id}, repeatable=False)
-        paths.insert(0, f"/v1/simulations/{state['id']}")
-        while state["state"] == "running":
-            time.sleep(_POLL_SECONDS)
-            state = client.call("GET", paths[0])
-            on_runs(state["done"] - done)
-            done = state["done"]
-    finally:
-        for path in paths:
-            with suppress(FairloopError):
-                client.call("DELETE", path)
-    if state["state"] == "failed":
-        raise FairloopError(state["reason"])
-    result: Json = state["result"]
-    return result
+def _replay(table: pa.Table, settings: Json) -> Replay:
+    campaign, scenario = staged(table, settings)
+    curve: list[list[float | None]] = []
+    spent = empty = 0
+
+    def measure(until: int) -> None:
+        if len(curve) <= until:
+            status = campaign.status()
+            test = status["test"]
+            point = [status["budget"]["spent"], *((test["gap"], test["accuracy"]) if test else (None, None))]
+            curve.extend([point] * (until + 1 - len(curve)))
+
+    def advance(labels: int) -> None:
+        nonlocal spent, empty
+        spent, empty = spent + labels, 0 if labels else empty + 1
+        if empty > _MAX_EMPTY_BATCHES:
+            raise NotReadyError(f"The replay has no rows to label. {campaign.status()['reason']}")
+        measure(min(_CURVE_STEPS - 1, _CURVE_STEPS * spent // settings["budget"]))
+
+    measure(0)
+    play(campaign, scenario.answers, advance, load_settings(settings).votes)
+    measure(_CURVE_STEPS)
+    return {"curve": curve, "test_rows": scenario.test.num_rows}

@@ -29,7 +29,7 @@ class Scenario:
     table: pa.Table
     validation: pa.Table
     test: pa.Table
-    answers: dict[str, Any]
+    answers: dict[str, str | int | float]
 
 
 def hide_labels(source: Any, settings: Json) -> Scenario:
@@ -53,7 +53,10 @@ def hide_labels(source: Any, settings: Json) -> Scenario:
 
 
 def play(
-    campaign: Any, answers: dict[str, Any], on_batch: Callable[[int], None] = lambda _: None, labelers: int = 1
+    campaign: Any,
+    answers: dict[str, str | int | float],
+    on_batch: Callable[[int], None] = lambda _: None,
+    labelers: int = 1,
 ) -> None:
     """Answer every batch of a `Campaign` or a `Client`, and report the size of each."""
     while True:

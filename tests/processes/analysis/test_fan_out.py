@@ -10,9 +10,9 @@ import pytest
 import redis
 
 import fairloop
+from fairloop import simulate
 from fairloop.arrays import unpack
 from fairloop.evidence.uses import TRAINING
-from fairloop.simulation import simulate
 from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
 from fairloop.store.jobs import Jobs, Part, over_trainers
