@@ -49,7 +49,7 @@ def start_monitor(body: Json, secret: str | None = None) -> str:
         data, origin["settings"] = replica.data, replica.ledger.settings.public()
         taken = {name: origin["settings"][name] for name in _FROM_CAMPAIGN if origin["settings"][name] is not None}
         settings = taken | {"classes": data.plan.classes} | settings
-        pool = offload(lambda: data.rows.table.filter(data.in_pool)) if pool is None else pool
+        pool = offload(lambda: data.rows.table.filter(data.design.in_pool)) if pool is None else pool
     with field_errors("webhook_url"):
         webhook = (check_url(body["webhook_url"]), secret or new_secret()) if "webhook_url" in body else None
     return create_monitor(context().store.redis, offload(make_watch, settings, pool), origin, webhook)

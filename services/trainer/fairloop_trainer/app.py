@@ -10,15 +10,17 @@ from fairloop.store.leases import CALLS, DUTIES, JOBS, TRAINER, Task
 from fairloop.store.runner import Handler
 from fairloop.store.steps import step_handler
 from fairloop.store.worker import Pool, Worker
+from fairloop.tasks import label_files, vendors
 from fairloop_trainer.jobs import run_part
 from fairloop_trainer.step import train_and_measure
 
 _MAX_DUTIES = 500
 
-_CALLS: list[ModuleType] = []
+_CALLS: list[ModuleType] = [label_files, vendors]
 _HANDLERS: dict[Task, Handler] = {
     Task(TRAINER): step_handler(train_and_measure),
     PART: run_part,
+    **vendors.HANDLERS,
 }
 
 

@@ -12,9 +12,9 @@ import orjson
 from fairloop.errors import NotFoundError
 from fairloop.formats import FORMAT, json_bytes, migrated
 from fairloop.phrases import timestamp
-from fairloop.store.campaigns import no_campaign
-from fairloop.store.connection import CHANGES, campaign_key
-from fairloop.store.duties import schedule
+from fairloop.store.campaigns import Store, no_campaign
+from fairloop.store.connection import campaign_key
+from fairloop.store.leases import DUTIES, Task
 from fairloop.store.outbox import Outbox
 from fairloop.vendors.connections import (
     ConnectionSettings,
@@ -25,7 +25,7 @@ from fairloop.vendors.connections import (
 )
 from fairloop.vendors.http import origin
 
-CONNECTION = "connection"  # the kind of duty
+SYNC = Task(DUTIES, "connection")
 
 # KEYS start with the campaign's state and its connections. Once either is deleted, nothing is found or written.
 _FIND = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HGET', KEYS[2], ARGV[1])"
@@ -56,19 +56,20 @@ class StoredStruct(Generic[State]):
 
 
 class Connection:
-    def __init__(self, redis: Any, campaign_id: str, connection_id: str) -> None:
-        self.redis, self.campaign_id, self.id = redis, campaign_id, connection_id
+    def __init__(self, store: Store, campaign_id: str, connection_id: str) -> None:
+        self.store, self.campaign_id, self.id = store, campaign_id, connection_id
+        self.subject = f"{campaign_id} {connection_id}"  # of its task
         self._index = campaign_key(campaign_id, "connections")
         self.state = self.stored("", ConnectionState)
-        self.outbox = Outbox(redis, campaign_key(campaign_id, f"outbox:{connection_id}"))
+        self.outbox = Outbox(store.redis, campaign_key(campaign_id, f"outbox:{connection_id}"))
 
     @classmethod
-    def of(cls, redis: Any, campaign_id: str, labeler: str) -> "Connection":
-        return cls(redis, campaign_id, hashlib.sha256(labeler.encode()).hexdigest()[:16])
+    def of(cls, store: Store, campaign_id: str, labeler: str) -> "Connection":
+        return cls(store, campaign_id, hashlib.sha256(labeler.encode()).hexdigest()[:16])
 
     def _run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:
         keys = [campaign_key(self.campaign_id, "state"), self._index, *keys]
-        return self.redis.eval(script, len(keys), *keys, self.id, *arguments)
+        return self.store.run(script, keys, [self.id, *arguments])
 
     def _key(self, name: str) -> str:
         return campaign_key(self.campaign_id, f"connection:{self.id}:{name}".removesuffix(":"))
@@ -77,7 +78,7 @@ class Connection:
         return StoredStruct(self, name, struct)
 
     def read_hash(self, name: str) -> dict[str, object]:
-        return {key.decode(): orjson.loads(value) for key, value in self.redis.hgetall(self._key(name)).items()}
+        return {key.decode(): orjson.loads(value) for key, value in self.store.redis.hgetall(self._key(name)).items()}
 
     def write_hash(self, name: str, values: Mapping[str, object]) -> None:
         if values:
@@ -103,24 +104,24 @@ class Connection:
         if isinstance(settings, WebhookSettings):
             self.outbox.open(settings.url, settings.secret)
         self.mark_healthy(None)
-        self.wake(settings.labeler)
+        self.sync_now()
 
     def mark_healthy(self, finished_position: int | None) -> None:
         self.state.write(failures=None, error=None, retry_at=None, finished_position=finished_position)
 
     def remove(self) -> None:
-        self.redis.hdel(self._index, self.id)
-        self.redis.delete(self._key(""))
+        self.store.redis.hdel(self._index, self.id)
+        self.store.redis.delete(self._key(""))
         self.outbox.close()
+        self.sync_now()  # which ends its task
 
-    def wake(self, labeler: str) -> None:
-        """Have the connection synced now."""
-        schedule(self.redis, CONNECTION, f"{self.campaign_id} {self.id}")
-        self.redis.publish(CHANGES, json_bytes({"campaign": self.campaign_id, "labeler": labeler}))
+    def sync_now(self) -> None:
+        SYNC.schedule(self.store.redis, self.subject)
+        self.store.wake(DUTIES)
 
-    def poll_now(self, labeler: str) -> None:
+    def poll_now(self) -> None:
         self.state.write(poll_request=secrets.token_hex(8))
-        self.wake(labeler)
+        self.sync_now()
 
     def status(self, settings: ConnectionSettings) -> ConnectionStatus:
         state, delivery = self.state.read(), self.outbox.state()
@@ -147,11 +148,21 @@ class Connection:
         return status
 
 
-def connections_of(redis: Any, campaign_id: str) -> list[Connection]:
-    names = redis.hkeys(campaign_key(campaign_id, "connections"))
-    return [Connection(redis, campaign_id, name.decode()) for name in names]
+def connections_of(store: Store, campaign_id: str) -> list[Connection]:
+    names = store.redis.hkeys(campaign_key(campaign_id, "connections"))
+    return [Connection(store, campaign_id, name.decode()) for name in names]
 
 
-def connection_statuses(redis: Any, campaign_id: str) -> list[ConnectionStatus]:
-    statuses = [each.status(settings) for each in connections_of(redis, campaign_id) if (settings := each.find())]
+def sync_connections(store: Store, campaign_id: str) -> None:
+    """Have a campaign's connections see what has changed in it."""
+    if connections := connections_of(store, campaign_id):
+        with store.redis.pipeline() as writes:
+            for connection in connections:
+                SYNC.schedule(writes, connection.subject)
+            writes.execute()
+        store.wake(DUTIES)
+
+
+def connection_statuses(store: Store, campaign_id: str) -> list[ConnectionStatus]:
+    statuses = [each.status(settings) for each in connections_of(store, campaign_id) if (settings := each.find())]
     return sorted(statuses, key=lambda status: status["labeler"])

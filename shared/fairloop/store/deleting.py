@@ -3,6 +3,7 @@
 from fairloop.errors import NotReadyError, listing
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Notice, Store, no_campaign
 from fairloop.store.connection import CHANGES, PREFIX, campaign_key
+from fairloop.store.connections import sync_connections
 from fairloop.store.leases import SELECTOR, TRAINER, Task
 from fairloop.store.replica import Offload
 
@@ -45,6 +46,7 @@ def delete_campaign(store: Store, campaign_id: str, offload: Offload) -> None:
             Task(queue).cancel(writes, campaign_id)
         writes.publish(CHANGES, Notice(campaign_id).encode())
         writes.execute()
+    sync_connections(store, campaign_id)  # which ends their tasks
     finish_deleting(store, offload)
 
 

@@ -10,13 +10,13 @@ import msgspec
 
 from fairloop.formats import FORMAT, json_bytes
 from fairloop.phrases import timestamp
-from fairloop.store.duties import DUTIES, duty_name, schedule
+from fairloop.store.leases import DUTIES, Task
 from fairloop.vendors import http, signing
 from fairloop.vendors.connections import MessageCounts
 
 log = logging.getLogger(__name__)
 
-OUTBOX = "outbox"  # the kind of duty
+DELIVERY = Task(DUTIES, "outbox")  # its subject is the outbox's key
 _KEPT_SECONDS = 7 * 86_400
 _CALL_SECONDS = 20
 _MAX_PAUSE_SECONDS = 300
@@ -25,7 +25,7 @@ _OUTAGES = (None, 429, 502, 503, 504)
 
 # Each script writes only to an open outbox, so that nothing outlives a deleted campaign or monitor.
 _IF_OPEN = "if redis.call('HEXISTS', KEYS[1], 'url') == 0 then return end\n"
-_SEND = _IF_OPEN + "redis.call('RPUSH', KEYS[2], ARGV[1]) redis.call('ZADD', KEYS[3], ARGV[2], ARGV[3])"
+_SEND = _IF_OPEN + "redis.call('RPUSH', KEYS[2], ARGV[1]) redis.call('ZADD', KEYS[3], 'LT', ARGV[2], ARGV[3])"
 _SET = _IF_OPEN + "redis.call('HSET', KEYS[1], unpack(ARGV))"
 _REMOVE = _IF_OPEN + "redis.call('HINCRBY', KEYS[1], ARGV[2], redis.call('LREM', KEYS[2], 1, ARGV[1]))"
 _HEALTHY = {"failures": 0, "error": "", "retry_at": 0, "disabled": 0}
@@ -71,7 +71,7 @@ class Outbox:
         """Set where messages go, those that wait included."""
         target = {"format": FORMAT, "url": http.check_url(url), "secret": signing.check_secret(secret)}
         self._redis.hset(self._key, mapping=target | _HEALTHY)
-        schedule(self._redis, OUTBOX, self._key)
+        DELIVERY.schedule(self._redis, self._key)
 
     def close(self) -> None:
         self._redis.delete(self._key, self._messages)
@@ -83,12 +83,12 @@ class Outbox:
         now = time.time()
         body = json_bytes({"type": event_type, "timestamp": timestamp(now), "data": data}).decode()
         message = Message(message_id or f"msg_{uuid.uuid4().hex}", until or now + _KEPT_SECONDS, body)
-        self._run(_SEND, json_bytes(message), now, duty_name(OUTBOX, self._key))
+        self._run(_SEND, json_bytes(message), now, DELIVERY.name(self._key))
 
     def retry(self) -> None:
         """End the back-off, and use a URL again that answered 410."""
         self._set(retry_at=0, disabled=0)
-        schedule(self._redis, OUTBOX, self._key)
+        DELIVERY.schedule(self._redis, self._key)
 
     def waiting(self) -> int:
         return int(self._redis.llen(self._messages))
@@ -148,7 +148,7 @@ class Outbox:
         self._run(_SET, *(part for pair in fields.items() for part in pair))
 
     def _run(self, script: str, *arguments: object) -> None:
-        self._redis.eval(script, 3, self._key, self._messages, DUTIES, *arguments)
+        self._redis.eval(script, 3, self._key, self._messages, DUTIES.due_key, *arguments)
 
 
 def _post(state: OutboxState, message: Message) -> None:

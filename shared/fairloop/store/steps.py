@@ -11,6 +11,7 @@ from fairloop.campaign.events import Event, encode
 from fairloop.errors import FairloopError
 from fairloop.store.campaigns import MARK_DUE, Notice, Store
 from fairloop.store.connection import CHANGES, campaign_key, timings_key
+from fairloop.store.connections import sync_connections
 from fairloop.store.leases import SELECTOR, TRAINER, FencedError, Lease
 from fairloop.store.replica import Replica
 from fairloop.store.runner import RETRY_SECONDS, Context, Handler
@@ -73,7 +74,10 @@ def step_handler(work: Callable[[Step, Replica], float | None]) -> Handler:
         try:
             if lease.attempt > _MAX_ATTEMPTS:
                 raise FairloopError(f"It died {_MAX_ATTEMPTS} times in a row on this campaign, perhaps out of memory.")
-            return work(step, context.replicas[campaign_id])
+            next_due = work(step, context.replicas[campaign_id])
+            if lease.queue == SELECTOR:  # whatever changes a campaign leads to a step of the selector
+                sync_connections(context.store, campaign_id)
+            return next_due
         except (FencedError, RedisError):
             raise
         except Exception as error:

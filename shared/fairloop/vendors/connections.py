@@ -54,6 +54,7 @@ class ConnectionState(Struct):
     finished_position: int | None = field(default=None, name="rested_at")  # the log's length, if the campaign is over
     poll_request: str | None = field(default=None, name="hurried")  # any new value asks for a poll now
     polled_at: float | None = None
+    synced_by: str | None = None  # tells a process whether what it remembers of the project is still the latest
     tasks: dict[str, int] = {}  # counts by state
     importing: PendingImport | None = None
 

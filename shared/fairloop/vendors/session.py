@@ -1,84 +1,86 @@
 """A campaign as one connected labeler works on it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from typing import NamedTuple
 
-from fairloop.arrays import Json
-from fairloop.campaign import requests
-from fairloop.campaign.events import Event, LeasesExpired, Receipt
-from fairloop.campaign.ledger import Lease, Ledger
-from fairloop.campaign.rows import Rows
+from fairloop.batch import Batch, Item
+from fairloop.campaign.operations import Operations
+from fairloop.vendors.connections import ConnectionSettings
 
 
-class CampaignCopy(Protocol):
-    ledger: Ledger
+class Progress(NamedTuple):
+    """Where the campaign and the labeler's batch stand."""
 
-    @property
-    def rows(self) -> Rows: ...
-
-    def record(self, event: Event) -> int: ...
+    position: int  # the log's length
+    finished: str | None  # the reason
+    paused: bool
+    ending: bool
+    batch_id: int | None
+    expires_at: float | None
 
 
 @dataclass
 class LabelerSession:
-    labeler: str
-    current: Callable[[], CampaignCopy]
-    poll: Callable[[], Json | None]  # the open batch or, having asked for a new one, None
+    """Each call holds the campaign only while it runs, and returns copies, so that a slow vendor holds nothing."""
 
-    @cached_property
-    def replica(self) -> CampaignCopy:
-        """Loaded on first use, so that a finished campaign with no news stays out of memory."""
-        return self.current()
-
-    @property
-    def rows(self) -> Rows:
-        return self.replica.rows
-
-    @property
-    def ledger(self) -> Ledger:
-        return self.replica.ledger
+    settings: ConnectionSettings
+    campaign: Callable[[], AbstractContextManager[Operations]]
+    is_connected: Callable[[], bool]
 
     def refresh(self) -> None:
-        self.replica = self.current()
+        with self.campaign() as campaign:
+            campaign.journal.refresh()
 
-    @property
-    def lease(self) -> Lease | None:
-        return self.replica.ledger.lease_of(self.labeler, time.time())
+    def progress(self) -> Progress:
+        """As of everything that has been recorded so far."""
+        with self.campaign() as campaign:
+            campaign.journal.refresh()
+            ledger = campaign.journal.ledger
+            lease = ledger.lease_of(self.settings.labeler, time.time())
+            batch = (lease.id, lease.expires_at) if lease else (None, None)
+            return Progress(ledger.position, ledger.finished, ledger.paused, bool(ledger.ending), *batch)
+
+    def ask(self) -> Batch | None:
+        """The open batch, if there is one. If not, one is asked for, unless the campaign is paused."""
+        labeler, size, lease_seconds = self.settings.labeler, self.settings.size, self.settings.lease_seconds
+        with self.campaign() as campaign:
+            ledger = campaign.journal.ledger
+            # The connection may have been removed while the vendor took its time.
+            if (ledger.paused and not ledger.lease_of(labeler, time.time())) or not self.is_connected():
+                return None
+            batch = campaign.ask(labeler, size=size, lease_seconds=lease_seconds)
+            return batch if batch and batch.ids else None
 
     def open_ids(self) -> list[str]:
-        return self.replica.rows.ids(list(lease.open)) if (lease := self.lease) else []
-
-    def ask(self) -> None:
-        """Ask for a batch. It is there at a later look."""
-        ledger = self.replica.ledger
-        if not (self.lease or ledger.paused or ledger.finished):
-            self.poll()
+        with self.campaign() as campaign:
+            lease = campaign.journal.ledger.lease_of(self.settings.labeler, time.time())
+            return campaign.journal.rows.ids(list(lease.open)) if lease else []
 
     def sent(self, ids: list[str]) -> dict[str, int]:
-        """The rows, by id, of those that this labeler was ever sent."""
-        given = self.replica.ledger.given.get(self.labeler, ())
-        located = zip(ids, self.replica.rows.locate(ids), strict=True)
-        return {row_id: row for row_id, row in located if row is not None and row in given}
+        """Of these ids, those that the labeler was ever sent, with their rows."""
+        with self.campaign() as campaign:
+            given = campaign.journal.ledger.given.get(self.settings.labeler, ())
+            located = zip(ids, campaign.journal.rows.locate(ids), strict=True)
+            return {row_id: row for row_id, row in located if row is not None and row in given}
+
+    def items(self, ids: list[str]) -> list[Item]:
+        rows = list(self.sent(ids).values())
+        with self.campaign() as campaign:
+            return campaign.journal.rows.items(rows)
 
     def unanswered(self, ids: list[str]) -> list[str]:
-        ledger = self.replica.ledger
-        return [row_id for row_id, row in self.sent(ids).items() if not ledger.has_answered(row, self.labeler)]
+        sent = self.sent(ids)
+        with self.campaign() as campaign:
+            ledger = campaign.journal.ledger
+            return [row_id for row_id, row in sent.items() if not ledger.has_answered(row, self.settings.labeler)]
 
-    def tell(self, answers: list[tuple[Any, Any]], message: str | None = None) -> Receipt:
-        rows, ledger = self.replica.rows, self.replica.ledger
-        event = requests.labels(rows, ledger, self.labeler, answers, time.time(), only_given=True, message=message)
-        return event.receipt(self.replica.record(event))
-
-    def withdraw(self, ids: list[Any], message: str | None = None) -> Receipt:
-        rows, ledger = self.replica.rows, self.replica.ledger
-        event = requests.withdrawal(rows, ledger, self.labeler, ids, time.time(), only_given=True, message=message)
-        return event.receipt(self.replica.record(event))
-
-    def leave(self) -> None:
-        """Ask for nothing more, and give the open batch back."""
-        self.replica.record(requests.batch_request(self.labeler, 0, 0))
-        if lease := self.replica.ledger.leases.get(self.labeler):
-            self.replica.record(LeasesExpired(time.time(), [lease.id]))
+    def tell(self, answers: Sequence[tuple[str, object]], withdrawn: Sequence[str]) -> None:
+        """Take back the `withdrawn` labels, then record the answers."""
+        with self.campaign() as campaign:
+            if withdrawn:
+                campaign.withdraw(withdrawn, self.settings.labeler, only_given=True)
+            if answers:
+                campaign.tell(answers, self.settings.labeler, only_given=True)

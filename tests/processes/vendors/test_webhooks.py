@@ -19,7 +19,7 @@ import urllib3
 from standardwebhooks import Webhook
 
 from fairloop import Client
-from fairloop.cli.supervisor import free_port, gateway_answers
+from fairloop.cli.supervisor import free_port
 from fairloop.errors import InputError
 from fairloop.store.connection import PREFIX
 from fairloop.store.outbox import Outbox
@@ -266,27 +266,28 @@ def test_an_outbox_needs_no_campaign_and_one_refused_message_holds_up_no_other(s
 
 
 @contextmanager
-def second_gateway(service):
-    port = free_port()
-    gateway = subprocess.Popen([*FAIRLOOP, "gateway", "--port", str(port)], env=service.env)
+def second_trainer(service):
+    log = service.folder.parent / "second-trainer.log"
+    with log.open("w") as file:
+        trainer = subprocess.Popen([*FAIRLOOP, "trainer"], env=service.env, stdout=file, stderr=file)
     try:
-        eventually(lambda: gateway_answers(f"http://127.0.0.1:{port}"), 150)
+        eventually(lambda: "Ready" in log.read_text(), 150)
         yield
     finally:
-        gateway.send_signal(signal.SIGTERM)
-        gateway.wait(60)
+        trainer.send_signal(signal.SIGTERM)
+        trainer.wait(60)
 
 
-def test_messages_outlive_a_restart_and_two_gateways_send_each_once(tmp_path):
+def test_messages_outlive_a_restart_and_two_trainers_send_each_once(tmp_path):
     with receiving(lambda *_: (503, {"Retry-After": "600"}, b"")) as vendor:
         with serving(tmp_path / "data") as service:
             campaign = start(service, budget=40)
             connect(campaign, vendor.url)
             eventually(lambda: status_of(campaign)["error"])
-        with serving(tmp_path / "data") as service, second_gateway(service):
+        with serving(tmp_path / "data") as service, second_trainer(service):
             campaign = Client(service.url, TOKEN, campaign.id)
             assert status_of(campaign)["messages"]["waiting"] == 1
-            vendor.respond = lambda *_: time.sleep(0.4) or 204  # long enough for both gateways to see it due
+            vendor.respond = lambda *_: time.sleep(0.4) or 204  # long enough for both trainers to see it due
             retry(campaign)
             for number in range(1, 5):
                 batch = eventually(lambda number=number: messages(vendor, "batch.created")[number:])[0]

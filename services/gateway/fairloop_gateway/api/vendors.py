@@ -1,9 +1,10 @@
 import hmac
 import secrets
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import orjson
-from flask import Flask, Response, jsonify, request
+from flask import Response, jsonify, request
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 from msgspec.structs import replace
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -13,27 +14,20 @@ from fairloop.arrays import Json
 from fairloop.batch import check_labeler
 from fairloop.errors import InputError
 from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_NAME_LENGTH
-from fairloop.store.connections import CONNECTION, Connection, connection_statuses
-from fairloop.store.outbox import OUTBOX
+from fairloop.store.connections import Connection, connection_statuses
+from fairloop.tasks.vendors import set_up_label_studio
 from fairloop.vendors.connections import ConnectionSettings, ConnectionStatus, LabelStudioSettings, WebhookSettings
 from fairloop.vendors.http import check_url
-from fairloop.vendors.label_studio.project import set_up
 from fairloop.vendors.signing import check_secret, new_secret
 from fairloop_gateway.access import unguarded
-from fairloop_gateway.background import Background, look_now
-from fairloop_gateway.context import context, current
+from fairloop_gateway.context import campaign, context, run
 from fairloop_gateway.routing import Blueprint, answer
-from fairloop_gateway.tending import deliver, session_of, tend
 
 Kind = TypeVar("Kind", WebhookSettings, LabelStudioSettings)
 
 routes = Blueprint(
     "vendors", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Vendors' URLs and Label Studio"
 )
-
-
-def start(app: Flask) -> None:
-    Background(app, context().store.redis, {OUTBOX: deliver, CONNECTION: tend}).start()
 
 
 def _about(description: str) -> Any:
@@ -73,17 +67,19 @@ class Callback(Schema):
 
 
 def connections_of(campaign_id: str) -> list[ConnectionStatus]:
-    return connection_statuses(current(campaign_id).store.redis, campaign_id)
+    campaign(campaign_id).journal.refresh()  # raises if there is no such campaign
+    return connection_statuses(context().store, campaign_id)
 
 
 def _connection(campaign_id: str, connection_id: str) -> Connection:
-    return Connection(context().store.redis, campaign_id, connection_id)
+    return Connection(context().store, campaign_id, connection_id)
 
 
 def _new_connection(campaign_id: str, kind: type[Kind], body: Json) -> tuple[Connection, Kind | None]:
     """The labeler's connection and its earlier settings, if any. `body` is checked and gains `callback_url`."""
+    campaign(campaign_id).journal.refresh()
     labeler = check_labeler(body["labeler"])
-    connection = Connection.of(current(campaign_id).store.redis, campaign_id, labeler)
+    connection = Connection.of(context().store, campaign_id, labeler)
     earlier = connection.find()
     if not (earlier is None or isinstance(earlier, kind)):
         raise InputError(f"Labeler {labeler!r} has a {earlier.kind} connection. Remove it, or use another name.")
@@ -95,7 +91,6 @@ def _new_connection(campaign_id: str, kind: type[Kind], body: Json) -> tuple[Con
 
 def _connected(connection: Connection, settings: ConnectionSettings, created: bool, **more: object) -> Response:
     connection.save(settings)
-    look_now.set()
     return answer({**connection.status(settings), "created": created, **more}, 201 if created else 200)
 
 
@@ -122,10 +117,10 @@ def connect_label_studio(body: Json, campaign_id: str) -> Response:
     body["url"] = url = body["url"].rstrip("/")
     if "?" in url or "#" in url:
         raise InputError("Give Label Studio's own address, such as http://localhost:8080, with no `?` or `#` part.")
-    settings = LabelStudioSettings(**body, choices=current(campaign_id).plan.choices, secret=new_secret())
+    settings = LabelStudioSettings(**body, choices=campaign(campaign_id).journal.plan.choices, secret=new_secret())
     if earlier:
         settings = replace(settings, secret=earlier.secret, project=earlier.project, identity=earlier.identity)
-    project, identity, notes = set_up(campaign_id, settings, instructions, with_webhook)
+    project, identity, notes = run(set_up_label_studio, campaign_id, settings, instructions, with_webhook)
     return _connected(connection, replace(settings, project=project, identity=identity), not earlier, notes=notes)
 
 
@@ -141,10 +136,10 @@ def list_connections(campaign_id: str) -> Response:
 def retry(campaign_id: str, connection_id: str) -> Response:
     """End any back-off, and deliver or poll now."""
     connection = _connection(campaign_id, connection_id)
-    settings = connection.settings()
+    connection.settings()  # raises if there is none
     connection.outbox.retry()
     connection.state.write(retry_at=None, importing=None)
-    connection.poll_now(settings.labeler)
+    connection.poll_now()
     return Response(status=202)
 
 
@@ -156,7 +151,7 @@ def disconnect(campaign_id: str, connection_id: str) -> Response:
     settings = connection.settings()
     connection.remove()
     if isinstance(settings, LabelStudioSettings) or settings.batches:
-        session_of(connection, settings).leave()
+        campaign(campaign_id).leave(settings.labeler)
     return Response(status=204)
 
 
@@ -170,15 +165,15 @@ def callback(campaign_id: str, connection_id: str) -> Response:
     settings = connection.settings()
     if isinstance(settings, WebhookSettings):
         receipt = _take_callback(connection, settings)
-        connection.wake(settings.labeler)
-        return answer(receipt, 202)
+        connection.sync_now()
+        return answer(dict(receipt), 202)
     if not hmac.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {settings.secret}".encode()):
         raise Unauthorized("This is not the secret that the connection gave to Label Studio.")
-    connection.poll_now(settings.labeler)
+    connection.poll_now()
     return answer({}, 202)
 
 
-def _take_callback(connection: Connection, settings: WebhookSettings) -> Json:
+def _take_callback(connection: Connection, settings: WebhookSettings) -> Mapping[str, object]:
     try:
         Webhook(settings.secret).verify(request.get_data(), dict(request.headers), json_parse=False)
     except WebhookVerificationError as error:
@@ -190,13 +185,13 @@ def _take_callback(connection: Connection, settings: WebhookSettings) -> Json:
         message = Callback().load(orjson.loads(request.get_data()))
     except (orjson.JSONDecodeError, ValidationError):
         raise InputError('The body must be JSON such as {"type": "labels.submitted", "data": {...}}.') from None
-    session, data = session_of(connection, settings), message["data"]
+    operations, data = campaign(connection.campaign_id), message["data"]
     if message["type"] == "labels.submitted":
-        return dict(session.tell(_pairs(data), message_id))
+        return operations.tell(_pairs(data), settings.labeler, only_given=True, message=message_id)
     if message["type"] == "labels.withdrawn":
         if not (isinstance(data, dict) and isinstance(data.get("ids"), list)):
             raise InputError('`data` must be {"ids": [...]}.')
-        return dict(session.withdraw(data["ids"], message_id))
+        return operations.withdraw(data["ids"], settings.labeler, only_given=True, message=message_id)
     return {"accepted": 0, "duplicates": 0, "ignored": "Only `labels.submitted` and `labels.withdrawn` are read."}
 
 

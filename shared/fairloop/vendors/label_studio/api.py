@@ -1,5 +1,7 @@
 """The few calls of Label Studio's API that a connection needs."""
 
+import math
+import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -82,6 +84,7 @@ class Api:
         self._is_personal = token.count(".") == 2  # a JWT, to be traded for access tokens that last minutes
         self._authorization = None if self._is_personal else f"Token {token}"
         self.server_time = 0.0  # Label Studio's own time at its last answer
+        self.deadline = math.inf  # by the monotonic clock; no call starts after it
 
     def find_project(self, title: str, description: str) -> Project | None:
         query = {"title": title, "page_size": _PAGE, "include": "id,description,created_at"}
@@ -136,6 +139,8 @@ class Api:
         self._call("POST", "/api/dm/actions/", {"id": "delete_tasks", "project": project}, body)
 
     def _call(self, method: str, path: str, query: Query | None = None, body: object = None) -> http.Response:
+        if time.monotonic() > self.deadline:
+            raise http.VendorError(f"{http.origin(self._url)} took too long to send its tasks.", unsent=True)
         url = f"{self._url}{path}?{urlencode(query)}" if query else self._url + path
         response = self._send(method, url, body)
         if response.status == 401 and self._is_personal:

@@ -11,11 +11,12 @@ from fairloop.vendors.connections import LabelStudioSettings, PendingImport, Sto
 from fairloop.vendors.http import VendorError
 from fairloop.vendors.label_studio.api import Api
 from fairloop.vendors.label_studio.project import LABELED, OPEN, Task, deciding, new_task, read_task, spellings
-from fairloop.vendors.session import LabelerSession
+from fairloop.vendors.session import LabelerSession, Progress
 
 _OVERLAP_SECONDS = 10  # a change is stamped before it is committed, and the server's clock is read in whole seconds
 _SWEEP_SECONDS = 3600  # everything is read again, in case a change escaped all the same
 _LANDING_SECONDS = 120  # how long an import that got no answer may still take effect
+_SYNC_SECONDS = 1800  # for all the calls of one sync, in case the pages never end
 _IMPORT_ROWS = 1000
 _UNSURE = (None, 502, 504)  # statuses after which an import may have taken effect
 
@@ -44,6 +45,7 @@ class ProjectSync:
 
     def collect(self) -> None:
         """Poll for annotations, if that is due or was asked for."""
+        self._api.deadline = time.monotonic() + _SYNC_SECONDS
         poll_request = self._state.read().poll_request
         if poll_request != self._poll_request or time.time() >= self.next_poll:
             self._poll_request = poll_request
@@ -85,22 +87,20 @@ class ProjectSync:
         # Deleting a finished task is tidying up, and keeps its label. Deleting an open one declines the row.
         declined = set(_row_ids(self._tasks[number] for number in deleted - self._retired))
         answers += [(row_id, None) for row_id in self._session.open_ids() if row_id in declined and row_id not in after]
-        if withdrawn:
-            self._session.withdraw(withdrawn)
-        if answers:
-            self._session.tell(answers)
+        self._session.tell(answers, withdrawn)
         updates = {number: list(task) for number, task in changed.items()} | dict.fromkeys(deleted)
         self._storage.write_hash(self._tasks_name, {str(number): task for number, task in updates.items()})
         self._tasks = kept | changed
 
-    def deliver(self) -> None:
+    def deliver(self, progress: Progress) -> None:
         """Make the project's open tasks those of the open batch, and ask for the next."""
-        moment = self._session.ledger.position, self._session.lease is None
+        moment = progress.position, progress.batch_id is None
         if moment != self._synced_at:
             self._retire_surplus()
             self._add_missing()
             self._synced_at = moment
-        self._session.ask()
+        if progress.batch_id is None:
+            self._session.ask()
 
     def _retire_surplus(self) -> None:
         """Remove copies, and tasks of a batch that is over, so that nobody labels what the budget does not cover."""
@@ -127,7 +127,7 @@ class ProjectSync:
         if pending and time.time() < pending.at + _LANDING_SECONDS and not set(pending.ids).isdisjoint(missing):
             return
         missing = missing[:_IMPORT_ROWS]
-        items = self._session.rows.items(list(self._session.sent(missing).values()))
+        items = self._session.items(missing)
         self._state.write(importing=PendingImport(time.time(), missing))
         try:
             self._api.add_tasks(self._project, [new_task(item) for item in items])
