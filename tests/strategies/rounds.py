@@ -23,6 +23,10 @@ def campaign_of(table, seed_rows=60, **settings):
     return campaign
 
 
+def round_in(campaign):
+    journal = campaign._journal
+    return journal.trained().latest.round(journal.data, journal.ledger)
+
+
 def round_of(table, seed_rows=60, **settings):
-    campaign = campaign_of(table, seed_rows, **settings)
-    return campaign._trained.latest.round(campaign._data, campaign._ledger)
+    return round_in(campaign_of(table, seed_rows, **settings))

@@ -8,7 +8,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fairloop
 from fairloop.fairness.counts import METRICS, RATES
-from fairloop.strategies.auto.influence import pull_towards
+from fairloop.fairness.goal import Goal
+from fairloop.strategies.auto.influence import gap_gradient
 from tests.people import SETTINGS, hide, people, play
 
 NEW = people(20_000, seed=9)
@@ -28,6 +29,11 @@ def result(decisions, new=NEW, metric="demographic_parity"):
     return gap, (decisions == new["hired"]).mean()
 
 
+def own_model(rows):
+    columns = make_column_transformer((StandardScaler(), ["skill", "network"]), (OneHotEncoder(), ["job"]))
+    return make_pipeline(columns, LogisticRegression()).fit(rows, rows["hired"])
+
+
 @pytest.fixture(scope="module")
 def finished():
     return run(max_gap=0.08)
@@ -42,9 +48,7 @@ def test_from_no_labels_the_goal_is_met_on_new_rows(finished):
 
 
 def test_the_users_own_unweighted_model_on_the_training_set_is_as_fair(finished):
-    rows = finished.training_set()
-    columns = make_column_transformer((StandardScaler(), ["skill", "network"]), (OneHotEncoder(), ["job"]))
-    own = make_pipeline(columns, LogisticRegression()).fit(rows, rows["hired"])
+    own = own_model(finished.training_set())
     assert result(own.predict(NEW))[0] == pytest.approx(result(finished.model.predict(NEW))[0], abs=0.015)
 
 
@@ -59,7 +63,16 @@ def test_every_label_is_kept_with_its_reasons(finished):
 
 def test_the_status_shows_what_fairness_cost_and_who_gained(finished):
     status = finished.status()
-    assert status["accuracy_cost"] == status["unsteered"]["accuracy"] - status["accuracy"]
+    labels = finished.labels()
+    rows = people(5000).merge(labels[["id", "use"]])
+    trainable, sample = rows[rows["use"] != "validation"], rows[rows["use"] == "validation"]
+    weights = sample["sex"].map(people(5000)["sex"].value_counts() / sample["sex"].value_counts())
+    unsteered, steered = (
+        np.average(model.predict(sample) == sample["hired"], weights=weights)
+        for model in (own_model(trainable), finished.model)
+    )
+    assert unsteered - steered > 0.02
+    assert status["accuracy_cost"] == pytest.approx(unsteered - steered, abs=0.01)  # one row of the sample
     assert status["unsteered"]["gap"] > 0.15
     changes = {group["name"]: group["change_from_unsteered"]["selection_rate"] for group in status["groups"]}
     assert changes["F"] > changes["M"] + 0.1
@@ -188,16 +201,16 @@ def test_a_campaign_can_stop_once_labels_no_longer_help():
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_the_pull_is_the_gradient_of_the_gap(metric):
+def test_the_gradient_agrees_with_finite_differences(metric):
     counts = np.array([[[50.0, 10], [25, 15]], [[20, 20], [10, 70]]])
     spreads = {name: np.ptp(RATES[name].values(counts)) for name in METRICS[metric]}
     widest = max(spreads, key=spreads.get)
-    pull = pull_towards(counts, metric, np.ones(2, dtype=bool), spreads[widest] - 1e-3)
-    assert pull.excess == pytest.approx(1e-3)
+    gradient = gap_gradient(counts, Goal(metric), np.ones(2, dtype=bool), spreads[widest] - 1e-3)
+    assert gradient.excess == pytest.approx(1e-3)
     for cell in np.ndindex(counts.shape):
         nudged = counts.copy()
         nudged[cell] += 1e-5
-        assert pull.by_cell[cell] == pytest.approx(
+        assert gradient.by_cell[cell] == pytest.approx(
             (np.ptp(RATES[widest].values(nudged)) - spreads[widest]) / 1e-5, abs=1e-6
         )
 

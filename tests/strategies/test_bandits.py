@@ -1,5 +1,6 @@
 import math
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,7 +53,7 @@ def test_the_uniform_rule_learns_nothing():
 def test_every_probability_stays_at_gamma_over_k_or_more(rule, arms, normalisation, exploration, rounds):
     bandit = Bandit.fresh([0] * arms, rule, normalisation=normalisation, exploration=exploration)
     for uniform, gain in rounds:
-        bandit = Bandit(**bandit.credited(*bandit.draw(uniform), gain, 50).to_json())
+        bandit = msgspec.json.decode(msgspec.json.encode(bandit.credited(*bandit.draw(uniform), gain, 50)), type=Bandit)
         assert sum(bandit.probabilities) == pytest.approx(1)
         assert min(bandit.probabilities) >= bandit.gamma / arms
         assert min(bandit.probabilities) > 0

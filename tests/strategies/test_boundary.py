@@ -19,11 +19,10 @@ def with_an_outlier(table):
     return table.assign(skill=table["skill"].where(table.index != 5000, 1e4))
 
 
-@pytest.mark.parametrize("change", [lambda table: table, with_copies, with_an_outlier])
-@pytest.mark.parametrize("turn", [0.002, 0.02, 0.5])
-def test_picks_are_those_of_scoring_every_row(change, turn):
-    context, random = round_of(change(people(6000))), np.random.default_rng(0)
-    data, free, weights = context.data, context.free.copy(), context.model.weights.copy()
+def rounds_with_a_band(table, turn):
+    """Checks each round's picks against scoring every row, while the boundary turns at random."""
+    context, random = round_of(table), np.random.default_rng(0)
+    data, free, weights = context.data, context.free.copy(), context.model.linear.weights.copy()
     cache, banded = boundary.Boundary(data.features), 0
     for size in [1, 10, 10, 10, 3, 100] * 5 + [2500, 2000]:
         weights += turn * random.normal(size=len(weights))
@@ -31,8 +30,22 @@ def test_picks_are_those_of_scoring_every_row(change, turn):
         picks = cache.nearest(weights, free, size)
         assert picks.tolist() == best_rows(data, scores, free, size).tolist()
         free[picks] = False
-        banded += cache._band is not None
-    assert banded >= 25 or turn > 0.002 or change is with_an_outlier
+        banded += cache.nbytes > 0
+    return banded
+
+
+every_table = pytest.mark.parametrize("change", [lambda table: table, with_copies, with_an_outlier])
+
+
+@every_table
+@pytest.mark.parametrize("turn", [0.0002, 0.002, 0.02])
+def test_a_slowly_turning_boundary_gets_a_band_and_the_same_picks(change, turn):
+    assert rounds_with_a_band(change(people(6000)), turn) == 31  # all but the first, which shows no turn yet
+
+
+@every_table
+def test_a_boundary_that_swings_gets_no_band(change):
+    assert rounds_with_a_band(change(people(6000)), 0.5) == 0
 
 
 def test_a_campaign_picks_alike_when_it_loses_its_band(monkeypatch):
@@ -42,6 +55,6 @@ def test_a_campaign_picks_alike_when_it_loses_its_band(monkeypatch):
         fairloop.Campaign(table, **SETTINGS, strategy="entropy", budget=300, validation_share=0) for _ in range(2)
     )
     for batch in play(kept, answers):
-        vars(forgetful._data.view).pop("boundary", None)
+        vars(forgetful._journal.data.view).pop("boundary", None)
         assert play(forgetful, answers, 1) == [batch]
-    assert kept._data.view.boundary._band
+    assert kept._journal.data.view.boundary.nbytes

@@ -1,7 +1,9 @@
 """What every strategy must do."""
 
+import gc
 import tracemalloc
 from functools import cache
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,11 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import fairloop
-from fairloop.learners.base import LEARNERS
+from fairloop.learners import MATRIX_LEARNERS
 from fairloop.strategies import PICKERS, STRATEGIES, picker_named
 from fairloop.tables.columns import SPARSE_ROW
 from tests.people import SETTINGS, hide, people, play
-from tests.strategies.rounds import round_of, three_classes, with_towns
+from tests.strategies.rounds import campaign_of, round_in, round_of, three_classes, with_towns
 
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 every_picker = pytest.mark.parametrize("name", PICKERS)
@@ -51,22 +53,46 @@ def test_it_starts_with_no_labels(strategy):
     assert sum(map(len, batches)) == 30
 
 
-@every_strategy
-def test_http_gives_the_batches_of_the_library(service, strategy):
-    table, answers = hide(with_towns(people(300)))
-    settings = SETTINGS | {"strategy": strategy, "budget": 18, "batch_size": 6, "validation": with_towns(people(99, 1))}
-    assert play(service.client.create(table, **settings), answers) == play(
-        fairloop.Campaign(table, **settings), answers
-    )
-
-
-@pytest.mark.parametrize("learner", [*(name for name in LEARNERS if name != "cfa"), GaussianNB()], ids=str)
-def test_every_picker_works_with_the_learner(learner):
-    context = round_of(people(120), 40, learner=learner, shortlist=2, validation=people(50, seed=1))
+@pytest.mark.parametrize("learner", [*MATRIX_LEARNERS, GaussianNB()], ids=str)
+def test_every_picker_gives_the_learner_distinct_free_rows_and_repeats_itself(learner):
+    campaign = campaign_of(people(120), 40, learner=learner, shortlist=2, validation=people(50, seed=1))
+    in_flight = np.arange(40, 120, 2)
     for name in PICKERS:
-        rows = picker_named(name)(context, 1)
-        assert len(rows) == 1, name
-        assert context.free[rows].all(), name
+        if learner in ("mlp", "random_forest", "gradient_boosting") and name in ("committee", "fal"):
+            sizes = [2]  # each asks for several slow fits
+        else:
+            sizes = [4, 4]
+        picks = [picker_named(name)(round_in(campaign).excluding(in_flight), size).tolist() for size in sizes]
+        assert len(set(picks[0])) == len(picks[0]) == sizes[0], name
+        assert set(picks[0]) <= set(range(41, 120, 2)), name
+        assert picks[0] == picks[-1], name
+
+
+@pytest.mark.parametrize("learner", ["gradient_boosting", GaussianNB()], ids=str)
+def test_uncertainty_follows_the_learners_own_probabilities(learner):
+    context = round_of(people(300), 100, learner=learner)
+    doubt = -np.abs(context.model.predict_proba(context.data.matrix)[:, 1] - 0.5)
+    for name in ("entropy", "margin", "least_confidence"):
+        assert doubt[picker_named(name)(context, 5)] == pytest.approx(np.sort(doubt[100:])[::-1][:5]), name
+
+
+def test_a_strategy_can_neither_change_the_ledger_nor_reach_the_test_table():
+    campaign = campaign_of(people(200), test=people(50, seed=1))
+    context, test = round_in(campaign), campaign._journal.data.test
+    for array in (context.labels, context.use, context.free):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+    reached, waiting = set(), [context]
+    while waiting:
+        if id(part := waiting.pop()) not in reached and not isinstance(part, type | ModuleType):
+            reached.add(id(part))
+            waiting += (
+                [cell.cell_contents for cell in part.__closure__ or ()]
+                if isinstance(part, FunctionType)
+                else gc.get_referents(part)
+            )
+    assert id(context.data.matrix) in reached
+    assert not reached & {id(test), id(test.labels), id(campaign._journal.data.held_out_tables["test"])}
 
 
 @every_picker

@@ -68,11 +68,11 @@ def test_the_gain_is_the_rise_in_validation_fairness_and_is_credited_once():
     play(campaign, answers, rounds=1)
     after = np.ptp(rates(campaign)["tpr"])
     campaign.status()
-    (reward,) = campaign._ledger.history.rewards
+    (reward,) = campaign._journal.ledger.history.rewards
     assert reward.gain == pytest.approx(before - after)
     assert reward.gain != 0
     assert reward.arm.probability == pytest.approx(1 / 5)
-    assert [bandit.labels for bandit in campaign._selection.bandits.values()] == [5]
+    assert [bandit.labels for bandit in campaign._journal.selection.bandits.values()] == [5]
 
 
 def test_postponed_rows_are_recalled_free_of_charge_when_their_cell_becomes_a_target():
@@ -83,9 +83,9 @@ def test_postponed_rows_are_recalled_free_of_charge_when_their_cell_becomes_a_ta
     assert len(recalled) > 0
     assert set(recalled["use"]) == {"training"}
     assert campaign.status()["budget"]["spent"] == len(labels) - 80 == 500
-    moves = [event.moves for event in campaign._events if isinstance(event, RowsMoved)]
+    moves = [event.moves for event in campaign._journal.events() if isinstance(event, RowsMoved)]
     assert max(sum(len(move.rows) for move in event) for event in moves) <= 10
-    assert len(campaign._selection.bandits) > 1
+    assert len(campaign._journal.selection.bandits) > 1
 
 
 @pytest.mark.parametrize(("share", "least", "most"), [(0, 0, 0), (0.5, 0.3, 0.7), (1, 1, 1)])

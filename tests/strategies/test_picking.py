@@ -27,7 +27,7 @@ def test_a_copy_is_taken_only_when_distinct_rows_have_run_out(seed, size, distin
     random = np.random.default_rng(seed)
     values = random.integers(distinct, size=200)
     table = pd.DataFrame({"x": values, "g": ["a", "b"] * 100})
-    data = fairloop.Campaign(table, label="y", classes=[0, 1], positive=1, sensitive="g", budget=9)._data.view
+    data = fairloop.Campaign(table, label="y", classes=[0, 1], positive=1, sensitive="g", budget=9)._journal.data.view
     rows = best_rows(data, values.astype(float), np.ones(200, dtype=bool), size)
     assert len(set(rows)) == size
     best = sorted(set(values), reverse=True)[:size]

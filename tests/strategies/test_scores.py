@@ -20,7 +20,6 @@ import fairloop
 from fairloop.arrays import dense
 from fairloop.evidence.uses import TRAINING
 from fairloop.strategies import disagreement, geometry, look_ahead, picker_named, uncertainty
-from fairloop.strategies.refits import Refits, in_turn, over_cores
 from fairloop.strategies.surrogate import surrogates
 from tests.people import SETTINGS, hide, people, play
 from tests.strategies.rounds import campaign_of, round_of, three_classes, with_towns
@@ -45,7 +44,7 @@ def retrained(context, row=None, label=None, learner=EXACT):
 
 
 def peer_model(context):
-    return retrained(context) if context.data.n_classes == 2 else context.model.estimator
+    return retrained(context) if context.data.n_classes == 2 else context.model.scorer.estimator
 
 
 @tables
@@ -99,9 +98,9 @@ def test_density_agrees_with_modal(table):
 def test_an_uncertain_outlier_loses_by_density():
     table = people(400)
     context = round_of(table)
-    features = {feature.name: feature for feature in campaign_of(table)._data.plan.encoder.features}
-    slope = -(context.model.weights[0] / features["skill"].scale) / (
-        context.model.weights[1] / features["network"].scale
+    features = {feature.name: feature for feature in campaign_of(table)._journal.data.plan.encoder.features}
+    slope = -(context.model.linear.weights[0] / features["skill"].scale) / (
+        context.model.linear.weights[1] / features["network"].scale
     )
     nearest = uncertainty.entropy(context, 1)[0]
     table.loc[nearest, ["skill", "network"]] += [6, 6 * slope]  # far out, along the boundary
@@ -183,7 +182,7 @@ def test_expected_error_ranks_as_scikit_activeml_does():
 def test_variance_reduction_agrees_with_inverting_the_fisher_information_anew(table):
     context = round_of(table)
     matrix, free = dense(context.data.matrix).astype(float), np.flatnonzero(context.free)
-    chances = expit(matrix @ context.model.weights)
+    chances = expit(matrix @ context.model.linear.weights)
     curvature = chances * (1 - chances)
 
     def variance(rows):
@@ -252,14 +251,3 @@ def test_the_baselines_postpone_only_when_asked(strategy):
         labels = campaign.labels()
         trained_on = labels[labels["batch"].notna() & (labels["use"] == "training")]
         assert set(trained_on["label"]) == ({"yes"} if postponing else {"yes", "no"})
-
-
-def test_refits_give_the_same_on_any_number_of_cores(monkeypatch):
-    monkeypatch.setattr("fairloop.strategies.refits._WORTH_PROCESSES", 0)
-    context = round_of(people(200), learner="mlp")
-    rows, changes = context.rows_in(TRAINING), [{"resample": 1}, {"group": 0}, {"row": 99, "label": 1}]
-    refits = Refits(rows, context.labels[rows], changes, np.arange(200), "decision_function")
-    copy = Refits.from_json(refits.to_json())
-    assert np.array_equal(
-        in_turn(refits, refits.work(context.data), range(3)), over_cores(copy, copy.work(context.data), range(3))
-    )

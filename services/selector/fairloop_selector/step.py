@@ -1,6 +1,7 @@
 """The selector's step: credit the bandits, postpone or recall, and hand out batches."""
 
 import time
+from functools import partial
 
 import orjson
 
@@ -16,12 +17,11 @@ _MAX_EVENTS = 20  # in one step; then other campaigns go first
 
 
 def select_batches(step: Step, replica: Replica) -> float | None:
-    ledger = replica.ledger
+    ledger, executor = replica.ledger, partial(over_trainers, replica.store, replica.id)
     for _ in range(_MAX_EVENTS):
         trained, stored, measured, error = replica.catch_up("trained", "selection", "measured", "error:selector")
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
-        with over_trainers(replica):
-            fresh, event = select(replica.data, ledger, replica.trained(trained), selection, time.time())
+        fresh, event = select(replica.data, ledger, replica.trained(trained), selection, time.time(), executor)
         if isinstance(event, Finished) and orjson.loads(measured or b"[0]")[0] != ledger.revision:
             event = None  # a finished campaign shows its final figures; the trainer calls when it has them
         if event or error or fresh != selection:

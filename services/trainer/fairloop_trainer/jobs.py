@@ -2,6 +2,7 @@
 
 import logging
 
+import msgspec
 import orjson
 from redis import RedisError
 
@@ -12,7 +13,7 @@ from fairloop.simulation.running import replay_alone
 from fairloop.store.jobs import Part
 from fairloop.store.leases import Lease
 from fairloop.store.runner import Context
-from fairloop.strategies.refits import Refits
+from fairloop.strategies.refits import RefitRequest
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def run_part(context: Context, lease: Lease) -> None:
             replica = context.replicas[job["campaign"]]
             replica.catch_up()
             with one_thread():
-                result: object = pack(Refits.from_json(job["refits"]).work(replica.data.view)(part.place))
+                result: object = pack(msgspec.convert(job["refits"], RefitRequest).on(replica.data.view)(part.place))
         else:
             settings = Comparison(**job["comparison"]).settings_of(part.place)
             result = replay_alone(context.store.tables.get(job["table"]), settings)

@@ -2,6 +2,7 @@
 
 from operator import call
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from fairloop.evidence.samples import Sample
 from fairloop.fairness.groups import check_comparable
 from fairloop.fairness.membership import Membership
 from fairloop.learners.encoded import EncodedRows
-from fairloop.strategies.view import DataView
+from fairloop.strategies.view import DataView, StrategySettings
 from fairloop.tables.names import find_column
 from fairloop.tables.text import fold, plain, texts
 from fairloop.tables.threads import parallel_map
@@ -47,13 +48,15 @@ class Dataset:
                 validation_table=held_out.get("validation"),
             )
         )
+        self._converted: tuple[Settings, StrategySettings] | None = None
         self.view = DataView(
             features=self.features,
             membership=self.membership,
             design=self.design,
             n_classes=len(self.plan.classes),
             given_rows=rows.given,
-            fitter=self.plan.learner.fit,
+            learner=self.plan.learner,
+            has_mitigation=self.plan.mitigation.enforces_goal,
         )
 
     @property
@@ -72,6 +75,12 @@ class Dataset:
     def nbytes(self) -> int:
         """About how much memory this holds beyond its `rows`."""
         return nbytes(self.view, self.test)
+
+    def strategy_settings(self, settings: Settings) -> StrategySettings:
+        """The part of the settings that strategies read, converted anew only when they change."""
+        if not self._converted or self._converted[0] is not settings:
+            self._converted = settings, msgspec.convert(settings, StrategySettings, from_attributes=True)
+        return self._converted[1]
 
     def extended(self, more: pa.Table, origin: str = POOL) -> "Dataset":
         """With more rows, checked as the first were. A stream's have been checked as they were sifted."""

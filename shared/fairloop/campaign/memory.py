@@ -20,6 +20,7 @@ from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, listing
 from fairloop.evidence.measurement import Evidence
 from fairloop.rules.rules import Predictor, load_predictor
+from fairloop.strategies.refits import Executor, over_cores
 from fairloop.tables.read import read_table
 
 
@@ -39,6 +40,7 @@ class MemoryJournal(Journal):
     def __init__(self, campaign_id: str, definition: Definition, tables: Tables, rows: Rows) -> None:
         super().__init__(campaign_id, definition, tables, rows)
         self.selection = Selection()
+        self.executor: Executor = over_cores
         self._events: list[Event] = []
         self._trained = Trained()
         self._evidence: Evidence | None = None
@@ -124,7 +126,7 @@ class MemoryJournal(Journal):
             if self._trained.revision != ledger.revision:
                 self._trained, trained = train(data, ledger, self._trained, now)
                 self.record(trained)
-            self.selection, event = select(data, ledger, self._trained, self.selection, now)
+            self.selection, event = select(data, ledger, self._trained, self.selection, now, self.executor)
             if event is None:
                 return
             self.record(event)

@@ -1,9 +1,11 @@
 """The select step: credit rewards, postpone or recall, and make the next batch. No I/O."""
 
-from dataclasses import dataclass, field
+from copy import copy
 from itertools import islice
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign import events
@@ -19,43 +21,38 @@ from fairloop.strategies import strategy_named
 from fairloop.strategies.bandits import Bandit
 from fairloop.strategies.base import Move, Pick, Round
 from fairloop.strategies.picking import cover_groups
+from fairloop.strategies.refits import Executor, in_turn
+from fairloop.strategies.state import SteeringMemory, memory_from_format_1
 
 _FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before the rest goes to validation
-_SURVEY = "validation: random sample"
+_FOR_VALIDATION = "validation: random sample"
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The selector's state. The postponed buffer is in the ledger, where the selector's moves put it."""
+class Selection(msgspec.Struct, frozen=True):
+    """The selector's state. The postponed rows are in the ledger, where the selector's moves put them."""
 
-    bandits: dict[str, Bandit] = field(default_factory=dict)
-    memory: Json = field(default_factory=dict)
-    credited: int = 0
+    bandits: dict[str, Bandit] = {}
+    memory: SteeringMemory = msgspec.field(default_factory=SteeringMemory)
+    credited: int = 0  # rewards so far
     steered_round: int = 0
     steered_labels: int = 0  # the labels revision that the steps below are counted from
     steps: int = 0
 
-    def with_learning(self, bandits: dict[str, Bandit], memory: Json, credited: int) -> "Selection":
-        return Selection(bandits, memory, credited, self.steered_round, self.steered_labels, self.steps)
-
     def to_json(self) -> Json:
-        return vars(self) | {
-            "format": FORMAT,
-            "bandits": {name: bandit.to_json() for name, bandit in self.bandits.items()},
-        }
+        return {"format": FORMAT, **msgspec.to_builtins(self)}
 
     @classmethod
     def from_json(cls, stored: Json) -> "Selection":
-        migrated(stored)
-        state = {name: value for name, value in stored.items() if name != "format"}
-        state["bandits"] = {name: Bandit(**bandit) for name, bandit in stored["bandits"].items()}
-        return cls(**state)
+        return msgspec.convert(migrated(stored, lambda old: old | {"memory": memory_from_format_1(old["memory"])}), cls)
 
 
 def select(
-    data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, now: float
+    data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, now: float, executor: Executor = in_turn
 ) -> tuple[Selection, events.Event | None]:
-    """Do the next thing that is due. Returns the new state and an event, or None when nothing is due."""
+    """Do the next thing that is due. Returns the new state and an event, or None when nothing is due.
+
+    `executor` runs the refits of the strategies that need many.
+    """
     overdue = [lease.id for lease in ledger.leases.values() if lease.expires_at <= now]
     if overdue:
         return selection, events.LeasesExpired(now, overdue)
@@ -74,7 +71,7 @@ def select(
             return selection, events.Finished(now, ledger.revision) if is_due else None
         if ledger.paused or ledger.stopped:
             return selection, None
-        if ledger.settings.stop_early and stopped_helping(ledger.history.checkpoints, ledger.settings):
+        if ledger.settings.stop_early and stopped_helping(ledger.history.checkpoints, ledger.settings.goal):
             return selection, events.Stopped(now, "More labels have stopped helping.")
         for labeler, request in ledger.requests.items():
             if (
@@ -82,7 +79,10 @@ def select(
                 and labeler not in ledger.leases
                 and trained.revision >= ledger.revisions.by_labeler.get(labeler, 0)
             ):
-                selection, picks = _fill_batch(data, ledger, trained, selection, request)
+                context = _round(data, ledger, trained, selection, executor)
+                picks = _fill_batch(data, ledger, context, request)
+                if context:
+                    selection = replace(selection, bandits=context.bandits, memory=context.memory)
                 if picks:
                     return selection, _batch_event(ledger, request, picks, now)
     return selection, None
@@ -95,50 +95,44 @@ def _credit(selection: Selection, rewards: list[events.Reward]) -> Selection:
     for reward in rewards[selection.credited :]:
         arm = reward.arm
         bandits[arm.bandit] = bandits[arm.bandit].credited(arm.index, arm.probability, reward.gain, reward.labels)
-    return selection.with_learning(bandits, selection.memory, len(rewards))
+    return replace(selection, bandits=bandits, credited=len(rewards))
 
 
-def _round(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection) -> Round:
-    now = trained.latest.round(data, ledger)
-    now.bandits, now.memory = dict(selection.bandits), dict(selection.memory)
-    return now
+def _round(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, executor: Executor) -> Round | None:
+    """What the strategy sees, with its own copy of what it may change; None until there is a model."""
+    if not trained.latest.model:
+        return None
+    context = trained.latest.round(data, ledger)
+    context.bandits, context.memory, context.executor = dict(selection.bandits), copy(selection.memory), executor
+    return context
 
 
 def _steer(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection) -> tuple[Selection, list[Move]]:
     step = selection.steps if selection.steered_labels == ledger.revisions.labels else 0
     memory, moves = selection.memory, []
-    if trained.latest.model:
-        now = _round(data, ledger, trained, selection)
-        survey = _survey(data, ledger, now)
+    if context := _round(data, ledger, trained, selection, in_turn):
+        sample = _validation_rows(data, ledger, context)
         # A sample is random only if it also counts the rows that were already bought for training.
-        bought = survey[(ledger.use[survey] == TRAINING) | (ledger.use[survey] == POSTPONED)] if len(survey) else survey
-        moves = (
-            [Move(bought, VALIDATION, _SURVEY)]
-            if len(bought)
-            else strategy_named(ledger.settings.strategy).steer(now, step)
-        )
-        memory = now.memory
+        bought = sample[(ledger.use[sample] == TRAINING) | (ledger.use[sample] == POSTPONED)] if len(sample) else sample
+        strategy = strategy_named(ledger.settings.strategy)
+        moves = [Move(bought, VALIDATION, _FOR_VALIDATION)] if len(bought) else strategy.steer(context, step)
+        memory = context.memory
     elif ledger.use_counts[POSTPONED]:
         moves = [Move(ledger.rows_in(POSTPONED), TRAINING, "recalled: a model needs labels of two classes")]
-    return Selection(
-        selection.bandits, memory, selection.credited, trained.round, ledger.revisions.labels, step + 1
-    ), moves
+    labels = ledger.revisions.labels
+    return replace(selection, memory=memory, steered_round=trained.round, steered_labels=labels, steps=step + 1), moves
 
 
-def _survey(data: Dataset, ledger: Ledger, now: Round | None) -> Array:
+def _validation_rows(data: Dataset, ledger: Ledger, context: Round | None) -> Array:
     """The rows that the validation sample should hold."""
-    if data.design.validation_table:
+    design, settings = data.design, ledger.settings
+    if design.validation_table:
         return np.zeros(0, dtype=int)
-    settings = ledger.settings
-    share = strategy_named(settings.strategy).validation_share(now) if now else settings.validation_share
-    return data.design.validation_rows(
-        round(share * min(settings.budget // settings.votes, data.design.pool_sizes.sum()))
-    )
+    share = strategy_named(settings.strategy).validation_share(context) if context else settings.validation_share
+    return design.validation_rows(round(share * min(settings.budget // settings.votes, design.pool_sizes.sum())))
 
 
-def _fill_batch(
-    data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, request: events.BatchRequested
-) -> tuple[Selection, list[Pick]]:
+def _fill_batch(data: Dataset, ledger: Ledger, context: Round | None, request: events.BatchRequested) -> list[Pick]:
     settings, labeler = ledger.settings, request.labeler
     size = min(int(request.size or settings.batch_size), ledger.left)
     spare = max(0, ledger.left - ledger.owed_votes)
@@ -148,16 +142,13 @@ def _fill_batch(
     new_rows = min(size - len(checks) - len(votes), ledger.affordable_rows, (spare - len(checks)) // settings.votes)
     picks = [Pick(np.array(votes), "a further vote")] if votes else []
     if new_rows > 0:
-        now = _round(data, ledger, trained, selection) if trained.latest.model else None
-        picks += _new_rows(data, ledger, now, labeler, new_rows)
-        if now:
-            selection = selection.with_learning(now.bandits, now.memory, selection.credited)
+        picks += _new_rows(data, ledger, context, labeler, new_rows)
     if picks and checks:
         picks.append(Pick(np.array(checks), "known answer"))
-    return selection, picks
+    return picks
 
 
-def _new_rows(data: Dataset, ledger: Ledger, now: Round | None, labeler: str, size: int) -> list[Pick]:
+def _new_rows(data: Dataset, ledger: Ledger, context: Round | None, labeler: str, size: int) -> list[Pick]:
     free = ledger.free
     if ledger.settings.votes > 1:  # a skipped row stays free, but only for other labelers
         free = free.copy()
@@ -165,27 +156,22 @@ def _new_rows(data: Dataset, ledger: Ledger, now: Round | None, labeler: str, si
         size = min(size, int(free.sum()))
     if ledger.added.queued and (queued := data.rows.waiting(free)[:size].tolist()):
         return [Pick(np.array([row]), *ledger.added.queued[row]) for row in queued]
-    survey = _survey(data, ledger, now)
-    missing = survey[free[survey]]
+    sample = _validation_rows(data, ledger, context)
+    missing = sample[free[sample]]
     if len(missing):
         free = free.copy()
         free[missing] = False
-    others = 0 if now else min(_FIRST_SEED_ROWS, size, int(free.sum()))
-    sampled = missing[: size - others]
-    picks = [Pick(sampled, _SURVEY, "validation")] if len(sampled) else []
-    if len(sampled) == size or (now and ledger.settings.stream_rate):
+    for_training = 0 if context else min(_FIRST_SEED_ROWS, size, int(free.sum()))
+    sampled = missing[: size - for_training]
+    picks, rest = [Pick(sampled, _FOR_VALIDATION, "validation")] if len(sampled) else [], size - len(sampled)
+    if not rest or (context and ledger.settings.stream_rate):
         return picks
-    if now:
-        now.free = free
-        return picks + strategy_named(ledger.settings.strategy).pick(now, size - len(sampled))
+    if context:
+        context = context if free is ledger.free else context.among(free)
+        return picks + strategy_named(ledger.settings.strategy).pick(context, rest)
     random = Stream.SEED_ROWS.generator(ledger.settings.seed, ledger.batches)
-    return [
-        *picks,
-        Pick(
-            cover_groups(data.features, data.membership.members, free, size - len(sampled), random),
-            "seed: covers the groups",
-        ),
-    ]
+    rows = cover_groups(data.features, data.membership.members, free, rest, random)
+    return [*picks, Pick(rows, "seed: covers the groups")]
 
 
 def _known_answers(ledger: Ledger, labeler: str, size: int) -> list[int]:

@@ -23,7 +23,8 @@ from fairloop.evidence.uses import VALIDATION
 from fairloop.fairness.counts import widest_spread
 from fairloop.limits import MAX_BATCH_ROWS
 from fairloop.strategies.base import Round
-from fairloop.strategies.falcon import Cell, kept_answer, target_cells
+from fairloop.strategies.falcon import kept_answer, target_cells
+from fairloop.strategies.state import Cell
 from fairloop.strategies.uncertainty import margin_scores
 from fairloop.tables.style import Style
 
@@ -82,10 +83,10 @@ def sample_stream(data: Dataset, ledger: Ledger, fit: Fit, table: pa.Table, at: 
         distances = jitter
     else:
         with one_thread():
-            now = fit.round(data, ledger)
-            targets = _targets(now)
-            keep = {group: kept_answer(now, targets, group) for _, group in targets}
-            distances = _distances(now, matrix, groups, list(keep)) + _JITTER * jitter
+            context = fit.round(data, ledger)
+            targets = _targets(context)
+            keep = {group: kept_answer(context, targets, group) for _, group in targets}
+            distances = _distances(context, matrix, groups, list(keep)) + _JITTER * jitter
     admitted, state = admit(state, distances[is_new], rate, room_for_rows(data, ledger))
     sent = np.flatnonzero(is_new)[admitted].tolist()
     answers: list[str | None] = [None] * table.num_rows
@@ -121,16 +122,15 @@ def _identify(data: Dataset, table: pa.Table) -> tuple[list[str], Array]:
     return ids, np.array([row is None for row in known], dtype=bool)
 
 
-def _targets(now: Round) -> list[Cell]:
+def _targets(context: Round) -> list[Cell]:
     """The cells whose labels would narrow the gap; none while it is within the goal."""
-    settings = now.settings
-    on_pool = settings.metric == "demographic_parity"
-    counts = now.data.design.pool_counts(now.model) if on_pool else now.validation_counts(now.model)
-    spread = widest_spread(counts, settings.metric, now.data.design.large_groups)
-    return target_cells(spread) if spread and spread.gap > settings.max_gap else []
+    goal, design, model = context.settings.goal, context.data.design, context.model
+    counts = context.validation_counts(model) if goal.needs_labels else design.pool_counts(model)
+    spread = widest_spread(counts, goal.metric, design.large_groups)
+    return target_cells(spread) if spread and spread.gap > goal.max_gap else []
 
 
-def _distances(now: Round, matrix: Matrix, groups: Array, targeted: list[int]) -> Array:
+def _distances(context: Round, matrix: Matrix, groups: Array, targeted: list[int]) -> Array:
     """From 0 at the boundary to 1 far from it; rows outside the target groups come after all that are in one."""
-    distances = 1 - margin_scores(now.model.predict_proba(matrix))
+    distances = 1 - margin_scores(context.model.predict_proba(matrix))
     return np.asarray(distances + ~np.isin(groups, targeted) if targeted else distances)

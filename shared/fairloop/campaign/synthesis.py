@@ -17,7 +17,7 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.streaming import room_for_rows
 from fairloop.errors import InputError, NotReadyError
 from fairloop.features.columns import NumberFeature
-from fairloop.learners.base import Predictor
+from fairloop.rules.rules import Predictor
 from fairloop.seeds import Stream
 from fairloop.strategies.uncertainty import margin_scores
 from fairloop.tables.amounts import PADDED

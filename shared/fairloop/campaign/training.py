@@ -1,7 +1,6 @@
 """The train step: refit on the ledger's labels, and work out the rewards. No I/O."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import msgspec
 
@@ -13,11 +12,10 @@ from fairloop.campaign.measuring import checkpoint
 from fairloop.campaign.rule_fitting import RuleBasis, with_rule
 from fairloop.evidence.uses import TRAINING
 from fairloop.formats import FORMAT, migrated
-from fairloop.learners.logistic import Logistic
 from fairloop.rules.rules import ARGMAX, Predictor, load_predictor
 from fairloop.strategies import strategy_named
-from fairloop.strategies.base import Round, Study
-from fairloop.strategies.view import StrategySettings
+from fairloop.strategies.base import Round, ScoreCache
+from fairloop.strategies.state import StoredState, StrategyState, state_from_format_1
 
 CHECKPOINTS = 25  # over the budget
 
@@ -28,21 +26,22 @@ class Fit:
 
     version: int = 0
     model: Predictor | None = None
-    study: Study = field(default_factory=Study)
+    state: StrategyState = field(default_factory=StrategyState)
     training_revision: int = -1
     spent: int = 0
     rule_revision: int = 0
     rule_basis: RuleBasis | None = None
-    cache: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
+    cache: ScoreCache = field(default_factory=ScoreCache, repr=False, compare=False)
+
+    def stored(self) -> "_StoredFit":
+        revisions = self.training_revision, self.spent, self.rule_revision, self.rule_basis
+        return _StoredFit(self.version, self.state.stored(), *revisions)
 
     def round(self, data: Dataset, ledger: Ledger) -> Round:
         assert self.model is not None
-        if self.cache.get("rows") != len(data.rows):
-            self.cache.clear()
-            self.cache["rows"] = len(data.rows)
         return Round(
             data=data.view,
-            settings=StrategySettings.of(ledger.settings),
+            settings=data.strategy_settings(ledger.settings),
             labels=ledger.labels,
             use=ledger.use,
             free=ledger.free,
@@ -51,8 +50,8 @@ class Fit:
             is_last=ledger.ending is not None,
             number=ledger.batches,
             left=ledger.left,
-            model=self.model.linear or self.model,
-            study=self.study,
+            model=self.model,
+            state=self.state,
             cache=self.cache,
         )
 
@@ -77,59 +76,48 @@ class Trained:
 
     def to_json(self) -> Json:
         """Without the models, which are stored by version."""
-        fits = {
-            name: {
-                "version": fit.version,
-                "notes": fit.study.notes,
-                "guides": {name: guide.to_json() for name, guide in fit.study.guides.items()},
-                "training_revision": fit.training_revision,
-                "spent": fit.spent,
-                "rule_revision": fit.rule_revision,
-                "rule_basis": fit.rule_basis,
-            }
-            for name, fit in (("latest", self.latest), ("settled", self.settled), ("first", self.first))
-        }
-        return {
-            "format": FORMAT,
-            "revision": self.revision,
-            "round": self.round,
-            "rewarded": self.rewarded,
-            "fits": fits,
-        }
+        fits = {"latest": self.latest.stored(), "settled": self.settled.stored(), "first": self.first.stored()}
+        return {"format": FORMAT, **msgspec.to_builtins(_StoredTrained(self.revision, self.round, self.rewarded, fits))}
 
     @classmethod
     def from_json(cls, stored: Json, models: dict[int, Json], known: "Trained | None" = None) -> "Trained":
         """`known` is an earlier state of the same campaign; `models` may leave out the versions that it holds."""
-        migrated(stored)
-        known = known or cls()
+        state, known = msgspec.convert(migrated(stored, _from_format_1), _StoredTrained), known or cls()
         loaded = known.models() | {version: load_predictor(model) for version, model in models.items()}
-        fits = {}
-        for name, fit in stored["fits"].items():
-            guides = {name: Logistic.from_json(guide) for name, guide in fit["guides"].items()}
-            model = loaded[fit["version"]] if fit["version"] else None
-            for new, old in [
-                (
-                    model.scorer.linear if model else None,
-                    known.latest.model.scorer.linear if known.latest.model else None,
-                ),
-                *((guides[name], known.latest.study.guides.get(name)) for name in guides),
-            ]:
-                if new:
-                    new.adopt(old)
-            cache = known.latest.cache if model is known.latest.model else {}
-            # Format 1 counted a mitigated model's revisions in another way.
-            is_comparable = "rule_revision" in fit or not model or model.rule is ARGMAX
-            fits[name] = Fit(
-                fit["version"],
-                model,
-                Study(fit["notes"], guides),
-                fit["training_revision"] if is_comparable else -1,
-                fit["spent"],
-                fit.get("rule_revision", 0),
-                msgspec.convert(fit.get("rule_basis"), RuleBasis | None),
-                cache,
-            )
-        return cls(stored["revision"], stored["round"], stored["rewarded"], **fits)
+        fits = {
+            name: fit.loaded(loaded[fit.version] if fit.version else None, known.latest)
+            for name, fit in state.fits.items()
+        }
+        return cls(state.revision, state.round, state.rewarded, **fits)
+
+
+class _StoredFit(msgspec.Struct):
+    version: int
+    state: StoredState
+    training_revision: int
+    spent: int
+    rule_revision: int | None = None  # format 1 had none
+    rule_basis: RuleBasis | None = None
+
+    def loaded(self, model: Predictor | None, known: Fit) -> Fit:
+        if model and model.scorer.linear and known.model:
+            model.scorer.linear.adopt(known.model.scorer.linear)
+        # Format 1 counted a mitigated model's revisions in another way.
+        is_comparable = self.rule_revision is not None or not model or model.rule is ARGMAX
+        state, revision = self.state.loaded(known.state), self.training_revision if is_comparable else -1
+        cache = known.cache if model is known.model else ScoreCache()
+        return Fit(self.version, model, state, revision, self.spent, self.rule_revision or 0, self.rule_basis, cache)
+
+
+class _StoredTrained(msgspec.Struct):
+    revision: int
+    round: int
+    rewarded: int
+    fits: dict[str, _StoredFit]
+
+
+def _from_format_1(stored: Json) -> Json:
+    return stored | {"fits": {name: fit | {"state": state_from_format_1(fit)} for name, fit in stored["fits"].items()}}
 
 
 def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[Trained, ModelTrained]:
@@ -138,10 +126,10 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
     with one_thread():
         fit, gain = _refit(data, ledger, trained), 0.0
         if fit.model:
-            study, gain = strategy_named(ledger.settings.strategy).study(
-                fit.round(data, ledger), settled.model and (settled.model.linear or settled.model), settled.study
+            state, gain = strategy_named(ledger.settings.strategy).update(
+                fit.round(data, ledger), settled.model, settled.state
             )
-            fit = replace(fit, study=study)
+            fit = replace(fit, state=state)
         point = (
             checkpoint(data, ledger, settled.model, settled.spent)
             if settles and settled.model and _checkpoint_due(ledger, settled)
@@ -155,7 +143,11 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
         ModelVersion(fit.version, now, ledger.position, ledger.spent, ledger.use_counts[TRAINING]) if is_new else None,
         point,
     )
-    first = replace(fit, study=Study(), cache={}) if settles and not trained.first.model else trained.first
+    first = (
+        replace(fit, state=StrategyState(), cache=ScoreCache())
+        if settles and not trained.first.model
+        else trained.first
+    )
     return Trained(
         ledger.revision, ledger.revisions.settled, len(ledger.history.closed), fit, fit if settles else settled, first
     ), event
@@ -177,7 +169,7 @@ def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
     else:
         scorer = data.plan.learner.fit(data.matrix, rows, labels, settled.model.scorer if settled.model else None)
     model, basis = with_rule(data, ledger, scorer, settled.model, settled.rule_basis)
-    return Fit(len(ledger.history.versions) + 1, model, Study(), revision, ledger.spent, rule_revision, basis)
+    return Fit(len(ledger.history.versions) + 1, model, StrategyState(), revision, ledger.spent, rule_revision, basis)
 
 
 def _checkpoint_due(ledger: Ledger, outgoing: Fit) -> bool:

@@ -19,7 +19,7 @@ _DECISION_BIAS, _CELL_BIAS = 0.5, 0.25
 class LabelModel(msgspec.Struct, frozen=True):
     """A logistic model that always reads the group, and never decides about anyone."""
 
-    weights: list[float]  # an intercept for each group, then the features' weights
+    weights: bytes  # little-endian doubles: an intercept for each group, then the features' weights
     scale: float  # of the penalty, for the next fit to start from
 
     @classmethod
@@ -27,12 +27,16 @@ class LabelModel(msgspec.Struct, frozen=True):
         cls, matrix: Matrix, groups: Array, positive: Array, group_count: int, start: "LabelModel | None" = None
     ) -> "LabelModel":
         design = with_groups(matrix, groups, group_count)
-        warm = (np.array(start.weights), start.scale) if start and len(start.weights) == design.shape[1] else None
+        warm = (start.coefficients, start.scale) if start and len(start.coefficients) == design.shape[1] else None
         weights, scale = fit_shrunk(design, positive, group_count, warm)
-        return cls(weights.tolist(), scale)
+        return cls(weights.astype("<f8").tobytes(), float(scale))
+
+    @property
+    def coefficients(self) -> Array:
+        return np.frombuffer(self.weights, "<f8")
 
     def probabilities(self, matrix: Matrix, groups: Array) -> Array:
-        weights, width = np.array(self.weights, dtype=matrix.dtype), matrix.shape[1]
+        weights, width = self.coefficients.astype(matrix.dtype), matrix.shape[1]
         intercepts = np.zeros(max(len(weights) - width, groups.max(initial=0) + 1), dtype=np.float32)
         intercepts[: len(weights) - width] = weights[:-width]  # added rows may have brought new groups
         return chances_of(matrix @ weights[-width:] + take_unchecked(intercepts, groups))

@@ -32,7 +32,6 @@ class Scorer(Protocol):
         """The stored form, whose `kind` tells `load_scorer` how to read it."""
 
 
-Predictor: TypeAlias = Scorer
 WeightedFit: TypeAlias = Callable[[Array, Array], Scorer]  # from labels and row weights
 
 
@@ -78,15 +77,3 @@ class Learner(ABC):
     def weighted_fit(self, matrix: Matrix, labels: Array) -> WeightedFit:
         """Prepare for many fits on these rows, with other labels and weights. Only if it `takes_weights`."""
         raise NotImplementedError
-
-
-def is_logistic(learner: object) -> bool:
-    return isinstance(learner, str) and learner == "logistic"
-
-
-def fit_learner(
-    learner: object, matrix: Matrix, rows: Array, labels: Array, *, classes: int, seed: int, start: Scorer | None = None
-) -> Scorer:
-    from fairloop.learners import make_learner
-
-    return make_learner(learner, classes=classes, seed=seed).fit(matrix, rows, labels, start)

@@ -17,6 +17,7 @@ from fairloop.fairness.figures import AccuracyFigures
 from fairloop.fairness.intervals import mean_figure
 from fairloop.formats import FORMAT
 from fairloop.simulation.scenario import Scenario, hide_labels
+from fairloop.strategies.refits import in_turn
 
 COMPARED = ("strategy", "budget", "batch_size", "fairness_share")
 DEFAULT_BUDGET, DEFAULT_SEEDS = 1000, 5
@@ -190,4 +191,5 @@ def staged(table: Any, settings: Json) -> tuple[Operations, Scenario]:
     """A campaign on the table, with its labels hidden."""
     scenario = hide_labels(table, settings)
     journal = MemoryJournal.start(scenario.table, load_settings(settings), scenario.validation, scenario.test)
+    journal.executor = in_turn  # the other runs have the other cores
     return Operations(journal), scenario

@@ -1,7 +1,6 @@
 """Replay a simulation's campaigns in this process, or in one for each core."""
 
 from collections.abc import Callable
-from contextvars import copy_context
 
 import pyarrow as pa
 
@@ -10,7 +9,6 @@ from fairloop.campaign.settings import load_settings
 from fairloop.errors import NotReadyError
 from fairloop.simulation.comparison import Comparison, Replay, SimulationResult, staged
 from fairloop.simulation.scenario import play
-from fairloop.strategies.refits import in_turn, spreader
 
 _CURVE_STEPS = 10
 _MAX_EMPTY_BATCHES = 1000
@@ -32,12 +30,6 @@ def run_locally(
 
 def replay_alone(table: pa.Table, settings: Json) -> Replay:
     """A replay that keeps to one core, since the other runs have the rest."""
-    context = copy_context()
-    context.run(spreader.set, in_turn)
-    return context.run(_replay, table, settings)
-
-
-def _replay(table: pa.Table, settings: Json) -> Replay:
     campaign, scenario = staged(table, settings)
     curve: list[list[float | None]] = []
     spent = empty = 0

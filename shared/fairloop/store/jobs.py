@@ -4,9 +4,8 @@ So a part may safely run twice. One whose trainer died is claimed again when its
 """
 
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 
+import msgspec
 import orjson
 
 from fairloop.arrays import Array, Json, pack, unpack
@@ -14,8 +13,7 @@ from fairloop.formats import json_bytes
 from fairloop.store.campaigns import Store
 from fairloop.store.connection import PREFIX, campaign_key
 from fairloop.store.leases import JOBS, Lease, Task
-from fairloop.store.replica import Replica
-from fairloop.strategies.refits import Refits, Work, spreader
+from fairloop.strategies.refits import Refits
 
 PART = Task(JOBS)
 DONE = f"{PREFIX}:jobs:done"  # parts that trainers have finished, by kind
@@ -89,25 +87,16 @@ class Jobs:
             writes.delete(key).execute()
 
 
-@contextmanager
-def over_trainers(replica: Replica) -> Iterator[None]:
-    """Share a strategy's refits with the trainers.
+def over_trainers(store: Store, campaign_id: str, refits: Refits, indices: range) -> list[Array]:
+    """With a store and a campaign, an `Executor` that shares a strategy's refits with the trainers.
 
     They start from the last fit and this process from the first. It never waits for them, so busy or dead
     trainers cost nothing but their help.
     """
-
-    def spread(refits: Refits, work: Work, places: range) -> list[Array]:
-        jobs, key = Jobs(replica.store), campaign_key(replica.id, f"job:{uuid.uuid4().hex}")
-        job = {"kind": "refits", "campaign": replica.id, "refits": refits.to_json()}
-        jobs.submit(key, job, {place: -place for place in places})
-        try:
-            return [unpack(jobs.take_back(key, place) or pack(work(place))) for place in places]
-        finally:
-            jobs.delete(key)
-
-    token = spreader.set(spread)
+    jobs, key = Jobs(store), campaign_key(campaign_id, f"job:{uuid.uuid4().hex}")
+    job = {"kind": "refits", "campaign": campaign_id, "refits": msgspec.to_builtins(refits.request())}
+    jobs.submit(key, job, {index: -index for index in indices})
     try:
-        yield
+        return [unpack(jobs.take_back(key, index) or pack(refits(index))) for index in indices]
     finally:
-        spreader.reset(token)
+        jobs.delete(key)

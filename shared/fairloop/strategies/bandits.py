@@ -5,17 +5,14 @@ here with an expert for each arm. The uniform rule learns nothing.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
 
-from fairloop.arrays import Json
-
 BANDITS = ("exp3", "exp3_ix", "exp4p", "uniform")
 WARM_UP_LABELS = 100
-_FURTHEST_BEHIND = 8.0  # in log weight; so an arm that becomes the best catches up soon
-_FAILURE_CHANCE = 0.1  # EXP4.P's delta
+_MAX_LAG = 8.0  # in log weight; so an arm that becomes the best catches up soon
+_DELTA = 0.1  # EXP4.P's probability of failure
 
 
 class Arm(msgspec.Struct, frozen=True):
@@ -28,9 +25,17 @@ class Arm(msgspec.Struct, frozen=True):
     probabilities: dict[str, float]  # of all the bandit's arms, by name
 
 
-@dataclass(frozen=True)
-class Bandit:
-    """Arms stand in chains, such as a cell's risks; `chains` has the chain of each arm."""
+class Bandit(msgspec.Struct, frozen=True, dict=True):
+    """A bandit's weights. Draw an arm with `draw`, and get the bandit that has learned from it with `credited`.
+
+    `chains` gives each arm a number. Neighbouring arms with the same number, such as one cell's risks, are alike,
+    and with `propagation` each gets half of its neighbour's reward.
+
+    >>> bandit = Bandit.fresh([0, 1], exploration=0.2)
+    >>> arm, probability = bandit.draw(0.9)
+    >>> [round(share, 2) for share in bandit.credited(arm, probability, gain=0.1, labels=10).probabilities]
+    [0.46, 0.54]
+    """
 
     chains: list[int]
     log_weights: list[float]
@@ -86,16 +91,17 @@ class Bandit:
 
     def draw(self, uniform: float, available: list[bool] | None = None) -> tuple[int, float]:
         """An arm, by a number in [0, 1), and the probability that it had among the available arms."""
-        chances = {arm: chance for arm, chance in enumerate(self.probabilities) if not available or available[arm]}
-        total = sum(chances.values())
+        shares = {arm: share for arm, share in enumerate(self.probabilities) if not available or available[arm]}
+        total = sum(shares.values())
         remaining = uniform * total
-        for arm, chance in chances.items():  # noqa: B007  (the last arm takes what rounding leaves)
-            remaining -= chance
+        for arm, share in shares.items():  # noqa: B007  (the last arm takes what rounding leaves)
+            remaining -= share
             if remaining < 0:
                 break
-        return arm, chance / total
+        return arm, share / total
 
     def credited(self, arm: int, probability: float, gain: float, labels: int) -> "Bandit":
+        """The bandit once `arm`, drawn with `probability`, has earned `gain` with so many `labels`."""
         if self.warming_up or self.rule == "uniform":
             return self._after(self.log_weights, labels, max(self.largest_gain, gain), self.updates)
         largest = self.largest_gain if self.exploration is None else max(self.largest_gain, gain)
@@ -106,7 +112,7 @@ class Bandit:
             if 0 <= neighbour < len(self.chains) and self.chains[neighbour] == self.chains[arm]:
                 weights[neighbour] += rate * reward / 2
         top = max(weights)
-        weights = [max(weight - top, -_FURTHEST_BEHIND) for weight in weights]
+        weights = [max(weight - top, -_MAX_LAG) for weight in weights]
         return self._after(weights, labels, largest, self.updates + 1)
 
     def _after(self, log_weights: list[float], labels: int, largest_gain: float, updates: int) -> "Bandit":
@@ -124,9 +130,6 @@ class Bandit:
             weights[arm] -= rate
             return weights, rate
         eta = self.gamma / arms / 2
-        bonus = eta * math.sqrt(math.log(arms / _FAILURE_CHANCE) / (arms * self._horizon))
+        bonus = eta * math.sqrt(math.log(arms / _DELTA) / (arms * self._horizon))
         hopeful = [weight + bonus / chance for weight, chance in zip(weights, self.probabilities, strict=True)]
         return hopeful, eta / probability
-
-    def to_json(self) -> Json:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}

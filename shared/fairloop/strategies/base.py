@@ -1,55 +1,77 @@
 """The contract between the steps and a strategy."""
 
+import copy
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
-from fairloop.evidence.samples import Sample
+from fairloop.arrays import Array, nbytes, take_unchecked
+from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.evidence.uses import TRAINING
 from fairloop.fairness.counts import count
 from fairloop.fairness.intervals import weighted_rate
-from fairloop.learners.base import Predictor
-from fairloop.learners.logistic import Logistic
+from fairloop.learners.logistic import Logistic, chances_of
+from fairloop.rules.rules import Predictor
 from fairloop.seeds import Stream
 from fairloop.strategies import picker_named
 from fairloop.strategies.bandits import Arm, Bandit
+from fairloop.strategies.refits import Change, Executor, Refits, in_turn, run_refits
+from fairloop.strategies.state import SteeringMemory, StrategyState
 from fairloop.strategies.view import DataView, StrategySettings
 
 
-@dataclass
-class Study:
-    """What a strategy works out in the trainer, for its own use in the selector."""
+class ScoreCache:
+    """One model's outputs, kept from round to round. Losing them changes no result."""
 
-    notes: Json = field(default_factory=dict)
-    guides: dict[str, Logistic] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self, rows: int = 0) -> None:
+        """Start again, for a table of so many rows."""
+        self.rows = rows
+        self.margins: dict[int | None, Array] = {}
+        self.probabilities: dict[int, Array] = {}
+        self.sample_margins: dict[tuple[PoolSample, bytes], Array] = {}
+        self.sample_decisions: dict[PoolSample, Array] = {}
+
+    @property
+    def nbytes(self) -> int:
+        parts = self.margins, self.probabilities, self.sample_margins, self.sample_decisions
+        return sum(nbytes(*part.values()) for part in parts)
 
 
 @dataclass(kw_only=True)
 class Round:
-    """All that a strategy may look at. It may change `bandits` and `memory`, which the selector keeps."""
+    """All that a strategy may look at. It may change only `bandits` and `memory`, which the selector keeps."""
 
     data: DataView
     settings: StrategySettings
     labels: Array
     use: Array
     free: Array  # rows that may be picked
-    use_revisions: list[int]  # for each use, a number that changes when its rows or labels do
-    use_counts: list[int]
+    use_revisions: Sequence[int]  # for each use, a number that changes when its rows or labels do
+    use_counts: Sequence[int]
     is_last: bool  # no more labels will be asked for
     number: int  # batches so far
     left: int  # of the budget
     model: Predictor
-    study: Study
-    cache: dict[Any, Any]  # lives as long as the model; must not change any result
+    state: StrategyState
+    cache: ScoreCache
+    executor: Executor = in_turn
     bandits: dict[str, Bandit] = field(default_factory=dict)
-    memory: Json = field(default_factory=dict)
+    memory: SteeringMemory = field(default_factory=SteeringMemory)
+
+    def __post_init__(self) -> None:
+        self.labels, self.use, self.free = _read_only(self.labels), _read_only(self.use), _read_only(self.free)
+        if self.cache.rows != len(self.use):
+            self.cache.clear(len(self.use))
 
     @cached_property
     def random(self) -> np.random.Generator:
+        """The only source of random numbers that keeps a campaign repeatable."""
         return Stream.STRATEGY.generator(self.settings.seed, self.number)
 
     def uniform(self, purpose: str) -> float:
@@ -62,14 +84,37 @@ class Round:
 
     def margins(self, group: int | None = None) -> Array:
         """The model's log-odds for all rows, or for a group's members."""
-        if ("margins", group) not in self.cache:
-            if isinstance(self.model, Logistic):
-                matrix = self.data.features.for_linear(group)
-            else:
-                matrix = self.data.features.block(group)
-            self.cache["margins", group] = self.model.decision_function(matrix)
-        margins: Array = self.cache["margins", group]
-        return margins
+        if group not in self.cache.margins:
+            features = self.data.features
+            matrix = features.for_linear(group) if self.model.linear else features.block(group)
+            self.cache.margins[group] = self.model.decision_function(matrix)
+        return self.cache.margins[group]
+
+    def probabilities(self, group: int) -> Array:
+        """Of a positive label, for a group's members."""
+        if group not in self.cache.probabilities:
+            self.cache.probabilities[group] = chances_of(self.margins(group))
+        return self.cache.probabilities[group]
+
+    def sample_margins(self, model: Logistic, sample: PoolSample) -> Array:
+        """The log-odds of the model, or of a helper, on a sample of the pool."""
+        key = sample, model.weights.tobytes()
+        if key not in self.cache.sample_margins:
+            reuses_all = model is self.model.linear and self.data.design.is_mostly_measured
+            self.cache.sample_margins[key] = (
+                take_unchecked(self.margins(), sample.rows)
+                if reuses_all
+                else model.decision_function(sample.for_linear)
+            )
+        return self.cache.sample_margins[key]
+
+    def sample_decisions(self, sample: PoolSample) -> Array:
+        """Whether the model says yes, on a sample of the pool."""
+        if linear := self.model.linear:
+            return self.sample_margins(linear, sample) > 0
+        if sample not in self.cache.sample_decisions:
+            self.cache.sample_decisions[sample] = self.model.predict(sample.matrix) == 1
+        return self.cache.sample_decisions[sample]
 
     @cached_property
     def validation(self) -> Sample:
@@ -91,12 +136,28 @@ class Round:
         found = weighted_rate(correct, rows, self.data.design.validation_weights(rows))
         return found[0] if found else None
 
+    def refit(self, changes: Sequence[Change], judged: Array | None, *, scores: bool = False) -> Array:
+        """Refit the learner once for each change to the training set; see `Refits`."""
+        rows, start = self.rows_in(TRAINING), self.model.scorer if self.data.learner.is_linear else None
+        return run_refits(Refits(self.data, rows, self.labels[rows], changes, judged, scores, start), self.executor)
+
+    def among(self, free: Array) -> "Round":
+        """The same round, in which only the marked rows may be picked."""
+        other = copy.copy(self)
+        other.free = _read_only(free)
+        return other
+
     def excluding(self, rows: Array) -> "Round":
         """The same round, for the next part of a batch."""
-        other = Round.__new__(Round)
-        vars(other).update(vars(self), free=self.free.copy())
-        other.free[rows] = False
-        return other
+        free = self.free.copy()
+        free[rows] = False
+        return self.among(free)
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 @dataclass(frozen=True)
@@ -128,18 +189,24 @@ class Strategy:
     def __init__(self, picker: str | None = None) -> None:
         self._picker = picker
 
-    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
-        """In the trainer, after a fit: this strategy's study, and the gain in fairness since the earlier one."""
-        return Study(), 0.0
+    def update(
+        self, context: Round, earlier_model: Predictor | None, earlier: StrategyState
+    ) -> tuple[StrategyState, float]:
+        """Called in the trainer after each fit. Returns the new state, and the fall in the gap since `earlier`."""
+        return StrategyState(), 0.0
 
     def steer(self, context: Round, step: int) -> list[Move]:
-        """In the selector, before buying: rows to postpone or recall. After any, the model is refitted
-        and this is called again with the next `step`."""
+        """Called in the selector before buying. Returns the rows to postpone or recall.
+
+        After any move, the model is refitted and this is called again with the next `step`.
+        """
         return []
 
     def validation_share(self, context: Round) -> float:
+        """The share of the budget that the validation sample should have by now."""
         return context.settings.validation_share
 
     def pick(self, context: Round, size: int) -> list[Pick]:
+        """Choose `size` free rows to buy."""
         name = self._picker or context.settings.accuracy_strategy
         return [Pick(picker_named(name)(context, size), f"accuracy: {name}")]

@@ -3,13 +3,13 @@
 import numpy as np
 
 from fairloop.evidence.uses import TRAINING
-from fairloop.learners.base import Predictor
 from fairloop.learners.logistic import fit_logistic
+from fairloop.rules.rules import Predictor
 from fairloop.strategies import picker_named
-from fairloop.strategies.base import Pick, Round, Study
+from fairloop.strategies.base import Pick, Round
 from fairloop.strategies.disagreement import groups_with_models
-from fairloop.strategies.falcon import Falcon, kept_answer
-from fairloop.strategies.refits import has_own_solver
+from fairloop.strategies.falcon import Falcon, kept_answer, targets_of
+from fairloop.strategies.state import StrategyState
 
 
 class _Baseline(Falcon):
@@ -19,7 +19,7 @@ class _Baseline(Falcon):
 
     def pick(self, context: Round, size: int) -> list[Pick]:
         rows, reason = picker_named(self.name)(context, size), f"fairness: {self.name}"
-        targets = context.study.notes["targets"]
+        targets = targets_of(context)
         if not targets or not context.settings.postponing:
             return [Pick(rows, reason)]
         groups, targeted = context.data.groups[rows], {group for _, group in targets}
@@ -38,11 +38,13 @@ class Fal(_Baseline):
 class Decoupled(_Baseline):
     name = "decoupled"
 
-    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
+    def update(
+        self, context: Round, earlier_model: Predictor | None, earlier: StrategyState
+    ) -> tuple[StrategyState, float]:
         """Also each group's logistic model, which is far quicker to refit from its last state than from none."""
-        study, gain = super().study(context, earlier_model, earlier)
-        training, guides = context.rows_in(TRAINING), {}
-        for group in groups_with_models(context) if has_own_solver(context) else ():
+        state, gain = super().update(context, earlier_model, earlier)
+        training, helpers = context.rows_in(TRAINING), {}
+        for group in groups_with_models(context) if context.data.learner.is_linear else ():
             rows, name = training[context.data.groups[training] == group], context.data.group_names[group]
-            guides[name] = fit_logistic(context.data.matrix, rows, context.labels[rows], earlier.guides.get(name))
-        return Study(study.notes, guides), gain
+            helpers[name] = fit_logistic(context.data.matrix, rows, context.labels[rows], earlier.helpers.get(name))
+        return StrategyState(falcon=state.falcon, helpers=helpers), gain

@@ -7,7 +7,7 @@ from fairloop.arrays import Array
 from fairloop.evidence.uses import TRAINING
 from fairloop.strategies.base import Round
 from fairloop.strategies.candidates import best_of, some_free_rows
-from fairloop.strategies.refits import refit
+from fairloop.strategies.refits import Bootstrap, OneGroup
 from fairloop.strategies.uncertainty import at_random
 
 MEMBERS = 7
@@ -25,7 +25,7 @@ def committee(context: Round, size: int) -> Array:
     """Query by bagging (Abe and Mamitsuka, 1998): each member is the learner, fitted on a bootstrap sample."""
     rows = some_free_rows(context, max(_JUDGED_ROWS, 100 * size))
     seeds = context.random.integers(2**32, size=MEMBERS).tolist()
-    return best_of(context, rows, vote_entropy(refit(context, [{"resample": seed} for seed in seeds], rows)), size)
+    return best_of(context, rows, vote_entropy(context.refit([Bootstrap(seed) for seed in seeds], rows)), size)
 
 
 def groups_with_models(context: Round) -> list[int]:
@@ -42,10 +42,10 @@ def decoupled(context: Round, size: int) -> Array:
     if len(groups) < 2:
         return at_random(context, size)
     rows = some_free_rows(context, max(_JUDGED_ROWS, 100 * size))
-    if context.settings.strategy == "decoupled" and context.study.guides:  # the trainer keeps them up to date
+    if context.state.falcon and context.state.helpers:  # as a strategy, it keeps its models up to date
         points = context.data.matrix[rows]
-        margins = np.array([guide.decision_function(points) for guide in context.study.guides.values()])
+        margins = np.array([helper.decision_function(points) for helper in context.state.helpers.values()])
     else:
-        margins = refit(context, [{"group": group} for group in groups], rows, "decision_function")
+        margins = context.refit([OneGroup(group) for group in groups], rows, scores=True)
     disputed = expit(margins.max(axis=0)) - expit(margins.min(axis=0)) > context.settings.disagreement
     return best_of(context, rows, disputed + context.random.random(len(rows)), size)

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from fairloop.arrays import Array, take_unchecked
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.counts import Spread, widest_spread
-from fairloop.learners.base import Predictor
-from fairloop.learners.logistic import chances_of
+from fairloop.rules.rules import Predictor
 from fairloop.strategies.bandits import Arm, Bandit
-from fairloop.strategies.base import Move, Pick, Round, Strategy, Study
+from fairloop.strategies.base import Move, Pick, Round, Strategy
 from fairloop.strategies.picking import best_rows
+from fairloop.strategies.state import Cell, FalconState, StrategyState
 
-Cell = Sequence[int]  # (1 for the positive label or 0 for any other, group)
 _NOISY_ROWS = 2  # a rate over so few validation rows does not steer
 
 
@@ -32,6 +30,10 @@ def target_cells(spread: Spread) -> list[Cell]:
         "error_rate": [(0, high), (1, high)],
     }
     return cells[spread.rate]
+
+
+def targets_of(context: Round) -> list[Cell]:
+    return context.state.falcon.targets if context.state.falcon else []
 
 
 def cell_name(context: Round, cell: Cell) -> str:
@@ -56,7 +58,7 @@ class RiskArms:
     @classmethod
     def of(cls, context: Round, targets: Sequence[Cell]) -> "RiskArms":
         names = tuple(cell_name(context, cell) for cell in targets)
-        return _risk_arms(tuple(map(tuple, targets)), names, tuple(context.settings.risks))
+        return _risk_arms(tuple(targets), names, context.settings.risks)
 
 
 @lru_cache(maxsize=256)
@@ -71,12 +73,10 @@ def _risk_arms(cells: tuple[Cell, ...], names: tuple[str, ...], risks: tuple[flo
 
 
 def rows_at_risk(context: Round, cell: Cell, risk: float, size: int) -> Array:
-    """The group's free rows whose chance of the cell's label is nearest to 1 - risk."""
+    """The group's free rows whose probability of the cell's label is nearest to 1 - risk."""
     label, group = cell
-    if ("chances", group) not in context.cache:
-        context.cache["chances", group] = chances_of(context.margins(group))
     members = context.data.membership.members[group]
-    distance = context.cache["chances", group] - (1 - risk if label else risk)
+    distance = context.probabilities(group) - (1 - risk if label else risk)
     return best_rows(
         context.data, np.copysign(distance, -1, out=distance), take_unchecked(context.free, members), size, members
     )
@@ -87,7 +87,16 @@ def _has_free(context: Round, group: int) -> bool:
     return bool(len(members) and (context.free[members[-1]] or context.free[members].any()))
 
 
-def draw_arm(context: Round, name: str, arms: list[str], chains: list[int], available: list[bool], **start: Any) -> Arm:
+def draw_arm(
+    context: Round,
+    name: str,
+    arms: list[str],
+    chains: list[int],
+    available: list[bool],
+    *,
+    prior: list[float] | None = None,
+    exploration: float | None = None,
+) -> Arm:
     """Draw from the named bandit, new on first use. The result is stored with the batch."""
     if name not in context.bandits:
         context.bandits[name] = Bandit.fresh(
@@ -95,7 +104,8 @@ def draw_arm(context: Round, name: str, arms: list[str], chains: list[int], avai
             context.settings.bandit,
             normalisation=context.settings.normalisation,
             propagation=context.settings.propagation,
-            **start,
+            prior=prior,
+            exploration=exploration,
         )
     bandit = context.bandits[name]
     index, probability = bandit.draw(context.uniform("arm"), available)
@@ -104,42 +114,49 @@ def draw_arm(context: Round, name: str, arms: list[str], chains: list[int], avai
 
 
 class Falcon(Strategy):
-    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
-        measured_on = [context.use_revisions[VALIDATION], len(context.use)]
-        same_sample = earlier.notes.get("measured_on") == measured_on
+    """Buys labels in the cells that narrow the validation gap, at a risk that a bandit chooses."""
+
+    def update(
+        self, context: Round, earlier_model: Predictor | None, earlier: StrategyState
+    ) -> tuple[StrategyState, float]:
+        measured_on, last = (context.use_revisions[VALIDATION], len(context.use)), earlier.falcon
+        same_sample = last is not None and last.measured_on == measured_on
         if same_sample and earlier_model is context.model:
             return earlier, 0.0
         spread = self._spread(context, context.model)
         if spread is None:
-            return Study({"measured_on": measured_on, "gap": None, "targets": []}), 0.0
-        gap_before = earlier.notes["gap"] if same_sample else None
+            return StrategyState(FalconState(measured_on)), 0.0
+        gap_before = last.gap if last and same_sample else None
         if not same_sample and earlier_model and (before := self._spread(context, earlier_model)):
             gap_before = before.gap
-        notes = {"measured_on": measured_on, "gap": spread.gap, "targets": target_cells(spread) if spread.gap else []}
-        return Study(notes), 0.0 if gap_before is None else gap_before - spread.gap
+        state = FalconState(measured_on, spread.gap, target_cells(spread) if spread.gap else [])
+        return StrategyState(state), 0.0 if gap_before is None else gap_before - spread.gap
 
     @staticmethod
     def _spread(context: Round, model: Predictor) -> Spread | None:
         return widest_spread(
-            context.validation_counts(model), context.settings.metric, context.data.design.large_groups, _NOISY_ROWS
+            context.validation_counts(model),
+            context.settings.goal.metric,
+            context.data.design.large_groups,
+            _NOISY_ROWS,
         )
 
     def steer(self, context: Round, step: int) -> list[Move]:
         """Recall postponed rows whose cell has become a target: they cost nothing."""
-        if not context.use_counts[POSTPONED] or not context.study.notes["targets"]:
+        if not context.use_counts[POSTPONED] or not targets_of(context):
             return []
         postponed = context.rows_in(POSTPONED)
         cells = context.data.groups[postponed] * 2 + (context.labels[postponed] == 1)
-        moves, room = [], context.settings.batch_size
-        for label, group in context.study.notes["targets"]:
-            rows = postponed[cells == group * 2 + label][:room]
+        moves, places_left = [], context.settings.batch_size
+        for label, group in targets_of(context):
+            rows = postponed[cells == group * 2 + label][:places_left]
             if len(rows):
-                room -= len(rows)
+                places_left -= len(rows)
                 moves.append(Move(rows, TRAINING, f"recalled: {cell_name(context, (label, group))} became a target"))
         return moves
 
     def pick(self, context: Round, size: int) -> list[Pick]:
-        targets = context.study.notes["targets"]
+        targets = targets_of(context)
         has_rows = {group: _has_free(context, group) for _, group in targets}
         if not any(has_rows.values()) or context.uniform("fairness") >= context.settings.fairness_share:
             return super().pick(context, size)

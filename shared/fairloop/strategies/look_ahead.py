@@ -4,10 +4,9 @@ import numpy as np
 
 from fairloop.arrays import Array, Matrix, dense
 from fairloop.evidence.uses import VALIDATION
-from fairloop.fairness.counts import METRICS, RATES
 from fairloop.strategies.base import Round
 from fairloop.strategies.candidates import best_of, filled, reference_rows, uncertain_rows
-from fairloop.strategies.refits import has_own_solver, refit
+from fairloop.strategies.refits import AddedLabel
 from fairloop.strategies.surrogate import Surrogate, surrogates
 
 _ERROR_SHORTLIST, _VARIANCE_SHORTLIST, _REFERENCE = 128, 512, 1000
@@ -23,8 +22,8 @@ def expected_error_scores(model: Surrogate, points: Matrix, reference: Matrix) -
         distances = np.abs(reference @ weights)
         odds = np.exp(-distances)
         losses.append((np.log1p(odds) + distances * odds / (1 + odds)).mean(axis=0))
-    chances = model.chances(points)
-    return np.asarray((1 - chances) * losses[0] + chances * losses[1])
+    probabilities = model.predict_proba(points)
+    return np.asarray((1 - probabilities) * losses[0] + probabilities * losses[1])
 
 
 def expected_error(context: Round, size: int) -> Array:
@@ -45,8 +44,8 @@ class Variances:
 
     def __init__(self, model: Surrogate, points: Matrix, reference: Matrix) -> None:
         points, reference = model.narrowed(points), model.narrowed(reference)
-        chances, theirs = model.chances(points), model.chances(reference)
-        self._columns = dense(points).T * np.sqrt(chances * (1 - chances))
+        probabilities, theirs = model.predict_proba(points), model.predict_proba(reference)
+        self._columns = dense(points).T * np.sqrt(probabilities * (1 - probabilities))
         self._solved = model.solved(self._columns)
         self._leverages = np.einsum("ij,ij->j", self._columns, self._solved)
         slopes = reference * (theirs * (1 - theirs) / np.sqrt(len(theirs)))[:, None]
@@ -91,8 +90,8 @@ def _gaps(context: Round, decisions: Array) -> Array:
     counts = np.stack([np.bincount(cells, minlength=2 * groups) - positive, positive], axis=-1)
     counts = counts.reshape(-1, groups, 2, 2)[:, context.data.design.large_groups]
     gaps = np.zeros(len(decisions))
-    for name in METRICS[context.settings.metric]:
-        rates = RATES[name].values(counts)
+    for rate in context.settings.goal.rates:
+        rates = rate.values(counts)
         gaps = np.fmax(gaps, np.fmax.reduce(rates, axis=1, initial=0) - np.fmin.reduce(rates, axis=1, initial=1))
     return gaps
 
@@ -100,33 +99,33 @@ def _gaps(context: Round, decisions: Array) -> Array:
 def expected_gaps(context: Round, rows: Array) -> Array:
     """The validation gap that is expected once each row is labeled, over its two likeliest labels."""
     points = context.data.matrix[rows]
-    chances = context.model.predict_proba(points)
-    if has_own_solver(context):
+    probabilities = context.model.predict_proba(points)
+    if context.data.learner.is_linear:
         (model,) = surrogates(context, points)
         refitted = model.refitted(model.narrowed(points), _NEWTON_STEPS if len(model.labels) <= _FEW_ROWS else 0)
         judged = model.narrowed(context.validation.matrix)
         decisions = np.concatenate([(judged @ weights > 0).T for weights in refitted])
     else:
-        labels = np.argsort(-chances, axis=1, kind="stable")[:, :2]
-        chances = np.take_along_axis(chances, labels, axis=1)
+        labels = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
+        probabilities = np.take_along_axis(probabilities, labels, axis=1)
         changes = [
-            {"row": row, "label": label}
-            for side in labels.T.tolist()
-            for row, label in zip(rows.tolist(), side, strict=True)
+            AddedLabel(row, label) for side in labels.T.tolist() for row, label in zip(rows.tolist(), side, strict=True)
         ]
         decisions = (
-            refit(context, changes, None if context.data.design.validation_table else context.rows_in(VALIDATION)) == 1
+            context.refit(changes, None if context.data.design.validation_table else context.rows_in(VALIDATION)) == 1
         )
-    return np.asarray((_gaps(context, decisions).reshape(2, -1).T * chances).sum(axis=1) / chances.sum(axis=1))
+    return np.asarray(
+        (_gaps(context, decisions).reshape(2, -1).T * probabilities).sum(axis=1) / probabilities.sum(axis=1)
+    )
 
 
 def fal(context: Round, size: int) -> Array:
     """FAL (Anahideh, Asudeh and Thirumuruganathan, 2022): of the most uncertain rows, those that promise fairness."""
 
     def choose(size: int) -> Array:
-        if has_own_solver(context):
+        if context.data.learner.is_linear:
             rows = uncertain_rows(context, size, _FAL_SHORTLIST)
-        else:  # each row costs two fits, during which other campaigns wait for the selector
+        else:  # each row costs two fits
             size = min(size, max(_FAL_SHORTLIST, context.settings.shortlist or 0) // 2)
             rows = uncertain_rows(context, size, _FAL_SHORTLIST_FOR_REFITS)
         gaps = expected_gaps(context, rows) if len(context.validation.labels) else np.zeros(len(rows))

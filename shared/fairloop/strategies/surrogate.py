@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from fairloop.arrays import Array, Matrix, dense
 from fairloop.evidence.uses import TRAINING
-from fairloop.learners.logistic import SAFE_MOVE, Anchor, InverseHessian, Logistic, chances_of, fit_logistic
+from fairloop.learners.logistic import SAFE_MOVE, Anchor, InverseHessian, chances_of, fit_logistic
 from fairloop.strategies.base import Round
 
 _TOLERANCE = 1e-9  # on the Newton decrement: the changes that are compared are far smaller than a fit's own error
@@ -37,7 +37,7 @@ class Surrogate:
         result[self._inverse.head] = self._inverse.block @ columns[self._inverse.head]
         return np.asarray(result)
 
-    def chances(self, points: Matrix) -> Array:
+    def predict_proba(self, points: Matrix) -> Array:
         return np.asarray(expit(points @ self.weights))
 
     def refitted(self, points: Matrix, steps: int) -> Array:
@@ -49,7 +49,9 @@ class Surrogate:
         columns = dense(points).T.astype(np.float64)
         directions = self.solved(columns)
         margins, leverages = self.weights @ columns, np.einsum("ij,ij->j", columns, directions)
-        weights = np.array([self.weights[:, None] + directions * _pull(margins, leverages, label) for label in (0, 1)])
+        weights = np.array(
+            [self.weights[:, None] + directions * _final_residual(margins, leverages, label) for label in (0, 1)]
+        )
         if steps:
             training, size = self.training.astype(np.float64), max(8, _PIECE // len(self.labels))
             for label in (0, 1):
@@ -62,28 +64,29 @@ class Surrogate:
         """Move each column of `weights` towards the optimum for the training rows and that column's point."""
         margins, own = training @ weights, np.einsum("ij,ij->j", columns, weights)
         for _ in range(steps):
-            chances, own_chances = chances_of(margins), expit(own)
-            gradients = training.T @ (chances - self.labels[:, None]) + columns * (own_chances - label)
+            probabilities, own_probabilities = chances_of(margins), expit(own)
+            gradients = training.T @ (probabilities - self.labels[:, None]) + columns * (own_probabilities - label)
             gradients[:-1] += weights[:-1]
             newton = self.solved(gradients)
             decrements = np.einsum("ij,ij->j", gradients, newton)
             if decrements.max() < _TOLERANCE:
                 return
             moves, own_moves = training @ newton, np.einsum("ij,ij->j", columns, newton)
-            curvatures = np.einsum("ij,ij->j", chances * (1 - chances) * moves, moves) + (newton[:-1] ** 2).sum(axis=0)
-            curvatures += own_chances * (1 - own_chances) * own_moves**2
+            curvatures = np.einsum("ij,ij->j", probabilities * (1 - probabilities) * moves, moves)
+            curvatures += (newton[:-1] ** 2).sum(axis=0)
+            curvatures += own_probabilities * (1 - own_probabilities) * own_moves**2
             lengths = decrements / np.maximum(curvatures + 1e-300, decrements * np.abs(moves).max(axis=0) / SAFE_MOVE)
             weights -= lengths * newton
             margins -= lengths * moves
             own -= lengths * own_moves
 
 
-def _pull(margins: Array, leverages: Array, label: int) -> Array:
-    """Solve pull = label - expit(margin + pull * leverage), by bisection."""
-    pull = np.full(len(margins), label - 0.5)
+def _final_residual(margins: Array, leverages: Array, label: int) -> Array:
+    """Solve residual = label - expit(margin + residual * leverage), by bisection."""
+    residual = np.full(len(margins), label - 0.5)
     for power in range(2, 22):
-        pull += np.copysign(0.5**power, label - expit(margins + pull * leverages) - pull)
-    return pull
+        residual += np.copysign(0.5**power, label - expit(margins + residual * leverages) - residual)
+    return residual
 
 
 def surrogates(context: Round, points: Matrix) -> list[Surrogate]:
@@ -93,8 +96,8 @@ def surrogates(context: Round, points: Matrix) -> list[Surrogate]:
     """
     matrix, rows = context.data.matrix, context.rows_in(TRAINING)
     training, labels = matrix[rows], context.labels[rows]
-    if isinstance(context.model, Logistic):
-        fits = [(labels, context.model.weights)]
+    if linear := context.model.linear:
+        fits = [(labels, linear.weights)]
     else:
         classes = np.unique(labels)
         sides = [(labels == label).view(np.int8) for label in (classes if len(classes) > 2 else classes[-1:])]

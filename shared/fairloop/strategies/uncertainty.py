@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import entr
 
 from fairloop.arrays import Array, Matrix
-from fairloop.learners.logistic import Logistic
 from fairloop.strategies.base import Round
 from fairloop.strategies.boundary import MIN_CELLS
 from fairloop.strategies.picking import best_rows
@@ -40,9 +39,9 @@ def squared_lengths(matrix: Matrix) -> Array:
 
 
 def _most_uncertain(context: Round, size: int, scores_of: Callable[[Array], Array]) -> Array:
-    data = context.data
-    if isinstance(context.model, Logistic) and isinstance(data.matrix, np.ndarray) and data.matrix.size >= MIN_CELLS:
-        return data.boundary.nearest(context.model.weights, context.free, size)
+    data, linear = context.data, context.model.linear
+    if linear and isinstance(data.matrix, np.ndarray) and data.matrix.size >= MIN_CELLS:
+        return data.boundary.nearest(linear.weights, context.free, size)
     if context.data.n_classes == 2:  # all three measures give this order
         scores = np.copysign(context.margins(), -1)
     else:

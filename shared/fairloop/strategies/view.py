@@ -1,29 +1,26 @@
 """What strategies may know of a campaign's rows and settings. The test table is no part of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 import msgspec
 
 from fairloop.arrays import Array, Matrix, nbytes
 from fairloop.evidence.design import SamplingDesign
+from fairloop.evidence.label_model import LabelModel
+from fairloop.fairness.goal import Goal
 from fairloop.fairness.membership import Membership
-from fairloop.learners.base import Predictor
+from fairloop.learners.base import Learner
 from fairloop.learners.encoded import EncodedRows
 from fairloop.strategies.boundary import Boundary
+from fairloop.strategies.expected_labels import ExpectedLabels
 
 
 class StrategySettings(msgspec.Struct, frozen=True):
     """The campaign's settings that strategies read."""
 
-    strategy: str
+    goal: Goal
     accuracy_strategy: str
-    learner: object
-    mitigation: str
-    metric: str
-    max_gap: float
-    min_accuracy: float | None
     budget: int
     batch_size: int
     votes: int
@@ -38,15 +35,6 @@ class StrategySettings(msgspec.Struct, frozen=True):
     shortlist: int | None
     disagreement: float
 
-    @classmethod
-    def of(cls, settings: object) -> "StrategySettings":
-        return msgspec.convert(settings, cls, from_attributes=True)
-
-
-class Fitter(Protocol):
-    def __call__(self, matrix: Matrix, rows: Array, labels: Array, *, start: Predictor | None = None) -> Predictor:
-        """Fit the campaign's learner on `matrix[rows]`; `start` only saves time."""
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DataView:
@@ -57,7 +45,9 @@ class DataView:
     design: SamplingDesign
     n_classes: int
     given_rows: int  # those that came in the user's tables
-    fitter: Fitter
+    learner: Learner
+    has_mitigation: bool  # a decision rule enforces the goal, so postponing need not
+    _expected: list[ExpectedLabels] = field(default_factory=list, init=False, repr=False)  # the latest only
 
     @property
     def matrix(self) -> Matrix:
@@ -82,6 +72,11 @@ class DataView:
     def boundary(self) -> Boundary:
         """Finds the rows nearest to a linear model's boundary, faster from one round to the next."""
         return Boundary(self.features)
+
+    def expected_labels(self, model: LabelModel) -> ExpectedLabels:
+        if not self._expected or self._expected[0].model != model:
+            self._expected[:] = [ExpectedLabels(model, self.design)]
+        return self._expected[0]
 
     @property
     def nbytes(self) -> int:

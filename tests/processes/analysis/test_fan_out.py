@@ -5,6 +5,7 @@ import re
 import uuid
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import redis
@@ -17,7 +18,7 @@ from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
 from fairloop.store.jobs import Jobs, Part, over_trainers
 from fairloop.store.leases import JOBS, Queue
-from fairloop.strategies.refits import Refits, spreader
+from fairloop.strategies.refits import AddedLabel, Bootstrap, OneGroup, RefitRequest, Refits
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually
 from tests.strategies.rounds import round_of
@@ -81,13 +82,17 @@ def test_bad_dry_runs_are_refused(service):
 def test_a_trainer_refits_as_the_library_does(service, store):
     table, settings = people(200), {"learner": "mlp", "strategy": "entropy", "validation_share": 0}
     now, remote = round_of(table, **settings), service.client.create(hide(table)[0], **SETTINGS, budget=9, **settings)
-    rows, changes = now.rows_in(TRAINING), [{"resample": 1}, {"group": 0}, {"row": 99, "label": 1}]
-    refits = Refits(rows, now.labels[rows], changes, np.arange(200), "decision_function")
+    rows, changes = now.rows_in(TRAINING), [Bootstrap(1), OneGroup(0), AddedLabel(99, 1)]
+    refits = Refits(now.data, rows, now.labels[rows], changes, np.arange(200), scores=True)
     jobs, key = Jobs(store), campaign_key(remote.id, "job:test")
-    jobs.submit(key, {"kind": "refits", "campaign": remote.id, "refits": refits.to_json()}, {0: 0, 1: -1, 2: -2})
+    jobs.submit(
+        key,
+        {"kind": "refits", "campaign": remote.id, "refits": msgspec.to_builtins(refits.request())},
+        {0: 0, 1: -1, 2: -2},
+    )
     eventually(lambda: jobs.progress(key)[1] == 3)
     for place, result in enumerate(jobs.results(key, range(3))):
-        assert np.array_equal(unpack(result), refits.work(now.data)(place))
+        assert np.array_equal(unpack(result), refits(place))
 
 
 def test_a_committee_of_slow_learners_picks_over_http_as_in_the_library(service):
@@ -109,8 +114,8 @@ def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest
         own.append(place)
         return np.array([place])
 
-    with over_trainers(SimpleNamespace(id="test", store=store)):
-        results = spreader.get()(Refits(np.arange(2), np.arange(2), [], None, "predict"), work, range(4))
+    work.request = lambda: RefitRequest([], [], [], None, False)
+    results = over_trainers(store, "test", work, range(4))
     assert (np.concatenate(results).tolist(), own) == ([0, 1, 2, 3], [0, 1, 2])
     assert not connection.keys(campaign_key("test", "*"))
     assert not connection.exists(unwatched.due_key)

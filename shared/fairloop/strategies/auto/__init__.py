@@ -1,95 +1,106 @@
-"""`auto`: steer to the user's goal by postponing and recalling, and spend the rest on accuracy."""
+"""`auto`: enforce the user's goal by postponing and recalling, and spend the rest on accuracy."""
 
 import math
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array, take_rows
+from fairloop.evidence.aim import aim_for
+from fairloop.evidence.label_model import LabelModel
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
-from fairloop.fairness.counts import widest_spread
 from fairloop.fairness.intervals import growth_to_decide
-from fairloop.learners.base import Predictor
-from fairloop.learners.logistic import Logistic
-from fairloop.strategies.auto.buying import fairness_picks, telling_picks
-from fairloop.strategies.auto.estimate import Outcomes, expected_counts, fit_outcomes, fit_surrogate
-from fairloop.strategies.auto.goal import Standing, aim_for, room_to_steer
+from fairloop.learners.logistic import ROUGH_TOLERANCE, fit_logistic
+from fairloop.rules.rules import Predictor
+from fairloop.strategies.auto.buying import fairness_picks, variance_picks
+from fairloop.strategies.auto.estimate import Estimate, estimate_on_pool, trainable_rows
+from fairloop.strategies.auto.status import SURROGATE, GoalStatus
 from fairloop.strategies.auto.steering import steer
-from fairloop.strategies.base import Move, Pick, Round, Strategy, Study
+from fairloop.strategies.base import Move, Pick, Round, Strategy
+from fairloop.strategies.state import AutoState, Outlook, StrategyState
 
 _MIN_LABELS = 50  # a model of fewer is too rough to steer, unless no more are coming
-_REFRESH_GROWTH = 0.08  # the second model is refitted when the labels have grown by this share
+_REFRESH_GROWTH = 0.08  # the label model is refitted when the labels have grown by this share
 _MAX_VALIDATION_SHARE = 0.5
 
 
 class Auto(Strategy):
-    def study(self, context: Round, earlier_model: Predictor | None, earlier: Study) -> tuple[Study, float]:
-        labels = context.use_counts[TRAINING] + context.use_counts[POSTPONED]
-        if context.settings.mitigation != "none" or (labels < _MIN_LABELS and not context.is_last):
-            return Study(), 0.0
-        study, gain = Study(dict(earlier.notes), dict(earlier.guides)), 0.0
-        notes = study.notes
-        if notes:  # by the earlier second model, so that the gain is the labels' and not the estimate's
-            counts, error = expected_counts(context, Outcomes.of(context, study))
-            gain = notes["gap"] - _gap(context, counts)
-        basis = [
-            context.settings.max_gap,
-            context.data.given_rows,
-            context.is_last and int(context.labels.astype(np.int64).sum()),
-        ]
-        seen = labels + context.use_counts[VALIDATION]
-        if not notes or notes["basis"] != basis or abs(seen - notes["seen"]) > _REFRESH_GROWTH * seen:
-            notes.update(outcomes=fit_outcomes(context, notes.get("outcomes")), basis=basis, seen=seen)
-            counts, error = expected_counts(context, Outcomes.of(context, study))
-            notes.update(_evidence_needs(context, _gap(context, counts)), aim=aim_for(context, counts))
-        if not isinstance(context.model, Logistic):
-            study.guides["surrogate"] = fit_surrogate(context, study.guides.get("surrogate"))
-        notes.update(
-            counts=counts.tolist(),
-            gap=_gap(context, counts),
-            error=error,
-            room=room_to_steer(context, counts, Outcomes.of(context, study)),
+    def update(
+        self, context: Round, earlier_model: Predictor | None, earlier: StrategyState
+    ) -> tuple[StrategyState, float]:
+        labels, goal = context.use_counts[TRAINING] + context.use_counts[POSTPONED], context.settings.goal
+        if context.data.has_mitigation or (labels < _MIN_LABELS and not context.is_last):
+            return StrategyState(), 0.0
+        outlook, gain = None, 0.0
+        if earlier.auto:  # by the earlier label model, so that the gain is the labels' and not the estimate's
+            outlook = earlier.auto.outlook
+            estimate = estimate_on_pool(context, outlook.label_model)
+            gain = earlier.auto.gap - estimate.gap
+        checksum = int(context.labels.astype(np.int64).sum()) if context.is_last else 0
+        basis, seen = (goal.max_gap, context.data.given_rows, checksum), labels + context.use_counts[VALIDATION]
+        if not outlook or outlook.basis != basis or abs(seen - outlook.labels_seen) > _REFRESH_GROWTH * seen:
+            label_model = _fit_label_model(context, outlook.label_model if outlook else None)
+            estimate = estimate_on_pool(context, label_model)
+            outlook = Outlook(
+                label_model, basis, seen, _aim(context, estimate.counts), *_evidence_needs(context, estimate)
+            )
+        helpers = {}
+        if not context.model.linear:  # influence needs a Hessian, so a logistic model stands in for the learner
+            rows, start = context.rows_in(TRAINING), earlier.helpers.get(SURROGATE)
+            helpers[SURROGATE] = fit_logistic(
+                context.data.matrix, rows, context.labels[rows] == 1, start, ROUGH_TOLERANCE
+            )
+        headroom = goal.accuracy_headroom(
+            estimate.counts.sum(axis=0),
+            None if goal.min_accuracy is None else context.validation_accuracy(),
+            context.data.expected_labels(outlook.label_model).best_accuracy,
         )
-        return study, gain
+        state = AutoState(outlook, estimate.counts.tolist(), estimate.gap, estimate.error, headroom)
+        return StrategyState(auto=state, helpers=helpers), gain
 
     def steer(self, context: Round, step: int) -> list[Move]:
-        return steer(Standing.of(context), step) if context.study.notes and context.settings.postponing else []
+        state = context.state.auto
+        return steer(GoalStatus(context, state), step) if state and context.settings.postponing else []
 
     def validation_share(self, context: Round) -> float:
-        return float(context.study.notes.get("validation_share", context.settings.validation_share))
+        return (context.state.auto.outlook if context.state.auto else context.settings).validation_share
 
     def pick(self, context: Round, size: int) -> list[Pick]:
-        picks = []
-        if context.study.notes and context.uniform("fairness") < context.settings.fairness_share:
-            standing = Standing.of(context)
-            if standing.gap > standing.aim + standing.slack:
-                picks = fairness_picks(standing, size)
-            elif not context.study.notes["proven"] and (half := int(size / 2 + context.uniform("half"))):
-                picks = telling_picks(standing, half)
+        picks, state = [], context.state.auto
+        if state and context.uniform("fairness") < context.settings.fairness_share:
+            status = GoalStatus(context, state)
+            if status.gap > status.aim + status.slack:
+                picks = fairness_picks(status, size)
+            elif not state.outlook.proven and (half := int(size / 2 + context.uniform("half"))):
+                picks = variance_picks(status, half)
         if not picks:
             return super().pick(context, size)
         taken = np.concatenate([pick.rows for pick in picks])
         return picks if len(taken) == size else picks + super().pick(context.excluding(taken), size - len(taken))
 
 
-def _gap(context: Round, counts: Array) -> float:
-    spread = widest_spread(counts, context.settings.metric, context.data.design.large_groups, 1)
-    return spread.gap if spread else 0.0
+def _fit_label_model(context: Round, start: LabelModel | None) -> LabelModel:
+    """On postponed labels too, but not on the validation sample's."""
+    data, rows = context.data, trainable_rows(context)
+    positive = context.labels[rows] == 1
+    return LabelModel.fit(take_rows(data.matrix, rows), data.groups[rows], positive, len(data.group_names), start)
 
 
-def _evidence_needs(context: Round, estimated_gap: float) -> Json:
+def _aim(context: Round, pool_counts: Array) -> float:
+    design, goal = context.data.design, context.settings.goal
+    if goal.needs_labels:
+        return aim_for(goal, context.validation_counts(context.model)[design.large_groups])
+    return aim_for(goal, (pool_counts / np.maximum(design.measured.weights, 1)[:, None, None])[design.large_groups])
+
+
+def _evidence_needs(context: Round, estimate: Estimate) -> tuple[bool, float]:
     """Whether the gap needs no more labels to be known, and the share of the budget that validation should get.
 
     It gets more than the setting when the goal seems met and a sample that the budget covers would prove it.
     """
-    settings = context.settings
-    if settings.metric == "demographic_parity":
-        return {"proven": True, "validation_share": settings.validation_share}
-    growth = growth_to_decide(
-        context.validation_counts(context.model), settings.metric, settings.max_gap, estimated_gap
-    )
+    settings, goal = context.settings, context.settings.goal
+    if not goal.needs_labels:
+        return True, settings.validation_share
+    growth = growth_to_decide(context.validation_counts(context.model), goal.metric, goal.max_gap, estimate.gap)
     share = (growth or math.inf) * context.use_counts[VALIDATION] * settings.votes / settings.budget
     worth_buying = growth != 1 and settings.validation_share < share <= _MAX_VALIDATION_SHARE
-    return {
-        "proven": growth == 1,
-        "validation_share": math.ceil(20 * share) / 20 if worth_buying else settings.validation_share,
-    }
+    return bool(growth == 1), math.ceil(20 * share) / 20 if worth_buying else settings.validation_share

@@ -10,29 +10,28 @@ import numpy as np
 from scipy.special import expit
 
 from fairloop.arrays import Array, take_rows, transposed
-from fairloop.fairness.counts import METRICS, RATES
+from fairloop.fairness.goal import Goal
 from fairloop.learners.logistic import Logistic, chances_of
-from fairloop.strategies.auto.estimate import Outcomes, margins_on
 from fairloop.strategies.base import Round
+from fairloop.strategies.expected_labels import ExpectedLabels
 
 _SMOOTHING = 0.35  # width of the smoothed decision, in log-odds
 _BOUNDARY_ROWS = 2000
-_NOISY_SUPPORT = 3
+_NOISY_SUPPORT = 3  # a column with so many rows near the boundary gets half its weight
 
 
 @dataclass(frozen=True)
-class Pull:
-    """A figure to lower: the mean rate of the groups that are too high, less that of those too low."""
+class GapGradient:
+    """A smooth stand-in for the gap: the mean rate of the groups that are too high, less that of those too low."""
 
     by_cell: Array  # its derivative by each count, [group, label, decision]
     excess: float  # how far it must fall
 
 
-def pull_towards(counts: Array, metric: str, usable: Array, width: float) -> Pull | None:
-    """The pull that brings all groups' rates into one window of this width; None if they are in one."""
+def gap_gradient(counts: Array, goal: Goal, usable: Array, width: float) -> GapGradient | None:
+    """The way to bring the `usable` groups' rates into one window of this width; None if they are in one."""
     by_cell, squares, total = np.zeros((len(counts), 4)), 0.0, 0.0
-    for name in METRICS[metric]:
-        rate = RATES[name]
+    for rate in goal.rates:
         hits, rows = rate.parts(counts)
         groups = np.flatnonzero(usable & (rows > 1))
         values = hits[groups] / rows[groups]
@@ -42,7 +41,7 @@ def pull_towards(counts: Array, metric: str, usable: Array, width: float) -> Pul
         slopes = (rate.numerator - values[:, None] * rate.denominator) / rows[groups, None]
         by_cell[groups] += outside[:, None] * slopes
         squares, total = squares + outside @ outside, total + outside.clip(0).sum()
-    return Pull(by_cell.reshape(-1, 2, 2) / total, float(squares / total)) if total else None
+    return GapGradient(by_cell.reshape(-1, 2, 2) / total, float(squares / total)) if total else None
 
 
 def _outside_window(values: Array, width: float) -> Array:
@@ -56,26 +55,28 @@ def _outside_window(values: Array, width: float) -> Array:
 
 @dataclass(frozen=True)
 class Influence:
+    """Influence functions (Koh and Liang, 2017) of a logistic model, for the gap and the error."""
+
     model: Logistic
-    on_gap: Array  # H^-1 g for the pull
+    on_gap: Array  # H^-1 g for the gap
     on_error: Array
-    price: float  # error that a unit of the pull costs, moving the cheapest way
+    price: float  # error that a unit of the gap costs, moving the cheapest way
 
     @classmethod
-    def of(cls, context: Round, model: Logistic, outcomes: Outcomes, pull: Pull) -> "Influence":
-        data = context.data
-        distance = np.abs(margins_on(context, model, data.design.tuning))
+    def of(cls, context: Round, model: Logistic, expected: ExpectedLabels, gradient: GapGradient) -> "Influence":
+        data, tuning = context.data, context.data.design.tuning
+        distance = np.abs(context.sample_margins(model, tuning))
         width = _SMOOTHING * max(1.0, float(distance[:: 1 + len(distance) // 1000].mean()) / 2)
         near = np.flatnonzero(distance < 4 * width)
         stride = 1 + len(near) // _BOUNDARY_ROWS
         near = near[::stride]
-        groups, chances = data.design.tuning.groups[near], outcomes.on_guide[near]
+        groups, probabilities = tuning.groups[near], expected.tuning[near]
         soft = expit(distance[near] / width)
-        density = soft * (1 - soft) * (stride / width) * data.design.tuning.weights[groups]
-        flips = pull.by_cell[:, :, 1] - pull.by_cell[:, :, 0]
-        rows = transposed(take_rows(data.design.tuning.matrix, near))
-        gap = rows @ (density * (chances * flips[groups, 1] + (1 - chances) * flips[groups, 0]))
-        error = rows @ (density * (1 - 2 * chances) / data.design.pool_sizes.sum())
+        density = soft * (1 - soft) * (stride / width) * tuning.weights[groups]
+        flips = gradient.by_cell[:, :, 1] - gradient.by_cell[:, :, 0]
+        rows = transposed(take_rows(tuning.matrix, near))
+        gap = rows @ (density * (probabilities * flips[groups, 1] + (1 - probabilities) * flips[groups, 0]))
+        error = rows @ (density * (1 - 2 * probabilities) / data.design.pool_sizes.sum())
         if not isinstance(rows, np.ndarray):  # what a rare category says about the groups is mostly chance
             support = np.bincount(rows.indices, minlength=len(gap))
             gap *= support / (support + _NOISY_SUPPORT)
@@ -84,20 +85,20 @@ class Influence:
         return cls(model, on_gap, inverse(error), max(0.0, -float(error @ on_gap) / max(float(gap @ on_gap), 1e-300)))
 
     def of_toggling(self, context: Round, rows: Array, is_training: Array) -> tuple[Array, Array]:
-        """The change in the pull and in the error from postponing each training row or recalling each other."""
+        """The change in the gap and in the error from postponing each training row or recalling each other."""
         matrix = take_rows(context.data.matrix, rows)
         margins, on_gap, on_error = (matrix @ np.column_stack([self.model.weights, self.on_gap, self.on_error])).T
-        chances, direction = chances_of(margins), np.where(is_training, -1, 1)
-        surprise = ((context.labels[rows] == 1) - chances) * direction
+        probabilities, direction = chances_of(margins), np.where(is_training, -1, 1)
+        surprise = ((context.labels[rows] == 1) - probabilities) * direction
         return surprise * on_gap, surprise * on_error
 
-    def of_buying(self, context: Round, outcomes: Outcomes) -> tuple[Array, Array]:
-        """For each row of the guide, the expected fall in the pull, and whether the positive label brings it.
+    def of_buying(self, context: Round, expected: ExpectedLabels) -> tuple[Array, Array]:
+        """For each tuning row, the expected fall in the gap, and whether the positive label brings it.
 
         The other label costs nothing, since it is postponed.
         """
         matrix = context.data.design.tuning.for_linear
         slope = matrix @ self.on_gap.astype(matrix.dtype)
-        own = chances_of(margins_on(context, self.model, context.data.design.tuning))
+        own = chances_of(context.sample_margins(self.model, context.data.design.tuning))
         by_positive = slope < 0
-        return np.where(by_positive, (own - 1) * outcomes.on_guide, own * (1 - outcomes.on_guide)) * slope, by_positive
+        return np.where(by_positive, (own - 1) * expected.tuning, own * (1 - expected.tuning)) * slope, by_positive
