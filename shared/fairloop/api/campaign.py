@@ -9,21 +9,21 @@ import pyarrow as pa
 
 from fairloop.api.options import CampaignSettings, ImportArguments, SettingChanges, fill_docstring
 from fairloop.api.results import Results
-from fairloop.arrays import Json
 from fairloop.batch import DEFAULT_LABELER, Batch, id_list, label_pairs
+from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.events import Receipt
 from fairloop.campaign.memory import MemoryJournal
-from fairloop.campaign.model import Model
+from fairloop.campaign.model import Model, ModelEntry
 from fairloop.campaign.operations import Operations
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
-from fairloop.campaign.status import why_idle
+from fairloop.campaign.status import Status, why_idle
 from fairloop.checks import load
 from fairloop.errors import NotReadyError
+from fairloop.evidence.measurement import HistoryPoint
 from fairloop.tables.read import read_table
 from fairloop.vendors.files import ImportReceipt
 
 if TYPE_CHECKING:
-    from fairloop.campaign.agreement import Agreement
     from fairloop.report.page import Report
 
 
@@ -194,19 +194,19 @@ class Campaign(Results):
     def model(self) -> Model:
         return self._operations.model()
 
-    def models(self) -> list[Json]:
+    def models(self) -> list[ModelEntry]:
         return self._operations.models()
 
     def model_version(self, version: int) -> Model:
         return self._operations.model(version)
 
-    def status(self) -> Json:
+    def status(self) -> Status:
         return self._operations.status()
 
-    def history(self) -> list[Json]:
+    def history(self) -> list[HistoryPoint]:
         return self._operations.history()
 
-    def labelers(self) -> "Agreement":
+    def labelers(self) -> Agreement:
         return self._operations.labelers()
 
     def _report(self) -> "Report":

@@ -25,10 +25,11 @@ from fairloop.vendors.files import ImportReceipt
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from fairloop.arrays import Json
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
-    from fairloop.campaign.model import Model
+    from fairloop.campaign.model import Model, ModelEntry
+    from fairloop.campaign.status import Status
+    from fairloop.evidence.measurement import HistoryPoint
     from fairloop.report.page import Report
 
 _POLL_SECONDS = 20
@@ -138,7 +139,7 @@ class Client(Results):
             ids.update((role, self.upload(given)) for role, given in tables.items() if given is not None)
             return self.campaign(self.call("POST", "/v1/campaigns", json={**ids, **settings}, headers=once)["id"])
 
-    def campaigns(self) -> "list[Json]":
+    def campaigns(self) -> "list[Status]":
         """List the service's campaigns.
 
         Returns:
@@ -221,7 +222,7 @@ class Client(Results):
             "Receipt", self.call("POST", self.path("/withdrawals"), json={"ids": id_list(ids)} | _naming(labeler))
         )
 
-    def update(self, **changes: Unpack[SettingChanges]) -> "Json":
+    def update(self, **changes: Unpack[SettingChanges]) -> "Status":
         """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
 
         Args:
@@ -235,9 +236,9 @@ class Client(Results):
             >>> campaign.update(budget=100)["budget"]["left"]
             90
         """
-        return self.call("PATCH", self.path(), json=changes)
+        return cast("Status", self.call("PATCH", self.path(), json=changes))
 
-    def pause(self) -> "Json":
+    def pause(self) -> "Status":
         """Make no new batches until `resume`. Labels are still taken.
 
         Returns:
@@ -247,9 +248,9 @@ class Client(Results):
             >>> campaign.pause()["state"]
             'paused'
         """
-        return self.call("POST", self.path("/pause"))
+        return cast("Status", self.call("POST", self.path("/pause")))
 
-    def resume(self) -> "Json":
+    def resume(self) -> "Status":
         """Go on after `pause`.
 
         Returns:
@@ -260,9 +261,9 @@ class Client(Results):
             >>> campaign.resume()["state"]
             'running'
         """
-        return self.call("POST", self.path("/resume"))
+        return cast("Status", self.call("POST", self.path("/resume")))
 
-    def add_rows(self, table: Any) -> "Json":
+    def add_rows(self, table: Any) -> "Status":
         """Add rows to the pool. Any that have a label are further seed rows.
 
         Args:
@@ -277,7 +278,7 @@ class Client(Results):
         """
         path, table_id = self.path("/rows"), self.upload(table)
         with self._discarding_if_refused([table_id]):
-            return self.call("POST", path, json={"table": table_id})
+            return cast("Status", self.call("POST", path, json={"table": table_id}))
 
     def offer(self, rows: Any) -> list[str | None]:
         given = {"json": {"rows": rows}} if isinstance(rows, list) else {"body": table_body(rows)}
@@ -308,7 +309,7 @@ class Client(Results):
 
         return Model.from_json(self.call("GET", self.path(path)))
 
-    def models(self) -> "list[Json]":
+    def models(self) -> "list[ModelEntry]":
         return list(self.call("GET", self.path("/models"))["models"])
 
     def labelers(self) -> "Agreement":
@@ -324,10 +325,10 @@ class Client(Results):
 
         return pyarrow.parquet.ParquetFile(io.BytesIO(self.download(name, "parquet"))).read()
 
-    def status(self) -> "Json":
-        return self.call("GET", self.path())
+    def status(self) -> "Status":
+        return cast("Status", self.call("GET", self.path()))
 
-    def history(self) -> "list[Json]":
+    def history(self) -> "list[HistoryPoint]":
         return list(self.call("GET", self.path("/history"))["history"])
 
     def predict(self, rows: Sequence[Mapping[str, object]]) -> Predictions:

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from fairloop.arrays import Json
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
-    from fairloop.campaign.model import Model
+    from fairloop.campaign.model import Model, ModelEntry
+    from fairloop.campaign.status import Status
+    from fairloop.evidence.measurement import HistoryPoint
     from fairloop.report.page import Report
 
 
@@ -107,7 +108,7 @@ class Results(ABC):
         """
 
     @abstractmethod
-    def models(self) -> "list[Json]":
+    def models(self) -> "list[ModelEntry]":
         """Every model that the campaign has had, oldest first.
 
         Returns:
@@ -135,7 +136,7 @@ class Results(ABC):
         """
 
     @abstractmethod
-    def status(self) -> "Json":
+    def status(self) -> "Status":
         """Where the campaign stands.
 
         Returns:
@@ -148,7 +149,7 @@ class Results(ABC):
         """
 
     @abstractmethod
-    def history(self) -> "list[Json]":
+    def history(self) -> "list[HistoryPoint]":
         """The gap and the accuracy against labels spent.
 
         Returns:

@@ -13,7 +13,7 @@ from fairloop.errors import InputError, field_errors
 from fairloop.tables.text import plain, texts
 
 # A larger table's ids stay in Arrow and are searched for, until the searches have cost as much as listing them would.
-_LISTED_ROWS, _MAX_LISTED_ROWS, _SEARCHES_A_LISTING = 100_000, 1_000_000, 30
+_LISTED_ROWS, _MAX_LISTED_ROWS, _SEARCHES_PER_LISTING = 100_000, 1_000_000, 30
 
 
 class Ids:
@@ -44,7 +44,7 @@ class Ids:
         elif new := [name for name in ids if name not in self._known]:
             self.of(pc.indices_nonzero(pc.is_in(self.cells, pa.array(new, pa.large_string()))).to_pylist())
             self._searches += 1
-            self._is_listed = self._searches >= _SEARCHES_A_LISTING and len(self.cells) <= _MAX_LISTED_ROWS
+            self._is_listed = self._searches >= _SEARCHES_PER_LISTING and len(self.cells) <= _MAX_LISTED_ROWS
         return list(map(self._known.get, ids))
 
     def check(self, column: str) -> None:

@@ -100,7 +100,7 @@ class Ledger:
             return self.stopped
         if not self.left:
             return "The budget is spent."
-        if self.owed_votes or self.affordable_rows:
+        if self.affordable_rows or self.owed_votes:
             return None
         if self.settings.stream_rate and self.left >= self.settings.votes:
             return None  # more rows will come

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import orjson
@@ -80,7 +80,14 @@ def model_of(plan: Plan, trained: Trained) -> Model:
     return Model(plan.encoder, plan.classes, trained.latest.model, trained.latest.version)
 
 
-def models(ledger: Ledger) -> list[Json]:
+class ModelEntry(TypedDict):
+    version: int
+    spent: int
+    training_rows: int
+    at: str
+
+
+def models(ledger: Ledger) -> list[ModelEntry]:
     """Every model that the campaign has had, oldest first."""
     return [
         {
@@ -95,7 +102,8 @@ def models(ledger: Ledger) -> list[Json]:
 
 def position_of(ledger: Ledger, version: int) -> int:
     """How many events the log had when this version was fitted."""
-    if not 1 <= version <= (count := len(ledger.history.versions)):
+    count = len(ledger.history.versions)
+    if not 1 <= version <= count:
         raise NotFoundError(f"There is no model version {version}: the campaign has had {count}.")
     return ledger.history.versions[version - 1].position
 

@@ -6,14 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairloop.arrays import Json
 from fairloop.batch import DEFAULT_LABELER, Batch
 from fairloop.campaign import events, requests
 from fairloop.campaign.agreement import Agreement, agreement
 from fairloop.campaign.exports import export
 from fairloop.campaign.journal import Journal
 from fairloop.campaign.memory import MemoryJournal
-from fairloop.campaign.model import Model, model_of, models, position_of, refitted
+from fairloop.campaign.model import Model, ModelEntry, model_of, models, position_of, refitted
 from fairloop.campaign.plan import POOL, STREAM, SYNTHETIC
 from fairloop.campaign.status import Status, history, status
 from fairloop.errors import InputError
@@ -103,7 +102,7 @@ class Operations:
 
     def update(self, changes: Mapping[str, object]) -> None:
         self.journal.refresh()
-        self.journal.record(requests.settings_change(self.journal.ledger, dict(changes), self.journal.clock()))
+        self.journal.record(requests.settings_change(self.journal.ledger, changes, self.journal.clock()))
 
     def set_paused(self, paused: bool) -> None:
         self.journal.record(events.PauseSet(self.journal.clock(), paused))
@@ -178,7 +177,7 @@ class Operations:
         journal.keep_served(model.version, model.predictor)
         return model
 
-    def models(self) -> list[Json]:
+    def models(self) -> list[ModelEntry]:
         self.journal.run_steps(self.journal.clock())
         self.journal.refresh()
         return models(self.journal.ledger)

@@ -1,6 +1,6 @@
 """What users and labelers ask of a campaign, checked and turned into events for its ledger."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -91,8 +91,8 @@ def withdrawal(
     return events.LabelsWithdrawn(labeler, at=now, rows=cast(list[int], located), message=message)
 
 
-def settings_change(ledger: Ledger, given: Json, now: float) -> events.SettingsChanged:
-    changes = load_changes(given)
+def settings_change(ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:
+    changes = load_changes(dict(given))
     if not changes:
         raise InputError(f"Name a setting to change: {', '.join(CHANGEABLE)}.")
     committed = ledger.spent + ledger.in_flight

@@ -4,15 +4,13 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 import orjson
-import pyarrow as pa
 
 from fairloop import config
+from fairloop.arrays import nbytes
 from fairloop.campaign.events import Event, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.rows import Rows
@@ -24,7 +22,7 @@ from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
 from fairloop.store.connection import campaign_key
 
-_BYTES_A_LABEL = 600  # in the ledger's dicts
+_BYTES_PER_LABEL = 600  # in the ledger's dicts
 
 # Keeps a served model, from the trainer's copy if that is still there. Answers 0 if it needs the model's text.
 # KEYS: state. ARGV: epoch, version, the model's text or ''.
@@ -61,9 +59,9 @@ class RedisJournal(Journal):
     @property
     def nbytes(self) -> int:
         """About how much memory this holds, its mapped tables included."""
-        arrays = (self._rows, self._trained.latest.cache, self.ledger.labels)
-        held = sum(map(_nbytes, arrays)) + (self._data.nbytes if self._data else 0)
-        return held + _BYTES_A_LABEL * len(self.ledger.votes)
+        scores = (cached for cached in self._trained.latest.cache.values() if isinstance(cached, np.ndarray))
+        held = nbytes(self._rows, self._data, self.ledger.labels, *scores)
+        return held + _BYTES_PER_LABEL * len(self.ledger.votes)
 
     @contextmanager
     def _stale_if_gone(self) -> Iterator[None]:
@@ -191,16 +189,3 @@ class JournalCache:
             held += journal.nbytes
             if place and held > self._max_bytes:
                 self.forget(journal.id)
-
-
-def _nbytes(value: Any, depth: int = 3) -> int:
-    """The bytes of the arrays and tables in an object's attributes."""
-    if hasattr(value, "indptr"):
-        return sum(part.nbytes for part in (value.data, value.indices, value.indptr))
-    if isinstance(value, np.ndarray | pa.Array | pa.ChunkedArray | pa.Table):
-        return int(value.nbytes)
-    if isinstance(value, dict | list | tuple):
-        parts = list(islice(value.values() if isinstance(value, dict) else value, 2000))
-    else:
-        parts = list(getattr(value, "__dict__", {}).values())
-    return sum(_nbytes(part, depth - 1) for part in parts if not isinstance(part, str | int | Rows)) if depth else 0
