@@ -30,10 +30,10 @@ class NotReadyError(FairloopError):
     """The request is sound, but the campaign cannot answer it yet."""
 
 
-def listing(values: Iterable[Any], most: int = 12) -> str:
+def listing(values: Iterable[Any], max_shown: int = 12) -> str:
     shown = [repr(value) for value in values]
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    rest = f" and {len(shown) - max_shown} more" if len(shown) > max_shown else ""
+    return ", ".join(shown[:max_shown]) + rest
 
 
 def unknown(kind: str, name: Any, known: Iterable[str]) -> str:

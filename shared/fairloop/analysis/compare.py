@@ -4,18 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
 from fairloop.analysis.proxies import find_proxies
-from fairloop.analysis.settings import BASELINES, COMPARE_FIELDS
+from fairloop.analysis.settings import COMPARE_FIELDS, COMPARED
+from fairloop.analysis.trade_off import GapAndAccuracy, pareto_front
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.settings import load_settings
-from fairloop.checks import checked
+from fairloop.checks import checked, shows_settings
 from fairloop.errors import InputError, field_errors, listing
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.counts import count
@@ -28,6 +29,7 @@ from fairloop.rules import METHODS, MITIGATIONS, Mitigation
 from fairloop.rules.problem import Problem, fit_scorer, labeled_problem, stratified_share
 from fairloop.rules.rules import Predictor
 from fairloop.rules.thresholds import read_group_weights
+from fairloop.seeds import Stream
 from fairloop.tables.names import unused_name
 from fairloop.tables.read import read_table
 
@@ -43,11 +45,40 @@ TITLES = {
     "adversarial": "Adversarial debiasing",
     "thresholds": "Thresholds",
 }
-_FIGURES = ("gap", "interval", "accuracy", "accuracy_interval", "seconds")
+
+
+class MethodResult(GapAndAccuracy):
+    """One method on the held-out rows. `best` means that no other beats it on both gap and accuracy."""
+
+    name: str
+    title: str
+    dropped: list[str]
+    skipped: str | None  # why; it then has no figures
+    seconds: float | None
+    within_goal: bool
+    best: bool
+    one_answer: bool
+    partial_gap: NotRequired[float | None]
+    undefined: NotRequired[list[str]]
+
+
+class SplitSizes(TypedDict):
+    training: int
+    test: int
+    unlabeled: int
+
+
+class ComparisonResult(TypedDict):
+    format: int
+    settings: Json
+    rows: SplitSizes
+    methods: list[MethodResult]
+    recommended: str | None
+    notes: list[str]
 
 
 @dataclass(frozen=True)
-class _Bench:
+class _Split:
     """The labeled rows, with a plan whose encoder reads the sensitive columns too."""
 
     plan: Plan
@@ -87,7 +118,7 @@ class _Bench:
             group_weights=read_group_weights(encoder, settings.sensitive, self.groups.keys, groups),
         )
 
-    def why_not(self, method: str, encoder: Encoder) -> str | None:
+    def refusal(self, method: str, encoder: Encoder) -> str | None:
         settings = self.plan.settings
         if not encoder.features:
             return "No feature would be left."
@@ -99,57 +130,75 @@ def _mitigation(method: str) -> Mitigation:
     return MITIGATIONS.get(method, MITIGATIONS["none"])
 
 
-def compare(table: Any, on_method: Callable[[str], None] | None = None, /, **given: Any) -> Json:
-    """Each method's accuracy, gap and time on a path's or a DataFrame's rows. `docs/mitigation.md` has the settings."""
+@shows_settings(COMPARE_FIELDS)
+def compare(table: Any, on_method: Callable[[str], None] | None = None, /, **given: Any) -> ComparisonResult:
+    """Fit each way to mitigate bias on 70% of a table's labeled rows, and score it on the rest.
+
+    Args:
+        table: A path, a DataFrame or records, with a label of two values.
+        on_method: Called with each method's name when it is done.
+        {settings}
+
+    Returns:
+        Each method's gap, accuracy and time in `methods`, with 95% intervals. `recommended` names the most accurate
+        one within the goal, or is None.
+
+    Example:
+        >>> from fairloop.tables.read import ADULT
+        >>> columns = {"label": "income", "positive": ">50K", "sensitive": "sex"}
+        >>> result = fairloop.compare(ADULT, **columns, methods=["none", "thresholds"])
+        >>> [(method["name"], method["within_goal"]) for method in result["methods"]]
+        [('none', False), ('thresholds', True)]
+    """
     table = read_table(table)
-    bench, methods, notes = _prepare(table, given, MAX_ROWS)
+    split, methods, notes = _prepare(table, given, MAX_ROWS)
     results = []
     for method in methods:
-        results.append({"name": method, "title": TITLES[method]} | _try(bench, method))
+        results.append(_evaluate(split, method))
         if on_method:
             on_method(method)
     recommended = _mark_best(results)
-    public = bench.plan.settings.public() | {"group_aware": bench.group_aware, "methods": methods}
+    public = split.plan.settings.public() | {"group_aware": split.group_aware, "methods": methods}
     return {
         "format": FORMAT,
         "settings": {name: public[name] for name in COMPARE_FIELDS},
         "rows": {
-            "training": int((~bench.is_test).sum()),
-            "test": int(bench.is_test.sum()),
-            "unlabeled": int((bench.plan.labels_of(table) == NO_LABEL).sum()),
+            "training": int((~split.is_test).sum()),
+            "test": int(split.is_test.sum()),
+            "unlabeled": int((split.plan.labels_of(table) == NO_LABEL).sum()),
         },
         "methods": results,
         "recommended": recommended,
-        "notes": notes + _notes(bench, results, recommended),
+        "notes": notes + _notes(split, results, recommended),
     }
 
 
 def row_weights(table: Any, /, **given: Any) -> pa.Table:
     """The table's labeled rows, each with the weight that `reweighing` gives it when fitted on them all."""
     table = read_table(table)
-    bench, _, _ = _prepare(table, given, table.num_rows)
-    encoder = bench.plan.encoder.without(bench.dropped_by("reweighing"))
-    if why := bench.why_not("reweighing", encoder):
+    split, _, _ = _prepare(table, given, table.num_rows)
+    encoder = split.plan.encoder.without(split.dropped_by("reweighing"))
+    if why := split.refusal("reweighing", encoder):
         raise InputError(why)
     with one_thread():
         rule = MITIGATIONS["reweighing"].fit(
-            bench.problem(encoder, bench.sample(encoder, np.ones(len(bench.labels), bool)))
+            split.problem(encoder, split.sample(encoder, np.ones(len(split.labels), bool)))
         )
     assert rule.cell_weights is not None
     name = unused_name("weight", table.column_names, "fair")
-    return bench.table.append_column(name, pa.array(rule.cell_weights[bench.groups.codes, bench.labels]))
+    return split.table.append_column(name, pa.array(rule.cell_weights[split.groups.codes, split.labels]))
 
 
-def _prepare(table: pa.Table, given: Json, most_rows: int) -> tuple[_Bench, list[str], list[str]]:
+def _prepare(table: pa.Table, given: Json, max_rows: int) -> tuple[_Split, list[str], list[str]]:
     own_learner = {"learner": given["learner"]} if hasattr(given.get("learner"), "fit") else {}
     settings = checked({name: value for name, value in given.items() if name not in own_learner}, COMPARE_FIELDS)
     wanted, group_aware = settings.pop("methods", None), settings.pop("group_aware", False)
     plan, _ = make_plan(load_settings(settings | own_learner | {"budget": 1, "group_aware": True}), table, [])
     labels, notes = plan.labels_of(table), []
     rows = np.flatnonzero(labels != NO_LABEL)
-    if len(rows) > most_rows:
-        notes.append(f"A random {most_rows:,} of the {len(rows):,} labeled rows were used.")
-        rows = np.sort(np.random.default_rng([plan.settings.seed, 7]).choice(rows, most_rows, replace=False))
+    if len(rows) > max_rows:
+        notes.append(f"A random {max_rows:,} of the {len(rows):,} labeled rows were used.")
+        rows = np.sort(Stream.COMPARISON_SAMPLE.generator(plan.settings.seed).choice(rows, max_rows, replace=False))
     with field_errors("label"):
         if len(plan.classes) > 2:
             raise InputError(f"A mitigation needs a label with two values, not {listing(plan.choices)}.")
@@ -157,70 +206,67 @@ def _prepare(table: pa.Table, given: Json, most_rows: int) -> tuple[_Bench, list
             raise InputError(f"A comparison needs {MIN_ROWS} labeled rows or more, with at least 5 of each class.")
     groups = groups_of(plan, table := table.take(rows))
     check_comparable(groups)
-    methods = [method for method in (*BASELINES, *METHODS) if wanted is None or method in wanted]
-    return _Bench(plan, table, groups, labels[rows], group_aware), methods, notes
+    methods = [method for method in COMPARED if wanted is None or method in wanted]
+    return _Split(plan, table, groups, labels[rows], group_aware), methods, notes
 
 
-def _try(bench: _Bench, method: str) -> Json:
-    settings, dropped = bench.plan.settings, bench.dropped_by(method)
-    encoder = bench.plan.encoder.without(dropped)
-    result = {"dropped": dropped, "within_goal": False, "best": False, "one_answer": False}
-    if why := bench.why_not(method, encoder):
-        return result | dict.fromkeys(_FIGURES) | {"skipped": why}
-    training, test = bench.sample(encoder, ~bench.is_test), bench.sample(encoder, bench.is_test)
+def _evaluate(split: _Split, method: str) -> MethodResult:
+    settings, dropped = split.plan.settings, split.dropped_by(method)
+    encoder = split.plan.encoder.without(dropped)
+    result = MethodResult(
+        name=method, title=TITLES[method], dropped=dropped, skipped=split.refusal(method, encoder), seconds=None,
+        gap=None, interval=None, accuracy=None, accuracy_interval=None, within_goal=False, best=False, one_answer=False,
+    )  # fmt: skip
+    if result["skipped"]:
+        return result
+    training, test = split.sample(encoder, ~split.is_test), split.sample(encoder, split.is_test)
     mitigation = _mitigation(method)
     mitigation.preload()
     started = time.perf_counter()
     with one_thread():
         if mitigation.enforces_goal:
-            problem = bench.problem(encoder, training)
+            problem = split.problem(encoder, training)
             model = Predictor(problem.scorer, mitigation.fit(problem))
         else:
-            model = Predictor(fit_scorer(bench.plan.learner, training))
+            model = Predictor(fit_scorer(split.plan.learner, training))
     seconds, decisions = time.perf_counter() - started, model.predict(test.matrix) == 1
-    counts = count(test.groups, test.labels == 1, decisions, len(bench.groups.names))
+    counts = count(test.groups, test.labels == 1, decisions, len(split.groups.names))
     present = np.flatnonzero(counts.any(axis=(1, 2)))
-    fairness = gap_figures([bench.groups.names[group] for group in present], counts[present], settings.metric)
+    fairness = gap_figures([split.groups.names[group] for group in present], counts[present], settings.metric)
     one_answer = bool(gives_one_answer(float(decisions.mean()), float(test.labels.mean())))
-    return (
-        result
-        | {name: fairness[name] for name in ("gap", "interval", "partial_gap", "undefined")}
-        | accuracy_figures(int((decisions == test.labels).sum()), len(decisions))
-        | {
-            "seconds": seconds,
-            "within_goal": fairness["gap"] is not None and fairness["gap"] <= settings.max_gap and not one_answer,
-            "one_answer": one_answer,
-            "skipped": None,
-        }
-    )
-
-
-def _mark_best(results: list[Json]) -> str | None:
-    """Mark the methods that no other beats on both counts. Returns the most accurate one within the goal."""
-    points = {
-        place: (result["partial_gap"], -result["accuracy"])
-        for place, result in enumerate(results)
-        if result.get("partial_gap") is not None and not result["one_answer"]
+    return {
+        **result,
+        **accuracy_figures(int((decisions == test.labels).sum()), len(decisions)),
+        "gap": fairness["gap"],
+        "interval": fairness["interval"],
+        "partial_gap": fairness["partial_gap"],
+        "undefined": fairness["undefined"],
+        "seconds": seconds,
+        "within_goal": fairness["gap"] is not None and fairness["gap"] <= settings.goal.max_gap and not one_answer,
+        "one_answer": one_answer,
     }
-    for place, own in points.items():
-        results[place]["best"] = not any(
-            other != own and other[0] <= own[0] and other[1] <= own[1] for other in points.values()
-        )
+
+
+def _mark_best(results: list[MethodResult]) -> str | None:
+    """Mark the methods that no other beats on both counts. Returns the most accurate one within the goal."""
+    points = [(None if each["one_answer"] else each.get("partial_gap"), each["accuracy"]) for each in results]
+    for result, is_best in zip(results, pareto_front(points), strict=True):
+        result["best"] = is_best
     within = [result for result in results if result["within_goal"] and result["best"]]
-    return max(within, key=lambda result: result["accuracy"])["name"] if within else None
+    return max(within, key=lambda result: result["accuracy"] or 0)["name"] if within else None
 
 
-def _notes(bench: _Bench, results: list[Json], recommended: str | None) -> list[str]:
-    notes = bench.plan.encoder.notes()
+def _notes(split: _Split, results: list[MethodResult], recommended: str | None) -> list[str]:
+    notes = split.plan.encoder.notes()
     notes += list(dict.fromkeys(why for result in results for why in result.get("undefined", ())))[:5]
     sizes = [
-        np.bincount(bench.groups.codes[part], minlength=len(bench.groups.names))
-        for part in (~bench.is_test, bench.is_test)
+        np.bincount(split.groups.codes[part], minlength=len(split.groups.names))
+        for part in (~split.is_test, split.is_test)
     ]
-    if small := [name for name, rows in zip(bench.groups.names, sizes[0], strict=True) if rows < MIN_STEERING_ROWS]:
+    if small := [name for name, rows in zip(split.groups.names, sizes[0], strict=True) if rows < MIN_STEERING_ROWS]:
         notes.append(f"No method steers by a group of under {MIN_STEERING_ROWS} training rows: {listing(small)}.")
-    if unseen := [name for name, rows in zip(bench.groups.names, sizes[1], strict=True) if not rows]:
+    if unseen := [name for name, rows in zip(split.groups.names, sizes[1], strict=True) if not rows]:
         notes.append(f"The gaps leave out the groups with no test row: {listing(unseen)}.")
     if not recommended:
-        notes.append(f"No method is within the goal of {bench.plan.settings.max_gap:g} on the test rows.")
+        notes.append(f"No method is within the goal of {split.plan.settings.max_gap:g} on the test rows.")
     return [*notes, "The figures hold for others only if the labeled rows are a random sample of them."]

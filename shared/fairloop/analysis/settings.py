@@ -6,13 +6,13 @@ from typing import Any
 from marshmallow import fields, validate
 
 from fairloop.campaign.settings import SETTING_FIELDS, as_in_campaigns
-from fairloop.checks import LabelValue, Names, Whole, choice, fields_of, setting, share
+from fairloop.checks import LabelValue, Names, Whole, choice, described, fields_of, setting, share
 from fairloop.fairness.counts import METRICS
 from fairloop.learners import MATRIX_LEARNERS
 from fairloop.limits import MAX_NAME_LENGTH
 from fairloop.rules import METHODS
 
-BASELINES = ("none", "drop_sensitive", "drop_proxies")
+COMPARED = ("none", "drop_sensitive", "drop_proxies", *METHODS)
 MAX_KEPT_ROWS = 1_000_000
 
 
@@ -54,26 +54,17 @@ class MonitorSettings:
     ignore: list[str] = setting(*as_in_campaigns("ignore"))
 
 
-def _check(check: fields.Field[Any], meaning: str, *default: Any) -> fields.Field[Any]:
-    setting(check, meaning, *default)
-    return check
-
-
 # Every metric has a limit in audits: `max_<metric>_gap`, off by default, unless it is given a shorter name here.
 _SHORT_NAMES = {"demographic_parity": "parity", "equal_opportunity": "opportunity", "equalized_odds": "odds",
                 "predictive_parity": "predictive", "error_rate": "error"}  # fmt: skip
 _DEFAULT_GAPS = {"demographic_parity": 0.2, "equal_opportunity": 0.1}
 GAP_LIMITS = {f"max_{_SHORT_NAMES.get(metric, metric)}_gap": metric for metric in METRICS}
 AUDIT_FIELDS = fields_of(AuditSettings) | {
-    name: _check(share(), f"The {metric.replace('_', ' ')} gap must be under this.", _DEFAULT_GAPS.get(metric))
+    name: described(share(), f"The {metric.replace('_', ' ')} gap must be under this.", _DEFAULT_GAPS.get(metric))
     for name, metric in GAP_LIMITS.items()
 }
 MONITOR_FIELDS = fields_of(MonitorSettings)
-for _limit in (
-    *map(AUDIT_FIELDS.__getitem__, GAP_LIMITS),
-    AUDIT_FIELDS["min_impact_ratio"],
-    MONITOR_FIELDS["max_drift"],
-):
+for _limit in (*map(AUDIT_FIELDS.__getitem__, [*GAP_LIMITS, "min_impact_ratio"]), MONITOR_FIELDS["max_drift"]):
     _limit.allow_none = True  # None turns the check off
 
 _SHARED_WITH_CAMPAIGNS = (
@@ -81,16 +72,11 @@ _SHARED_WITH_CAMPAIGNS = (
     "metric", "max_gap", "group_aware", "seed",
 )  # fmt: skip
 COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {
-    "label": _check(fields.String(), "Label column. Rows with an empty cell are left out."),
-    "learner": _check(choice(MATRIX_LEARNERS), "The kind of model.", "logistic"),
-    "methods": _check(
-        Names(
-            validate=[
-                validate.Length(min=1),
-                validate.ContainsOnly(BASELINES + METHODS, error="Choose from: {choices}."),
-            ]
-        ),
-        f"The methods to run, among {', '.join(BASELINES + METHODS)}; else all.",
+    "label": described(fields.String(), "Label column. Rows with an empty cell are left out."),
+    "learner": described(choice(MATRIX_LEARNERS), "The kind of model.", "logistic"),
+    "methods": described(
+        Names(validate=[validate.Length(min=1), validate.ContainsOnly(COMPARED, error="Choose from: {choices}.")]),
+        f"The methods to run, among {', '.join(COMPARED)}; else all.",
         None,
     ),
 }

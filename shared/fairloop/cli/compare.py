@@ -3,10 +3,9 @@ from typing import Any
 
 import click
 
-from fairloop.analysis.compare import TITLES, row_weights
+from fairloop.analysis.compare import TITLES, ComparisonResult, MethodResult, row_weights
 from fairloop.analysis.compare import compare as run_comparison
 from fairloop.analysis.settings import COMPARE_FIELDS
-from fairloop.arrays import Json
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable, progress
 from fairloop.cli.paths import NEW_FILE, check_outputs, report_option
@@ -32,7 +31,7 @@ def compare(file: str, report: Path | None, weights: Path | None, as_json: bool,
     settings, table = given_settings(options), read_table(file)
     with progress("Fitting", len(set(settings.get("methods", TITLES)))) as advance:
         result = run_comparison(table, lambda _: advance(1), **settings)
-    (print_json if as_json else _print_comparison)(result)
+    print_json(result) if as_json else _print_comparison(result)
     if weights:
         write_private(weights, csv_bytes(row_weights(table, **settings)))
     if report:
@@ -41,7 +40,7 @@ def compare(file: str, report: Path | None, weights: Path | None, as_json: bool,
         compare_report(result).save(report)
 
 
-def _print_comparison(result: Json) -> None:
+def _print_comparison(result: ComparisonResult) -> None:
     ran = [method for method in result["methods"] if not method["skipped"]]
     click.echo(f"On {result['rows']['test']:,} held-out rows, with 95% intervals:")
     print_table(["method", f"{result['settings']['metric']} gap", "accuracy", "seconds", ""], map(_line, ran))
@@ -59,12 +58,12 @@ def _print_comparison(result: Json) -> None:
         click.echo(printable(line))
 
 
-def _line(method: Json) -> tuple[str, ...]:
+def _line(method: MethodResult) -> tuple[str, ...]:
     marks = {"best": "best trade-off", "within_goal": "within the goal", "one_answer": "nearly always one answer"}
     return (
         method["name"],
         figure(method["gap"], method["interval"]),
         figure(method["accuracy"], method["accuracy_interval"]),
         f"{method['seconds']:.2f}",
-        ", ".join(text for name, text in marks.items() if method[name]),
+        ", ".join(text for name, text in marks.items() if method.get(name)),
     )

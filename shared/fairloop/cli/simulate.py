@@ -5,6 +5,7 @@ from typing import Any
 import click
 from marshmallow import fields
 
+from fairloop.analysis.trade_off import GapAndAccuracy
 from fairloop.api.client import Client
 from fairloop.api.simulate import simulate as run_simulation
 from fairloop.arrays import Json
@@ -16,7 +17,7 @@ from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, play
-from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, Means, SimulationResult, staged
+from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, SimulationResult, staged
 from fairloop.tables.read import ADULT, read_table
 
 
@@ -91,7 +92,7 @@ def _replay_one(source: Any, settings: Json, as_json: bool) -> None:
 
 
 def _print_comparison(result: SimulationResult) -> None:
-    def cells(figures: Means | None) -> list[str]:
+    def cells(figures: GapAndAccuracy | None) -> list[str]:
         if figures is None:
             return ["", ""]
         return [figure(figures["gap"], figures["interval"]), figure(figures["accuracy"], figures["accuracy_interval"])]

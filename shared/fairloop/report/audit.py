@@ -37,11 +37,9 @@ def audit_report(result: AuditResult, more: list[Section] | None = None) -> Repo
     limits = [
         "The figures hold for people like those in the file, and only if its rows are a fair sample of them.",
         "A proxy is a column that predicts the group. That does not show that the model uses it.",
-        wording.ONE_METRIC,
-        wording.LABELS_ON_TRUST,
     ]
     closing = [
-        Section("How far to trust this", [Bullets(method, "How it was measured"), Bullets(limits, "Limits")]),
+        wording.trust_section(method, limits),
         Section("Settings", [wording.settings_list(result["settings"])]),
     ]
     subtitle = f"Rates of “{result['settings']['positive']}” in {counted(result['rows'], 'row')}."

@@ -2,14 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Literal
 
 from fairloop.arrays import Json
+from fairloop.campaign.agreement import Agreement
+from fairloop.campaign.status import Status
+from fairloop.evidence.measurement import MeasuredOn
 from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
+from fairloop.fairness.figures import GroupFigures
 from fairloop.phrases import counted, figure, minute, rate_text, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
+from fairloop.report.facts import BanditDraws, Facts
 from fairloop.report.page import Report, report
 from fairloop.report.wording import estimate, range_of
 
@@ -34,7 +40,7 @@ def goal_of(settings: Json) -> str:
     )
 
 
-def campaign_sections(facts: Json) -> list[Section]:
+def campaign_sections(facts: Facts) -> list[Section]:
     status = facts["status"]
     return [
         Section("", _summary(status)),
@@ -46,32 +52,38 @@ def campaign_sections(facts: Json) -> list[Section]:
     ]
 
 
-def campaign_report(facts: Json) -> Report:
+def campaign_report(facts: Facts) -> Report:
     status = facts["status"]
     settings, state = status["settings"], f"The campaign is {status['state']}. {status['reason'] or ''}"
-    rated = [group for group in status["groups"] if group["rates"]]
+    rated = [
+        GroupFigures(name=each["name"], rows=each["rows"], rates=each["rates"])
+        for each in status["groups"]
+        if each["rates"]
+    ]
     sources = f"Selection rates are of the pool, and the others of {_source(status['accuracy_measured_on'])}."
     table = replace(wording.rates_table(rated, "The current model", "Pool rows"), caption=sources)
     sections = [
         *campaign_sections(facts),
         *([Section("Every rate", [table])] if rated else []),
-        Section("How far to trust this", [_method(status), _limits(status)]),
+        wording.trust_section(_method(status), _limits(status)),
         Section("Data and settings", [_data(facts), wording.settings_list(settings, "Settings")]),
     ]
     return report(title_of(settings), sections, subtitle=f"{goal_of(settings)} {state}")
 
 
-def _source(measured_on: Json | None) -> str:
+def _source(measured_on: MeasuredOn | None) -> str:
     return f"the {measured_on['source']} ({counted(measured_on['rows'], 'row')})" if measured_on else "nothing yet"
 
 
-def _summary(status: Json) -> list[Block]:
+def _summary(status: Status) -> list[Block]:
     mark, fairness, budget, start = VERDICTS[status["verdict"]], status["fairness"], status["budget"], status["start"]
     detail = status["verdict_reason"]
     if status["stopped_helping"] and status["state"] != "finished":
         detail += " Recent labels have stopped helping, so consider ending here."
 
-    def measured(title: str, value: float | None, interval: list[float] | None, name: str) -> Tile:
+    def measured(
+        title: str, value: float | None, interval: list[float] | None, name: Literal["gap", "accuracy"]
+    ) -> Tile:
         if value is None:
             return Tile(title, "\N{EN DASH}", "Undefined for some group." if interval else "Not measured yet.")
         notes = [
@@ -93,16 +105,17 @@ def _summary(status: Json) -> list[Block]:
     return [Verdict(mark.tone, mark.text, detail), Tiles(tiles)]
 
 
-def _cost(status: Json) -> Tile:
+def _cost(status: Status) -> Tile:
     if (cost := status["accuracy_cost"]) is None:
         return Tile("Cost in accuracy", "\N{EN DASH}", "Not measured yet.")
     note = "Against a plain model trained on the same labels."
-    if test := status["test"]:
-        note += f"\nOn the test table: {status['unsteered']['test']['accuracy'] - test['accuracy']:z.3f}."
+    plain, own = (status["unsteered"]["test"] if status["unsteered"] else None), status["test"]
+    if plain and own and plain["accuracy"] is not None and own["accuracy"] is not None:
+        note += f"\nOn the test table: {plain['accuracy'] - own['accuracy']:z.3f}."
     return Tile("Cost in accuracy", f"{cost:z.3f}", note)
 
 
-def _progress(facts: Json) -> list[Block]:
+def _progress(facts: Facts) -> list[Block]:
     status, points = facts["status"], facts["history"]
     settings, spent = status["settings"], [point["spent"] for point in points]
     if not points:
@@ -135,7 +148,7 @@ def _progress(facts: Json) -> list[Block]:
     ]
 
 
-def _groups(status: Json) -> list[Block]:
+def _groups(status: Status) -> list[Block]:
     groups = [group for group in status["groups"] if group["rates"]]
     if not groups:
         return [Empty("No group rates yet", "They appear with the first model.")]
@@ -144,8 +157,8 @@ def _groups(status: Json) -> list[Block]:
             f"{words(rate)}, before and after",
             [group["name"] for group in groups],
             {
-                title: [estimate(group.get(when, {}).get(rate)) for group in groups]
-                for title, when in (("First model", "start_rates"), ("Current model", "rates"))
+                "First model": [estimate((group["start_rates"] or {}).get(rate)) for group in groups],
+                "Current model": [estimate((group["rates"] or {}).get(rate)) for group in groups],
             },
             x=wording.RATE_MEANINGS[rate],
             colours=(GREY, BLUE),
@@ -155,7 +168,7 @@ def _groups(status: Json) -> list[Block]:
     ]
 
 
-def _budget(facts: Json) -> Block:
+def _budget(facts: Facts) -> Block:
     budget, bought = facts["status"]["budget"], facts["bought"]
     used = {words(use): bought[use] for use in ("training", "postponed", "validation")}
     other = budget["spent"] + budget["extra"] - sum(used.values())
@@ -174,18 +187,19 @@ def _budget(facts: Json) -> Block:
     )
 
 
-def _measures(status: Json) -> list[Block]:
-    if status["start"] is None:
+def _measures(status: Status) -> list[Block]:
+    if not (start := status["start"]) or not (plain := status["unsteered"]):
         return []
-    current = status["fairness"] | {name: status[name] for name in ("accuracy", "accuracy_interval", "test")}
-    models = {"First model": status["start"], "Current model": current, "Plain model, same labels": status["unsteered"]}
-
-    cells = wording.gap_and_accuracy
-    tested = status["test"] is not None
+    models = {
+        "First model": (start, start["test"]),
+        "Current model": (wording.scores_of(status["fairness"], status), status["test"]),
+        "Plain model, same labels": (plain, plain["test"]),
+    }
+    cells, tested = wording.gap_and_accuracy, status["test"] is not None
     return [
         Table(
             ["", "Gap", "Accuracy", *["Gap on the test table", "Accuracy on the test table"] * tested],
-            [[name, *cells(scores), *(cells(scores["test"]) if tested else [])] for name, scores in models.items()],
+            [[name, *cells(scores), *cells(test) * tested] for name, (scores, test) in models.items()],
             "What changed",
             "With 95% intervals. The plain model is trained on the same labels, postponed ones too, with no steering."
             + " The test table never steers the campaign, so its figures are the ones to quote." * tested,
@@ -193,10 +207,10 @@ def _measures(status: Json) -> list[Block]:
     ]
 
 
-def _bandit(bandit: Json) -> Block:
-    families: dict[str, Json] = defaultdict(dict)
-    for arm, chances in bandit["arms"].items():
-        families[arm.rpartition(", ")[0]][arm] = chances
+def _bandit(bandit: BanditDraws) -> Block:
+    families: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for arm, probabilities in bandit["arms"].items():
+        families[arm.rpartition(", ")[0]][arm] = probabilities
     return stacked(
         f"The bandit for {bandit['name']}",
         bandit["batches"],
@@ -207,19 +221,19 @@ def _bandit(bandit: Json) -> Block:
     )
 
 
-def _labelers(found: Json) -> list[Block]:
+def _labelers(found: Agreement) -> list[Block]:
     people = sorted(found["labelers"], key=lambda each: -each["answered"])
     if not people:
         return [Empty("Nobody has asked for a batch yet", "Give a labeler a key, or connect a vendor.")]
-    rates = {
-        title: name
-        for title, name in (("Agrees with others", "agreement"), ("Right on known answers", "known_answers"))
-        if any(each[name]["rows"] for each in people)
+    titles: dict[Literal["agreement", "known_answers"], str] = {
+        "agreement": "Agrees with others",
+        "known_answers": "Right on known answers",
     }
+    rates = {title: name for name, title in titles.items() if any(each[name]["rows"] for each in people)}
     lines = [
         [
             each["labeler"],
-            *(f"{each[name]:,}" for name in ("answered", "skipped", "open")),
+            *(f"{count:,}" for count in (each["answered"], each["skipped"], each["open"])),
             *(rate_text(each[name]) for name in rates.values()),
             minute(each["last_answer_at"]),
         ]
@@ -246,10 +260,9 @@ def _labelers(found: Json) -> list[Block]:
     return blocks
 
 
-def _method(status: Json) -> Block:
-    metric = status["settings"]["metric"]
-    lines = [
-        f"{words(metric)}: {wording.METRIC_MEANINGS[metric]} {wording.GAP_MEANING}",
+def _method(status: Status) -> list[str]:
+    return [
+        wording.metric_meaning(status["settings"]["metric"]),
         f"The gap was measured on {_source(status['fairness']['measured_on'])}, and accuracy on "
         f"{_source(status['accuracy_measured_on'])}. Rows that a strategy chose are a biased sample, so nothing is "
         "measured on them alone.",
@@ -257,10 +270,9 @@ def _method(status: Json) -> Block:
         "The goal counts as met only when the gap's whole interval is within it, and the model does not give "
         "nearly everyone the same answer.",
     ]
-    return Bullets(lines, "How it was measured")
 
 
-def _limits(status: Json) -> Block:
+def _limits(status: Status) -> list[str]:
     steered = "The campaign steers by the rows that it is measured on, so those figures can flatter the model. "
     lines = [
         steered
@@ -271,28 +283,26 @@ def _limits(status: Json) -> Block:
         ),
         "Each interval holds for one look. Stopping at the first look that meets the goal makes a false pass likelier.",
         "The figures hold for people like those in this table. Monitor the model once it is in use.",
-        wording.ONE_METRIC,
-        wording.LABELS_ON_TRUST,
     ]
     if not status["model"]["up_to_date"]:
         lines.insert(0, "The latest labels had not been measured when this was written.")
-    return Bullets(lines, "Limits")
+    return lines
 
 
-def _data(facts: Json) -> Block:
-    status, data = facts["status"], facts["data"]
-    test = status["test"]["accuracy_measured_on"]["rows"] if status["test"] else 0
+def _data(facts: Facts) -> Block:
+    status = facts["status"]
+    test = on["rows"] if status["test"] and (on := status["test"]["accuracy_measured_on"]) else 0
     values = {
         "Campaign": status["id"],
         "Model version": status["model"]["version"] or "none yet",
-        "Rows in the table": f"{data['rows']:,}",
-        "Labeled at the start": f"{data['seed_rows']:,}",
+        "Rows in the table": f"{facts['rows']:,}",
+        "Labeled at the start": f"{facts['seed_rows']:,}",
         "Rows that train the model": f"{status['rows']['training']:,}",
         "Rows in the validation table": f"{status['rows']['validation_table'] or 0:,}",
         "Rows in the test table": f"{test:,}",
         "Batches": f"{status['batches']:,}",
         "Groups": f"{len(status['groups']):,}",
         "Label values": ", ".join(map(str, status["choices"])),
-        "Columns that labelers see": ", ".join(data["shown"]),
+        "Columns that labelers see": ", ".join(facts["shown"]),
     }
     return Pairs(values, "Data")

@@ -1,6 +1,6 @@
 """The ways to mitigate bias, side by side."""
 
-from fairloop.arrays import Json
+from fairloop.analysis.compare import ComparisonResult, MethodResult
 from fairloop.phrases import figure, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Verdict
@@ -9,7 +9,7 @@ from fairloop.report.charts import Point, trade_off
 from fairloop.report.page import Report, report
 
 
-def compare_blocks(result: Json) -> list[Block]:
+def compare_blocks(result: ComparisonResult) -> list[Block]:
     settings, methods = result["settings"], result["methods"]
     tried = [method for method in methods if not method["skipped"]]
     chosen = next((method for method in tried if method["name"] == result["recommended"]), None)
@@ -17,12 +17,12 @@ def compare_blocks(result: Json) -> list[Block]:
         verdict = Verdict("bad", "No method is recommended", "Try a wider goal, other columns or more labels.")
     else:
         verdict = Verdict(
-            "good" if _is_sure(chosen, settings) else "unsure",
+            "good" if _is_sure(chosen, settings["max_gap"]) else "unsure",
             f"Recommended: {chosen['title']}",
             f"Its gap is {figure(chosen['gap'], chosen['interval'])}, against a goal of {settings['max_gap']:g}, "
             f"and its accuracy is {figure(chosen['accuracy'], chosen['accuracy_interval'])}."
             + " The gap's interval crosses the goal."
-            * (not _is_sure(chosen, settings)),
+            * (not _is_sure(chosen, settings["max_gap"])),
         )
     chart = trade_off(
         "Accuracy against fairness",
@@ -42,7 +42,7 @@ def compare_blocks(result: Json) -> list[Block]:
             each["title"],
             *wording.gap_and_accuracy(each),
             f"{each['seconds']:.2f}",
-            _standing(each, settings),
+            _goal_badge(each, settings["max_gap"]),
         ]
         for each in tried
     ]
@@ -59,24 +59,24 @@ def compare_blocks(result: Json) -> list[Block]:
     return [verdict, chart, table, *([Bullets(notes, "Notes")] if notes else [])]
 
 
-def _is_sure(method: Json, settings: Json) -> bool:
-    return bool(method["interval"] and method["interval"][1] <= settings["max_gap"])
+def _is_sure(method: MethodResult, max_gap: float) -> bool:
+    return bool(method["interval"] and method["interval"][1] <= max_gap)
 
 
-def _standing(method: Json, settings: Json) -> Badge:
+def _goal_badge(method: MethodResult, max_gap: float) -> Badge:
     if method["one_answer"]:
         return Badge("bad", "One answer for nearly all")
     if method["gap"] is None:
         return Badge("unsure", "Undefined")
     if not method["within_goal"]:
         return Badge("bad", "Over")
-    return Badge("good", "Within") if _is_sure(method, settings) else Badge("unsure", "Within, but not surely")
+    return Badge("good", "Within") if _is_sure(method, max_gap) else Badge("unsure", "Within, but not surely")
 
 
-def compare_report(result: Json) -> Report:
+def compare_report(result: ComparisonResult) -> Report:
     settings, rows = result["settings"], result["rows"]
     method = [
-        f"{words(settings['metric'])}: {wording.METRIC_MEANINGS[settings['metric']]} {wording.GAP_MEANING}",
+        wording.metric_meaning(settings["metric"]),
         f"Every method was fitted on the same {rows['training']:,} labeled rows, and judged on the same "
         f"{rows['test']:,} others.",
         wording.INTERVAL_METHOD,
@@ -84,12 +84,10 @@ def compare_report(result: Json) -> Report:
     limits = [
         "This is one split of one table. Methods whose intervals overlap may change places on another.",
         "The recommendation was chosen on the held-out rows, so its figures are a little optimistic.",
-        wording.ONE_METRIC,
-        wording.LABELS_ON_TRUST,
     ]
     sections = [
         Section("", compare_blocks(result)),
-        Section("How far to trust this", [Bullets(method, "How it was measured"), Bullets(limits, "Limits")]),
+        wording.trust_section(method, limits),
         Section("Settings", [wording.settings_list(settings)]),
     ]
     return report(f"Ways to mitigate: {title_of(settings)}", sections, subtitle=goal_of(settings))

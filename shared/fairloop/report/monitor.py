@@ -73,8 +73,8 @@ def _over_time(status: MonitorStatus, monitor_id: str) -> list[Block]:
     numbers = [window["number"] for window in windows]
     first, last = minute(windows[0]["opened_at"]), minute(windows[-1]["closed_at"]) or "now"
     span = f"A window is {counted(settings['window'], 'decision')}; these run from {first} to {last}."
-    gap = wording.series("gap", numbers, [window["fairness"] for window in windows])
-    accuracy = wording.series("accuracy", numbers, windows)
+    scores = [wording.scores_of(window["fairness"], window) for window in windows]
+    gap, accuracy = wording.series("gap", numbers, scores), wording.series("accuracy", numbers, scores)
     drift = Series(
         "The column that moved most", numbers, [each["drift"]["value"] if each["drift"] else None for each in windows]
     )

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Literal
 
-from fairloop.analysis.pareto import pareto_front
+from fairloop.analysis.trade_off import pareto_front
 from fairloop.phrases import counted, words
 from fairloop.report import wording
-from fairloop.report.blocks import Block, Bullets, Section, Table
+from fairloop.report.blocks import Block, Section, Table
 from fairloop.report.charts import COLOURS, Point, Series, curves, trade_off
 from fairloop.report.page import Report, report
-from fairloop.simulation.comparison import Means, SimulationResult, VariantResult
+from fairloop.simulation.comparison import SimulationResult, VariantResult
 
 
 def simulation_report(result: SimulationResult) -> Report:
@@ -18,7 +18,7 @@ def simulation_report(result: SimulationResult) -> Report:
     pages = [variants[start : start + len(COLOURS)] for start in range(0, len(variants), len(COLOURS))]
     learning = [chart for page in pages for chart in _curves(page, gap, result["max_gap"])]
     method = [
-        f"{words(metric)}: {wording.METRIC_MEANINGS[metric]} {wording.GAP_MEANING}",
+        wording.metric_meaning(metric),
         f"Each run hides most of the table's labels, plays a campaign, and is judged on {result['test_rows']:,} "
         "held-out rows that never steer it.",
         f"Figures are means over {seeds}, with 95% t intervals when there are several. Differences from random "
@@ -28,13 +28,11 @@ def simulation_report(result: SimulationResult) -> Report:
         *result["notes"],
         "The best of many variants looks a little better than it is.",
         "The simulated labelers answer at once, with the table's own labels. People are slower, and make mistakes.",
-        wording.ONE_METRIC,
-        wording.LABELS_ON_TRUST,
     ]
     sections = [
         Section("Where each strategy ends", [_ends(result, gap), _table(variants)]),
         Section("Learning curves", learning),
-        Section("How far to trust this", [Bullets(method, "How it was measured"), Bullets(limits, "Limits")]),
+        wording.trust_section(method, limits),
     ]
     subtitle = f"{counted(len(variants), 'variant')} over {seeds}. Goal: a gap within {result['max_gap']:g}."
     return report("Simulation: what the labels would buy", sections, subtitle=subtitle)
@@ -70,9 +68,7 @@ def _ends(result: SimulationResult, gap: str) -> Block:
 
 
 def _table(variants: list[VariantResult]) -> Block:
-    def cells(scores: Means | None) -> list[str]:
-        return wording.gap_and_accuracy(scores) if scores else ["", ""]
-
+    cells = wording.gap_and_accuracy
     return Table(
         ["Variant", "Budget", "Gap", "Accuracy", "Gap, less random's", "Accuracy, less random's"],
         [[each["name"], f"{each['budget']:,}", *cells(each), *cells(each["against_random"])] for each in variants],

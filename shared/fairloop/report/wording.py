@@ -1,12 +1,13 @@
 """The measures in plain words, and the pieces that several reports share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
+from fairloop.analysis.trade_off import GapAndAccuracy
 from fairloop.fairness import intervals
-from fairloop.fairness.figures import GroupFigures
+from fairloop.fairness.figures import AccuracyFigures, GapFigures, GroupFigures
 from fairloop.phrases import figure, rate_text, words
-from fairloop.report.blocks import Pairs, Table
+from fairloop.report.blocks import Bullets, Pairs, Section, Table
 from fairloop.report.charts import Estimate, Series
 
 METRIC_MEANINGS = {
@@ -40,15 +41,34 @@ def estimate(rate: intervals.Estimate | None) -> Estimate:
     return Estimate(rate["value"], rate["interval"]) if rate else Estimate(None)
 
 
-def series(name: str, places: list[int], scores: Sequence[Mapping[str, Any]]) -> Series:
+def series(name: Literal["gap", "accuracy"], places: list[int], scores: Sequence[GapAndAccuracy]) -> Series:
     """The "gap" or the "accuracy" at each place, with no band where it is undefined."""
-    interval = "interval" if name == "gap" else f"{name}_interval"
+    interval: Literal["interval", "accuracy_interval"] = "interval" if name == "gap" else "accuracy_interval"
     bands = [None if each[name] is None else each[interval] for each in scores]
     return Series(f"{words(name)}, with its 95% interval", places, [each[name] for each in scores], bands)
 
 
-def gap_and_accuracy(scores: Mapping[str, Any]) -> list[str]:
+def scores_of(fairness: GapFigures, rest: AccuracyFigures) -> GapAndAccuracy:
+    gap, interval = fairness["gap"], fairness["interval"]
+    return GapAndAccuracy(
+        gap=gap, interval=interval, accuracy=rest["accuracy"], accuracy_interval=rest["accuracy_interval"]
+    )
+
+
+def gap_and_accuracy(scores: GapAndAccuracy | None) -> list[str]:
+    if scores is None:
+        return ["", ""]
     return [figure(scores["gap"], scores["interval"]), figure(scores["accuracy"], scores["accuracy_interval"])]
+
+
+def trust_section(method: list[str], limits: list[str]) -> Section:
+    """How the figures were measured, and their limits, with those that every report shares."""
+    limits = [*limits, ONE_METRIC, LABELS_ON_TRUST]
+    return Section("How far to trust this", [Bullets(method, "How it was measured"), Bullets(limits, "Limits")])
+
+
+def metric_meaning(metric: str) -> str:
+    return f"{words(metric)}: {METRIC_MEANINGS[metric]} {GAP_MEANING}"
 
 
 def range_of(interval: list[float] | None) -> str:

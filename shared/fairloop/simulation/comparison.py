@@ -7,13 +7,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from fairloop.analysis.trade_off import GapAndAccuracy
 from fairloop.arrays import Array, Json
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.operations import Operations
 from fairloop.campaign.settings import as_in_campaigns, load_settings
 from fairloop.checks import Whole, checked, described
 from fairloop.errors import InputError
-from fairloop.fairness.figures import AccuracyFigures
 from fairloop.fairness.intervals import mean_figure
 from fairloop.formats import FORMAT
 from fairloop.simulation.scenario import Scenario, hide_labels
@@ -43,22 +43,15 @@ class Replay(TypedDict):
     test_rows: int
 
 
-class Means(AccuracyFigures):
-    """The held-out gap and accuracy, as means over the seeds."""
-
-    gap: float | None
-    interval: list[float] | None
-
-
-class CurvePoint(Means):
+class CurvePoint(GapAndAccuracy):
     spent: int
 
 
-class VariantResult(Variant, Means):
-    """`against_random` holds its figures less those of random labels on the same splits."""
+class VariantResult(Variant, GapAndAccuracy):
+    """Held-out figures, as means over the seeds. `against_random` has their paired differences from random labels."""
 
     name: str
-    against_random: Means | None
+    against_random: GapAndAccuracy | None
     undefined_seeds: int
     curve: list[CurvePoint]
 
@@ -177,7 +170,7 @@ def _listed(name: str, value: Any) -> list[Any]:
     return values
 
 
-def _means(figures: Array, low: float = 0) -> Means:
+def _means(figures: Array, low: float = 0) -> GapAndAccuracy:
     gap, accuracy = (mean_figure(figures[:, column], low) for column in (1, 2))
     return {
         "gap": gap["value"],

@@ -1,6 +1,13 @@
-"""The best trade-offs between fairness and accuracy."""
+"""The two figures that models are compared by, and the best trade-offs between them."""
 
 from collections.abc import Sequence
+
+from fairloop.fairness.figures import AccuracyFigures
+
+
+class GapAndAccuracy(AccuracyFigures):
+    gap: float | None
+    interval: list[float] | None
 
 
 def pareto_front(points: Sequence[tuple[float | None, float | None]]) -> list[bool]:
