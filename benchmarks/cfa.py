@@ -17,14 +17,14 @@ from scipy import stats
 
 from benchmarks import fashion
 from fairloop.cli.output import print_table, progress
-from fairloop.methods.cfa.attack import Threat
-from fairloop.methods.cfa.checkpoints import Checkpoints
-from fairloop.methods.cfa.inputs import array_inputs
-from fairloop.methods.cfa.networks import mlp
-from fairloop.methods.cfa.scores import Examples, measure
-from fairloop.methods.cfa.settings import Settings
-from fairloop.methods.cfa.training import Trainer, validator
-from fairloop.methods.pytorch import choose_device, seeded, torch
+from fairloop.learners.cfa.attack import Threat
+from fairloop.learners.cfa.checkpoints import Checkpoints
+from fairloop.learners.cfa.inputs import array_inputs
+from fairloop.learners.cfa.networks import mlp
+from fairloop.learners.cfa.scores import Examples, measure
+from fairloop.learners.cfa.settings import Settings
+from fairloop.learners.cfa.training import Trainer, validator
+from fairloop.pytorch import choose_device, seeded, torch
 
 PLAIN = {"ccm": False, "ccr": False, "reweight": False}
 ALONE, EMA, LAST = {"averaging": "none"}, {"averaging": "ema"}, {"keep": "last"}

@@ -20,12 +20,12 @@ from benchmarks import fashion
 from benchmarks.cfa import examples
 from benchmarks.fashion import EPSILON
 from fairloop.cli.output import print_table
+from fairloop.learners.cfa.attack import Threat, cross_entropy
+from fairloop.learners.cfa.networks import mlp
+from fairloop.learners.cfa.scores import measure
+from fairloop.learners.cfa.settings import Settings
+from fairloop.learners.cfa.training import Trainer
 from fairloop.methods import cfa
-from fairloop.methods.cfa.attack import Threat, cross_entropy
-from fairloop.methods.cfa.networks import mlp
-from fairloop.methods.cfa.scores import measure
-from fairloop.methods.cfa.settings import Settings
-from fairloop.methods.cfa.training import Trainer
 
 
 def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:

@@ -13,7 +13,7 @@ from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable, working
 from fairloop.cli.paths import NEW_FILE, check_outputs, deliver, kind_of, report_option
 from fairloop.errors import InputError
-from fairloop.methods.cfa.settings import Settings
+from fairloop.learners.cfa.settings import Settings
 
 if TYPE_CHECKING:
     from fairloop.methods.cfa.model import RobustModel

@@ -8,8 +8,8 @@ import click
 from fairloop.arrays import Json
 from fairloop.cli.output import progress
 from fairloop.cli.paths import NEW_FILE
-from fairloop.methods.progress import Progress
 from fairloop.phrases import figure
+from fairloop.progress import Progress
 
 model_output_option = click.option("-o", "--output", type=NEW_FILE, required=True, help="Where to save the model.")
 

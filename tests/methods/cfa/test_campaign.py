@@ -46,7 +46,7 @@ def test_labels_go_to_the_class_that_is_weakest_on_validation(weak):
 def test_the_learner_resists_the_attack_that_it_is_set_for():
     pytest.importorskip("torch")
     from fairloop.features.encoder import fit_encoder
-    from fairloop.methods.cfa import learner
+    from fairloop.learners.cfa import learner
     from fairloop.tables.read import read_table
 
     random = np.random.default_rng(0)

@@ -18,10 +18,10 @@ from torch import nn
 
 from fairloop.cli import main
 from fairloop.errors import InputError
+from fairloop.learners.cfa.inputs import hold_out
+from fairloop.learners.cfa.scores import Examples
 from fairloop.methods import cfa
-from fairloop.methods.cfa.inputs import hold_out
-from fairloop.methods.cfa.scores import Examples
-from fairloop.methods.pytorch import choose_device, save_weights
+from fairloop.pytorch import choose_device, save_weights
 from fairloop.tables.read import read_table
 from tests.people import people
 

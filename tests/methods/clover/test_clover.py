@@ -30,7 +30,7 @@ from fairloop.methods.clover.scores import Scores, accuracy, mean_auc, ndcg, sum
 from fairloop.methods.clover.settings import STRATEGIES, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Trainer, fit
-from fairloop.methods.pytorch import one_torch_thread
+from fairloop.pytorch import one_torch_thread
 from fairloop.tables.read import read_table
 from tests.methods.clover.viewers import COLUMNS, viewers
 

@@ -11,15 +11,15 @@ from fairloop.checks import load
 from fairloop.errors import InputError, listing
 from fairloop.features.columns import NumberFeature
 from fairloop.features.encoder import fit_encoder
-from fairloop.methods.cfa import inputs as reading
-from fairloop.methods.cfa.attack import Threat
+from fairloop.learners.cfa import inputs as reading
+from fairloop.learners.cfa.attack import Threat
+from fairloop.learners.cfa.networks import Network, build, count_outputs
+from fairloop.learners.cfa.scores import ATTACK_STEPS, measure
+from fairloop.learners.cfa.settings import IMAGE_EPSILON, TABLE_EPSILON, Settings
+from fairloop.learners.cfa.training import fit_network
 from fairloop.methods.cfa.model import Columns, RobustModel
-from fairloop.methods.cfa.networks import Network, build, count_outputs
-from fairloop.methods.cfa.scores import ATTACK_STEPS, measure
-from fairloop.methods.cfa.settings import IMAGE_EPSILON, TABLE_EPSILON, Settings
-from fairloop.methods.cfa.training import fit_network
-from fairloop.methods.progress import Progress, silent
-from fairloop.methods.pytorch import Tensor, choose_device, seeded, torch
+from fairloop.progress import Progress, silent
+from fairloop.pytorch import Tensor, choose_device, seeded, torch
 from fairloop.tables.cells import Categories
 from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing
-from fairloop.methods.cfa.inputs import check_size
+from fairloop.learners.cfa.inputs import check_size
 
 # isort: split
 from PIL import Image, ImageMode, ImageOps

@@ -10,12 +10,12 @@ from fairloop.arrays import Array, Json
 from fairloop.checks import load
 from fairloop.errors import InputError
 from fairloop.features.encoder import Encoder
-from fairloop.methods.cfa.attack import Threat
-from fairloop.methods.cfa.inputs import array_inputs, labeled, matrix_inputs, read_labels
-from fairloop.methods.cfa.networks import Network, Shape, build
-from fairloop.methods.cfa.scores import ATTACK_STEPS, Examples, logits_of, measure
-from fairloop.methods.cfa.settings import Settings
-from fairloop.methods.pytorch import Tensor, choose_device, load_weights, nn, save_weights, seeded, torch
+from fairloop.learners.cfa.attack import Threat
+from fairloop.learners.cfa.inputs import array_inputs, labeled, matrix_inputs, read_labels
+from fairloop.learners.cfa.networks import Network, Shape, build
+from fairloop.learners.cfa.scores import ATTACK_STEPS, Examples, logits_of, measure
+from fairloop.learners.cfa.settings import Settings
+from fairloop.pytorch import Tensor, choose_device, load_weights, nn, save_weights, seeded, torch
 from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 

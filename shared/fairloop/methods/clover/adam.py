@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fairloop.methods.pytorch import Tensor, torch
+from fairloop.pytorch import Tensor, torch
 
 # isort: split
 from torch.optim.adam import adam

@@ -14,7 +14,7 @@ from fairloop.methods.clover.network import (
 )
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.clover.tasks import Rated, Tasks
-from fairloop.methods.pytorch import Tensor, Weights, nn, torch
+from fairloop.pytorch import Tensor, Weights, nn, torch
 
 
 class Adversaries(nn.Module):

@@ -8,7 +8,7 @@ from fairloop.arrays import Array
 from fairloop.methods.clover.adam import Adam
 from fairloop.methods.clover.network import WIDTH
 from fairloop.methods.clover.scores import mean_auc
-from fairloop.methods.pytorch import Tensor, nn, seeded, torch
+from fairloop.pytorch import Tensor, nn, seeded, torch
 
 _EPOCHS, _BATCH, _RATE = 100, 128, 0.001
 _MIN_STEPS = 400  # with few users, 100 epochs would leave it too weak to find what is there

@@ -10,7 +10,7 @@ from fairloop.methods.clover.attacker import Attacker
 from fairloop.methods.clover.network import Network, forward, user_embedding
 from fairloop.methods.clover.scores import Scores, accuracy
 from fairloop.methods.clover.tasks import Problem, Rated, Tasks
-from fairloop.methods.pytorch import Tensor, Weights, torch
+from fairloop.pytorch import Tensor, Weights, torch
 
 Support = Callable[[Tasks], Rated]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fairloop.methods.clover.fields import PADDING, Field, token_count
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.clover.tasks import Rated
-from fairloop.methods.pytorch import Tensor, Weights, nn, torch
+from fairloop.pytorch import Tensor, Weights, nn, torch
 
 WIDTH = 32
 _EMBEDDING_SCALE = 0.1

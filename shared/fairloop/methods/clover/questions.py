@@ -11,8 +11,8 @@ from fairloop.methods.clover.network import Network
 from fairloop.methods.clover.scores import Scores, group_gap
 from fairloop.methods.clover.settings import STRATEGIES
 from fairloop.methods.clover.tasks import Problem, Rated, Tasks
-from fairloop.methods.progress import Progress
-from fairloop.methods.pytorch import Tensor, torch
+from fairloop.progress import Progress
+from fairloop.pytorch import Tensor, torch
 from fairloop.strategies.bandits import Bandit
 
 _ROUNDS, _EXPLORATION = 200, 0.2

@@ -17,7 +17,7 @@ from fairloop.methods.clover.questions import worth
 from fairloop.methods.clover.ratings import column_of, rating_values, times_of
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.clover.tasks import Rated
-from fairloop.methods.pytorch import Tensor, load_weights, save_weights, torch
+from fairloop.pytorch import Tensor, load_weights, save_weights, torch
 from fairloop.tables.read import read_table
 from fairloop.tables.text import fold, id_text, key, texts
 

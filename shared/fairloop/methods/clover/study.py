@@ -17,8 +17,8 @@ from fairloop.methods.clover.scores import Scores, summarise
 from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES, baseline_settings, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Fitted, fit
-from fairloop.methods.progress import Progress, silent
-from fairloop.methods.pytorch import torch
+from fairloop.progress import Progress, silent
+from fairloop.pytorch import torch
 
 if TYPE_CHECKING:
     from fairloop.report.page import Report

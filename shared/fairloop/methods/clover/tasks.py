@@ -12,7 +12,7 @@ from fairloop.errors import InputError
 from fairloop.methods.clover.fields import Field, encode, fit_fields
 from fairloop.methods.clover.ratings import Ratings
 from fairloop.methods.clover.settings import Settings
-from fairloop.methods.pytorch import Tensor, choose_device, torch
+from fairloop.pytorch import Tensor, choose_device, torch
 from fairloop.tables.text import fold
 
 MIN_USERS = 20

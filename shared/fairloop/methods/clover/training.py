@@ -12,8 +12,8 @@ from fairloop.methods.clover.adam import Adam
 from fairloop.methods.clover.adversaries import Adversaries, outer_losses
 from fairloop.methods.clover.network import WIDTH, Network, for_each, rating_loss
 from fairloop.methods.clover.tasks import Problem, Tasks
-from fairloop.methods.progress import Progress, silent
-from fairloop.methods.pytorch import Tensor, seeded, torch
+from fairloop.progress import Progress, silent
+from fairloop.pytorch import Tensor, seeded, torch
 
 _STEEPEST = 10.0
 Losses = Callable[[Network, Adversaries, Tasks], tuple[Tensor, Tensor | None]]

@@ -21,7 +21,7 @@ from fairloop.methods.federated.client import Reply, Request, answer, check_name
 from fairloop.methods.federated.rows import Rows, binary_plan
 from fairloop.methods.federated.server import Averaged, Repaired, everyone, fed_avg, repair, training_request
 from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
-from fairloop.methods.progress import Progress, silent
+from fairloop.progress import Progress, silent
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:

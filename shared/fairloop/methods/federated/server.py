@@ -11,7 +11,7 @@ from fairloop.fairness.counts import RATES, widest_spread
 from fairloop.methods.federated.client import Reply, Request
 from fairloop.methods.federated.rows import Cell, Rows, accuracy, fairness
 from fairloop.methods.federated.settings import Settings
-from fairloop.methods.progress import Progress, silent
+from fairloop.progress import Progress, silent
 from fairloop.strategies.bandits import Bandit
 
 Ask = Callable[[Sequence[str], Request], dict[str, Reply]]  # a client that stays silent has no entry

@@ -15,7 +15,7 @@ from fairloop.fairness.intervals import mean_figure
 from fairloop.methods.federated.federation import Federation
 from fairloop.methods.federated.rows import binary_plan
 from fairloop.methods.federated.settings import Settings
-from fairloop.methods.progress import Progress, silent
+from fairloop.progress import Progress, silent
 from fairloop.tables.read import read_table
 
 LEAVER = "leaver"

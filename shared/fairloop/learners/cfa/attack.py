@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from math import ceil
 
-from fairloop.methods.cfa.kernels import quick_products
-from fairloop.methods.pytorch import Tensor, nn, torch
+from fairloop.learners.cfa.kernels import quick_products
+from fairloop.pytorch import Tensor, nn, torch
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # of logits and targets, summed over the batch
 _ROW_BLOCK = 16  # oneDNN compiles a product for each number of rows, so few numbers should occur

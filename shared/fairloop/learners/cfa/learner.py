@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
 from fairloop.features.encoder import Encoder
 from fairloop.learners.base import Learner, Scorer
-from fairloop.methods.cfa.settings import TABLE_EPSILON, Settings
+from fairloop.learners.cfa.settings import TABLE_EPSILON, Settings
 
 _ATTACK_STEPS = 3  # a campaign refits after every batch, and a table's few numbers need few steps
 _EPOCHS = 20
@@ -47,11 +47,11 @@ class RobustPredictor:
 
     def robust_hits(self, matrix: Matrix, labels: Array) -> Array:
         """How many rows of each class are classified correctly under attack."""
-        from fairloop.methods.cfa.attack import Threat
-        from fairloop.methods.cfa.inputs import matrix_inputs
-        from fairloop.methods.cfa.networks import mlp
-        from fairloop.methods.cfa.scores import Examples, measure
-        from fairloop.methods.pytorch import one_torch_thread, seeded, torch
+        from fairloop.learners.cfa.attack import Threat
+        from fairloop.learners.cfa.inputs import matrix_inputs
+        from fairloop.learners.cfa.networks import mlp
+        from fairloop.learners.cfa.scores import Examples, measure
+        from fairloop.pytorch import one_torch_thread, seeded, torch
 
         with seeded(0), one_torch_thread():
             network = mlp(self.movable.shape, len(self.layers[-1][1]))
@@ -96,12 +96,12 @@ def fit(
     epsilon: float = TABLE_EPSILON,
 ) -> RobustPredictor:
     """Fit on `matrix[rows]` against an attacker who moves each number by `epsilon` standard deviations."""
-    from fairloop.methods.cfa.attack import Threat
-    from fairloop.methods.cfa.inputs import hold_out, matrix_inputs, number_columns
-    from fairloop.methods.cfa.networks import mlp
-    from fairloop.methods.cfa.scores import Examples
-    from fairloop.methods.cfa.training import fit_network
-    from fairloop.methods.pytorch import one_torch_thread, seeded, torch
+    from fairloop.learners.cfa.attack import Threat
+    from fairloop.learners.cfa.inputs import hold_out, matrix_inputs, number_columns
+    from fairloop.learners.cfa.networks import mlp
+    from fairloop.learners.cfa.scores import Examples
+    from fairloop.learners.cfa.training import fit_network
+    from fairloop.pytorch import one_torch_thread, seeded, torch
 
     movable = number_columns(encoder)
     # The campaign's validation sample is left alone, so that it stays a fair measure of this model.

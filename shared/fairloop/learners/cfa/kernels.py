@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from fairloop.methods.pytorch import Tensor, nn, torch
+from fairloop.pytorch import Tensor, nn, torch
 
 _MIN_WEIGHTS = 32_768  # under this, converting the rows costs what the product saves
 

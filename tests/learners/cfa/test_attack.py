@@ -12,10 +12,10 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import recall_score
 from torch import nn
 
+from fairloop.learners.cfa.attack import Threat, divergence, pgd, random_start, withstands
+from fairloop.learners.cfa.kernels import quick_products
+from fairloop.learners.cfa.scores import Examples, Scores, measure
 from fairloop.methods import cfa
-from fairloop.methods.cfa.attack import Threat, divergence, pgd, random_start, withstands
-from fairloop.methods.cfa.kernels import quick_products
-from fairloop.methods.cfa.scores import Examples, Scores, measure
 
 EPSILON = 0.1
 

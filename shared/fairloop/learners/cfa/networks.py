@@ -5,8 +5,8 @@ from copy import deepcopy
 from math import prod
 
 from fairloop.errors import InputError, unknown
-from fairloop.methods.cfa.attack import evaluating
-from fairloop.methods.pytorch import Tensor, nn
+from fairloop.learners.cfa.attack import evaluating
+from fairloop.pytorch import Tensor, nn
 
 Shape = tuple[int, ...]
 # A built-in's name, a module, or a function that makes one from the shape of an input and the number of classes.

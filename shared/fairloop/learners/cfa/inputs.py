@@ -11,8 +11,8 @@ from fairloop.arrays import Array, Matrix, dense
 from fairloop.errors import InputError, TooLargeError, listing
 from fairloop.features.columns import NumberFeature
 from fairloop.features.encoder import Encoder
-from fairloop.methods.cfa.scores import Examples
-from fairloop.methods.pytorch import Tensor, torch
+from fairloop.learners.cfa.scores import Examples
+from fairloop.pytorch import Tensor, torch
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
 from fairloop.tables.text import key

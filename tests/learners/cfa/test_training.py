@@ -10,12 +10,12 @@ from scipy.special import log_softmax, rel_entr, softmax
 from torch import nn
 
 from fairloop.errors import InputError
+from fairloop.learners.cfa import training
+from fairloop.learners.cfa.attack import Threat
+from fairloop.learners.cfa.checkpoints import Checkpoints
+from fairloop.learners.cfa.scores import Examples, Scores
+from fairloop.learners.cfa.settings import Settings
 from fairloop.methods import cfa
-from fairloop.methods.cfa import training
-from fairloop.methods.cfa.attack import Threat
-from fairloop.methods.cfa.checkpoints import Checkpoints
-from fairloop.methods.cfa.scores import Examples, Scores
-from fairloop.methods.cfa.settings import Settings
 
 PLAIN = {"ccm": False, "ccr": False, "reweight": False, "averaging": "none"}
 QUICK = {"epsilon": 0.3, "bounds": None, "epochs": 6, "steps": 3, "batch_size": 64, "device": "cpu"}

@@ -10,8 +10,8 @@ import numpy as np
 from fairloop.arrays import Array, Json
 from fairloop.fairness.figures import rate_figure
 from fairloop.fairness.intervals import ALPHA, weighted_rate, wilson
-from fairloop.methods.cfa.attack import Loss, Threat, cross_entropy, evaluating, margin, withstands
-from fairloop.methods.pytorch import Tensor, nn, seeded, torch
+from fairloop.learners.cfa.attack import Loss, Threat, cross_entropy, evaluating, margin, withstands
+from fairloop.pytorch import Tensor, nn, seeded, torch
 
 ATTACK_STEPS = 20
 _MIN_BATCH, _MAX_BATCH, _BATCH_VALUES = 256, 2048, 200_000

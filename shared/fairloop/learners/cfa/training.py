@@ -6,12 +6,12 @@ from functools import partial
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError
-from fairloop.methods.cfa.attack import Threat, cross_entropy, divergence, evaluating, pgd, random_start
-from fairloop.methods.cfa.checkpoints import Checkpoint, Checkpoints
-from fairloop.methods.cfa.scores import Examples, Scores, device_of, measure
-from fairloop.methods.cfa.settings import Settings
-from fairloop.methods.progress import Progress, silent
-from fairloop.methods.pytorch import Tensor, nn, torch
+from fairloop.learners.cfa.attack import Threat, cross_entropy, divergence, evaluating, pgd, random_start
+from fairloop.learners.cfa.checkpoints import Checkpoint, Checkpoints
+from fairloop.learners.cfa.scores import Examples, Scores, device_of, measure
+from fairloop.learners.cfa.settings import Settings
+from fairloop.progress import Progress, silent
+from fairloop.pytorch import Tensor, nn, torch
 
 # isort: split
 from torch.optim.sgd import sgd

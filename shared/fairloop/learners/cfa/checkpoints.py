@@ -5,9 +5,9 @@ from copy import deepcopy
 from dataclasses import dataclass
 from statistics import median
 
-from fairloop.methods.cfa.scores import Scores
-from fairloop.methods.cfa.settings import Settings
-from fairloop.methods.pytorch import Weights, nn
+from fairloop.learners.cfa.scores import Scores
+from fairloop.learners.cfa.settings import Settings
+from fairloop.pytorch import Weights, nn
 
 
 @dataclass(frozen=True)

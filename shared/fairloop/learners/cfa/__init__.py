@@ -1,0 +1,1 @@
+"""Class-wise calibrated fair adversarial training (CFA). Every module but `learner` and `settings` imports PyTorch."""
