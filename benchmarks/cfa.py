@@ -21,9 +21,10 @@ from fairloop.learners.cfa.attack import Threat
 from fairloop.learners.cfa.checkpoints import Checkpoints
 from fairloop.learners.cfa.inputs import array_inputs
 from fairloop.learners.cfa.networks import mlp
-from fairloop.learners.cfa.scores import Examples, measure
+from fairloop.learners.cfa.scores import ATTACK_STEPS, Examples, measure
 from fairloop.learners.cfa.settings import Settings
 from fairloop.learners.cfa.training import Trainer, validator
+from fairloop.methods.cfa.results import evaluation
 from fairloop.pytorch import choose_device, seeded, torch
 
 PLAIN = {"ccm": False, "ccr": False, "reweight": False}
@@ -65,7 +66,7 @@ def run(seed: int, changes: dict, keepers: dict[str, dict]) -> dict[str, dict]:
     results, test = {}, examples(*fashion.read("t10k"))
     for name, watcher in watchers.items():
         network.load_state_dict(watcher.chosen.weights)
-        found = measure(network, test, threat, seed=seed).to_json(fashion.CLASSES)
+        found = evaluation(measure(network, test, threat, seed=seed), fashion.CLASSES, threat.epsilon, ATTACK_STEPS)
         results[name] = found["robust"] | {"clean": found["clean"]["mean"], "is_average": watcher.chosen.averaged > 0}
     return results
 

@@ -13,8 +13,8 @@ def figure(value: float | None, interval: Interval = None) -> str:
     return f"{value:.3f}" + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
 
 
-def rate_text(rate: Mapping[str, Any]) -> str:
-    return figure(rate["value"], rate["interval"])
+def rate_text(rate: Mapping[str, Any] | None) -> str:
+    return figure(rate["value"], rate["interval"]) if rate else figure(None)
 
 
 def words(name: str) -> str:

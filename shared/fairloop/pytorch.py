@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import orjson
 
-from fairloop.arrays import Json, pack, unpack
 from fairloop.errors import FairloopError, InputError
 from fairloop.files import write_private
+from fairloop.formats import FORMAT, json_bytes, migrated
 
 try:
     import safetensors.torch
@@ -21,8 +23,8 @@ except ModuleNotFoundError as error:
         f'This needs PyTorch, and {error.name} is not installed. In a clone of Fairloop, run: pip install ".[torch]"'
     ) from None
 
-FORMAT = 1
 Weights = dict[str, Tensor]
+About = TypeVar("About", bound=msgspec.Struct)
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -54,34 +56,23 @@ def one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(count)
 
 
-def pack_weights(weights: Mapping[str, Tensor]) -> Json:
-    return {name: pack(tensor.detach().cpu().numpy()) for name, tensor in weights.items()}
-
-
-def unpack_weights(packed: Json) -> Weights:
-    return {name: torch.tensor(unpack(array)) for name, array in packed.items()}
-
-
-def save_weights(path: str | os.PathLike[str], kind: str, weights: Mapping[str, Tensor], about: Json) -> None:
+def save_weights(path: str | os.PathLike[str], kind: str, weights: Mapping[str, Tensor], about: msgspec.Struct) -> None:
     """Write a safetensors file, whole or not at all, with `about` in its header."""
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}  # may be tied
-    header = orjson.dumps({"format": FORMAT, "kind": kind, "about": about}, option=orjson.OPT_SERIALIZE_NUMPY)
+    header = json_bytes({"format": FORMAT, "kind": kind, "about": about})
     write_private(Path(path), safetensors.torch.save(copies, {"fairloop": header.decode()}))
 
 
-def load_weights(path: str | os.PathLike[str], kind: str) -> tuple[Weights, Json]:
+def load_weights(path: str | os.PathLike[str], kind: str, about: type[About]) -> tuple[Weights, About]:
     """The weights, on the CPU, and the `about` that `save_weights` wrote."""
     if not Path(path).is_file():
         raise InputError(f"Cannot read {path}: there is no such file.")
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header = orjson.loads(file.metadata()["fairloop"])
-            found = header["kind"], header["format"]
+            header = migrated(orjson.loads(file.metadata()["fairloop"]))
+            if header["kind"] != kind:
+                raise InputError(f"{path} holds a {header['kind']!r} model, not a {kind} one.")
             weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, orjson.JSONDecodeError, KeyError, TypeError):
+        return weights, msgspec.convert(header["about"], about)
+    except (safetensors.SafetensorError, orjson.JSONDecodeError, msgspec.ValidationError, KeyError, TypeError):
         raise InputError(f"{path} is not a {kind} model that Fairloop saved.") from None
-    if found[0] != kind:
-        raise InputError(f"{path} holds a {found[0]!r} model, not a {kind} one.")
-    if found[1] != FORMAT:
-        raise InputError(f"{path} was stored in format {found[1]!r}, not {FORMAT}. Upgrade Fairloop to open it.")
-    return weights, header["about"]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairloop.arrays import Json
 from fairloop.checks import fields_of
 from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
@@ -17,6 +16,7 @@ from fairloop.learners.cfa.settings import Settings
 
 if TYPE_CHECKING:
     from fairloop.methods.cfa.model import RobustModel
+    from fairloop.methods.cfa.results import Evaluation
 
 _FIELDS = fields_of(Settings)
 _EXISTING = click.Path(exists=True, path_type=Path)
@@ -90,7 +90,7 @@ def train(
     if report:
         model.report().save(report)
     if as_json:
-        print_json(model.training | {"model": str(output)})
+        print_json({**model.training, "model": str(output)})
         return
     click.echo(describe_checkpoint(model.training))
     _print_scores(model.training["validation"])
@@ -153,8 +153,12 @@ def predict(model_file: Path, data: Path, output: Path | None, network: str | No
     else:
         images = read_images(data, model.shape)
         inputs, ids = images.pixels, images.names
-    chances = model.probabilities(inputs)
-    columns = {"id": ids, "prediction": model.values_of(chances.argmax(axis=1)), "confidence": chances.max(axis=1)}
+    scores = model.probabilities(inputs)
+    columns = {
+        "id": ids,
+        "prediction": model.values_of(scores.argmax(axis=1)),
+        "confidence": scores.max(axis=1),
+    }
     deliver(table_bytes(read_table(columns), kind), output)
 
 
@@ -183,7 +187,7 @@ def _labeled_images(path: Path, shape: tuple[int, ...] | None, size: int | None 
     return images.pixels, images.labels
 
 
-def _print_scores(scores: Json) -> None:
+def _print_scores(scores: "Evaluation") -> None:
     from fairloop.methods.cfa.report import UPPER_BOUND, class_table, describe_attack
 
     table = class_table(scores)

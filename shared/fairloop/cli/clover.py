@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairloop.arrays import Json
 from fairloop.checks import fields_of
-from fairloop.cli.methods import estimate, model_output_option, stages
+from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.methods import clover as method
-from fairloop.methods.clover.scores import TITLES
+from fairloop.methods.clover.scores import TITLES, Summary
 from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES
-from fairloop.phrases import figure
+from fairloop.phrases import figure, rate_text
+
+if TYPE_CHECKING:
+    from fairloop.methods.clover.recommender import Profile
+    from fairloop.methods.clover.study import Results
 
 
 @click.group()
@@ -56,12 +59,12 @@ def train(
     (print_json if as_json else _print_results)(study.results)
 
 
-def print_summaries(title: str, summaries: dict[str, Json]) -> None:
-    lines = [[name, *(estimate(summary[each]) for each in TITLES)] for name, summary in summaries.items()]
+def print_summaries(title: str, summaries: dict[str, Summary]) -> None:
+    lines = [[name, *(rate_text(summary[each]) for each in TITLES)] for name, summary in summaries.items()]
     print_table([title, *TITLES.values()], lines)
 
 
-def _print_results(results: Json) -> None:
+def _print_results(results: "Results") -> None:
     click.echo(f"\nEpoch {results['epoch']} is kept. On {results['users']['test']:,} test users, with 95% intervals:")
     print_summaries("model", results["test"])
     for trial in results["questions"]:
@@ -92,12 +95,12 @@ def _for_new_users(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _new_users(
-    model: "method.Recommender", rating: Json, profile: Json, ratings: str | None, users: str | None
-) -> dict[str, tuple[Json, Json]]:
+    model: "method.Recommender", rating: dict[str, str], profile: dict[str, str], ratings: str | None, users: str | None
+) -> dict[str, tuple[dict[str, float | str], "Profile"]]:
     found = model.read_users(ratings, users) or {"": ({}, {})}
     if len(found) > 1 and (rating or profile):
         raise InputError(f"--rating and --profile describe one user, but the files hold {len(found):,}.")
-    return {user: (rated | rating, known | profile) for user, (rated, known) in found.items()}
+    return {user: ({**rated, **rating}, {**known, **profile}) for user, (rated, known) in found.items()}
 
 
 @clover.command()
@@ -106,15 +109,15 @@ def _new_users(
 def recommend(model: str, count: int, as_json: bool, **given: Any) -> None:
     """Adapt MODEL to each new user's ratings, and recommend. The sensitive attribute is not needed."""
     recommender = method.Recommender.load(model)
-    lines: list[Json] = [
-        {"user": user} | line
+    lines = [
+        (user, line)
         for user, (ratings, profile) in _new_users(recommender, **given).items()
         for line in recommender.recommend(ratings, profile, count)
     ]
     if as_json:
-        print_json(lines)
+        print_json([{"user": user, **line} for user, line in lines])
     else:
-        shown = [[line["user"], line["item"], f"{line['rating']:g}", figure(line["expected"])] for line in lines]
+        shown = [[user, line["item"], f"{line['rating']:g}", figure(line["expected"])] for user, line in lines]
         print_table(["user", "item", "rating", "expected"], shown)
 
 

@@ -5,16 +5,17 @@ from typing import Any
 
 import click
 
-from fairloop.arrays import Json
 from fairloop.checks import fields_of
-from fairloop.cli.methods import estimate, model_output_option, stages
+from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.methods import federated as method
+from fairloop.methods.federated.results import Outcome, RepairComparison
 from fairloop.methods.federated.settings import COLUMN_SETTINGS
 from fairloop.methods.federated.wording import HEADER, caveats, headline, role_of, stage_lines
+from fairloop.phrases import rate_text
 
 _FIELDS = fields_of(method.Settings)
 _client_option = click.option(
@@ -104,7 +105,7 @@ def forget(
         method.forgetting_report(outcome).save(report)
 
 
-def _print_outcome(outcome: Json) -> None:
+def _print_outcome(outcome: Outcome) -> None:
     click.echo(f"\nFairness is 1 less the {outcome['metric']} gap. On the {role_of(outcome)} rows, with 95% intervals:")
     print_table(HEADER, stage_lines(outcome))
     for line in ([headline(outcome)] if "leaver" in outcome else []) + caveats(outcome):
@@ -140,19 +141,20 @@ def simulate(file: str | None, clients: int, runs: int, as_json: bool, **options
     (print_json if as_json else print_comparison)(found)
 
 
-def print_comparison(found: Json) -> None:
+def print_comparison(found: RepairComparison) -> None:
     click.echo(f"\nFairness is 1 less the {found['metric']} gap. Means of {found['runs']} runs, with 95% intervals:")
     shares = ("fairness", "validation_fairness", "accuracy", "worst_client_accuracy")
     print_table(
         ["Model", "Test fairness", "Validation fairness", "Test accuracy", "Worst client's", "Bytes after retraining"],
         [
-            [name, *(estimate(figures[each]) for each in shares), f"{figures['uploaded_bytes']['value']:,.0f}"]
+            [name, *(rate_text(figures[each]) for each in shares), f"{sent['value']:,.0f}"]
             for name, figures in found["methods"].items()
+            if (sent := figures["uploaded_bytes"])
         ],
     )
-    click.echo(f"Fairness lost by leaving: {estimate(found['lost'])}.")
+    click.echo(f"Fairness lost by leaving: {rate_text(found['lost'])}.")
     if found["won_back"] is not None:
         click.echo(f"The repair wins back {found['won_back']:.0%} of that.")
     if (lead := found["over_uniform"]) and lead["interval"]:
         verdict = "beats" if lead["interval"][0] > 0 else "is not shown to beat"
-        click.echo(f"The repair's choice of clients {verdict} uniform choice: the difference is {estimate(lead)}.")
+        click.echo(f"The repair's choice of clients {verdict} uniform choice: the difference is {rate_text(lead)}.")

@@ -5,17 +5,11 @@ from contextlib import ExitStack, contextmanager
 
 import click
 
-from fairloop.arrays import Json
 from fairloop.cli.output import progress
 from fairloop.cli.paths import NEW_FILE
-from fairloop.phrases import figure
 from fairloop.progress import Progress
 
 model_output_option = click.option("-o", "--output", type=NEW_FILE, required=True, help="Where to save the model.")
-
-
-def estimate(found: Json | None) -> str:
-    return figure(found["value"], found["interval"]) if found else "undefined"
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from fairloop.learners.cfa.attack import Threat, divergence, pgd, random_start, 
 from fairloop.learners.cfa.kernels import quick_products
 from fairloop.learners.cfa.scores import Examples, Scores, measure
 from fairloop.methods import cfa
+from fairloop.methods.cfa.results import evaluation
 
 EPSILON = 0.1
 
@@ -120,7 +121,7 @@ def test_wide_layers_give_the_same_logits_and_input_gradients(shape):
 
 
 def test_classes_count_by_their_own_size_and_an_absent_one_is_undefined():
-    scores = Scores(np.array([90, 0, 10]), np.array([90, 0, 5]), np.array([81, 0, 1])).to_json("abc")
+    scores = evaluation(Scores(np.array([90, 0, 10]), np.array([90, 0, 5]), np.array([81, 0, 1])), "abc", 0.1, 20)
     assert (scores["robust"]["mean"], scores["robust"]["worst"], scores["robust"]["worst_class"]) == (0.5, 0.1, "c")
     assert scores["classes"][1]["robust"] is None
 
@@ -128,5 +129,5 @@ def test_classes_count_by_their_own_size_and_an_absent_one_is_undefined():
 def test_the_interval_for_the_worst_class_covers_it_when_classes_tie():
     random, rows = np.random.default_rng(0), np.full(10, 100)
     draws = random.binomial(100, 0.5, (300, 10))
-    intervals = [Scores(rows, hits, hits).to_json(range(10))["robust"]["worst_interval"] for hits in draws]
+    intervals = [evaluation(Scores(rows, hits, hits), range(10), 0.1, 20)["robust"]["worst_interval"] for hits in draws]
     assert np.mean([low <= 0.5 <= high for low, high in intervals]) >= 0.95

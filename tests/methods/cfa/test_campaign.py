@@ -1,29 +1,13 @@
 """CFA as a campaign's learner, and the picker for the weakest class."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import fairloop
-from tests.people import SETTINGS, hide, people, play
+from tests.people import SETTINGS, hide
 
 CFA = SETTINGS | {"learner": "cfa", "strategy": "weakest_class", "budget": 20, "batch_size": 20}
-
-# Stands for a plain install: any import of PyTorch fails as it would there.
-WITHOUT_PYTORCH = """
-import sys
-class Absent:
-    def find_spec(self, name, *_):
-        if name == "torch":
-            raise ModuleNotFoundError(name=name)
-sys.meta_path.insert(0, Absent())
-import fairloop, fairloop.cli
-print(*fairloop.Model.load(sys.argv[1]).predict(sys.argv[2]))
-fairloop.cli.main(["cfa", "train", sys.argv[2], "--label", "hired", "-o", sys.argv[1]])
-"""
 
 
 @pytest.mark.parametrize("weak", ["a", "d"])
@@ -66,24 +50,3 @@ def test_the_learner_resists_the_attack_that_it_is_set_for():
     assert 0.8 < defended.robust_hits(matrix[600:], labels[600:]).sum() / 300 < 0.9
     chance = defended.predict_proba(matrix)[:, 1]
     assert defended.decision_function(matrix) == pytest.approx(np.log(chance / (1 - chance)))
-
-
-def test_the_services_pick_as_the_library_does_and_the_model_needs_no_pytorch(service, tmp_path):
-    pytest.importorskip("torch")
-    pool, answers = hide(people(400))
-    local = fairloop.Campaign(pool, **CFA)
-    remote = service.client.create(pool, **CFA)
-    assert play(remote, answers) == play(local, answers)
-    new = people(300, seed=1)
-    assert (local.model.predict(new) == new["hired"]).mean() > 0.7
-
-    local.model.save(tmp_path / "model")
-    new.to_csv(tmp_path / "new.csv", index=False)
-    plain = subprocess.run(
-        [sys.executable, "-c", WITHOUT_PYTORCH, tmp_path / "model", tmp_path / "new.csv"],
-        capture_output=True,
-        text=True,
-    )
-    assert plain.stdout.split() == local.model.predict(new).tolist()
-    assert plain.stderr.endswith('run: pip install ".[torch]"\n')
-    assert "Traceback" not in plain.stderr

@@ -139,7 +139,7 @@ def test_only_our_own_files_load(tmp_path):
         (lambda: None, "no such file"),
         (lambda: torch.save({}, path), "not a cfa model"),
         (lambda: save_weights(path, "clover", {"a": torch.ones(1)}, {}), "holds a 'clover' model"),
-        (lambda: save_weights(path, "cfa", {"a": torch.ones(1)}, {}), "not a model that Fairloop saved"),
+        (lambda: save_weights(path, "cfa", {"a": torch.ones(1)}, {}), "not a cfa model that Fairloop saved"),
     ]:
         write()
         with pytest.raises(InputError, match=message):

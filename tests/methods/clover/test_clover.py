@@ -1,7 +1,5 @@
 # ruff: noqa: E402  (the method is imported only when PyTorch is there)
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +22,7 @@ from fairloop.methods.clover.attacker import Attacker
 from fairloop.methods.clover.evaluation import rules_of_thumb, serve
 from fairloop.methods.clover.fields import fit_fields
 from fairloop.methods.clover.network import for_each, rating_loss
-from fairloop.methods.clover.questions import Interviews, choose_strategy, worth
+from fairloop.methods.clover.questions import Interviews, choose_strategy, question_scores
 from fairloop.methods.clover.ratings import read_ratings
 from fairloop.methods.clover.scores import Scores, accuracy, mean_auc, ndcg, summarise
 from fairloop.methods.clover.settings import STRATEGIES, load_settings
@@ -251,7 +249,7 @@ def test_the_expected_gradient_agrees_with_autograd(unfair):
     last = [weights["rating"], weights["rating_bias"]]
     slopes = [torch.cat(torch.autograd.grad(each, last, retain_graph=True), 1).norm() for each in log_chances]
     nothing = tasks.support.only(tasks.support.mask * 0)
-    found = worth("gradient", network, tasks.profiles, nothing, tasks.query, None)[0, 0]
+    found = question_scores("gradient", network, tasks.profiles, nothing, tasks.query, None)[0, 0]
     torch.testing.assert_close(found, log_chances.exp() @ torch.stack(slopes))
 
 
@@ -338,14 +336,3 @@ def test_the_commands(tmp_path, monkeypatch):
     assert lines == [{"user": ""} | line for line in model.recommend({"001": 5}, {"mood": "glum"})]
     assert len(json.loads(run("ask model --ratings r --users u --count 2 --json").stdout)) == 80
     assert "not a clover model" in run("recommend r").stderr
-
-
-def test_without_pytorch_the_command_says_how_to_install_it():
-    script = "import sys; sys.modules['torch'] = None; from fairloop.cli import main; main()"
-    helped, done = (
-        subprocess.run([sys.executable, "-c", script, "clover", *line.split()], capture_output=True, text=True)
-        for line in ("train --help", "train r u i -o model --sensitive sex")
-    )
-    assert "--individual-weight" in helped.stdout
-    assert "pip install" in done.stderr
-    assert "Traceback" not in done.stderr

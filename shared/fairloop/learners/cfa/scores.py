@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
-from fairloop.fairness.figures import rate_figure
-from fairloop.fairness.intervals import ALPHA, weighted_rate, wilson
+from fairloop.arrays import Array
 from fairloop.learners.cfa.attack import Loss, Threat, cross_entropy, evaluating, margin, withstands
 from fairloop.pytorch import Tensor, nn, seeded, torch
 
@@ -37,46 +34,16 @@ class Scores:
     clean: Array
     robust: Array
 
-    def _rates(self, hits: Array) -> Array:
+    def accuracies(self, hits: Array) -> Array:
         return np.asarray(hits / np.where(self.rows > 0, self.rows, np.nan))
 
     @property
     def mean(self) -> float:
-        return float(np.nanmean(self._rates(self.robust)))
+        return float(np.nanmean(self.accuracies(self.robust)))
 
     @property
     def worst(self) -> float:
-        return float(np.nanmin(self._rates(self.robust)))
-
-    def to_json(self, classes: Sequence[Any]) -> Json:
-        """With 95% intervals."""
-        return {
-            "rows": int(self.rows.sum()),
-            "clean": self._summary(self.clean, classes),
-            "robust": self._summary(self.robust, classes),
-            "classes": [
-                {"class": name, "rows": int(rows)} | _rate("clean", clean, rows) | _rate("robust", robust, rows)
-                for name, rows, clean, robust in zip(classes, self.rows, self.clean, self.robust, strict=True)
-            ],
-        }
-
-    def _summary(self, hits: Array, classes: Sequence[Any]) -> Json:
-        seen, rates = self.rows > 0, self._rates(hits)
-        mean = weighted_rate(hits, self.rows, seen.astype(float))
-        assert mean is not None
-        low, high = wilson(hits[seen], self.rows[seen], ALPHA / seen.sum())  # any class may be the worst
-        return {
-            "mean": mean[0],
-            "mean_interval": list(mean[1]),
-            "worst": float(np.nanmin(rates)),
-            "worst_interval": [float(low.min()), float(high.min())],
-            "worst_class": classes[int(np.nanargmin(rates))],
-        }
-
-
-def _rate(name: str, hits: int, rows: int) -> Json:
-    found = rate_figure(int(hits), int(rows))
-    return {name: found["value"], f"{name}_interval": found["interval"]}
+        return float(np.nanmin(self.accuracies(self.robust)))
 
 
 def device_of(network: nn.Module) -> torch.device:

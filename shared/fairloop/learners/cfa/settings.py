@@ -8,7 +8,7 @@ from fairloop.checks import Whole, choice, number, setting, share
 
 IMAGE_EPSILON = 8 / 255
 TABLE_EPSILON = 0.1  # standard deviations
-_FEWEST_BATCHES = 32
+_MIN_BATCHES = 32
 
 
 def _positive() -> fields.Float:
@@ -73,5 +73,5 @@ class Settings:
         return first * 0.1 ** ((done >= 0.5) + (done >= 0.75))
 
     def batches_in(self, rows: int) -> int:
-        size = self.batch_size or min(128, max(16, rows // _FEWEST_BATCHES))
+        size = self.batch_size or min(128, max(16, rows // _MIN_BATCHES))
         return max(1, rows // size)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypedDict
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.learners.cfa.attack import Threat, cross_entropy, divergence, evaluating, pgd, random_start
 from fairloop.learners.cfa.checkpoints import Checkpoint, Checkpoints
@@ -27,6 +27,18 @@ class Calibration:
     radii: Tensor
     betas: Tensor
     weights: Tensor
+
+
+class EpochRecord(TypedDict):
+    epoch: int
+    loss: float
+    mean: float  # this and `worst` are robust accuracies on the validation rows
+    worst: float
+    averaged: bool
+    radii: list[float]  # this and the rest have a value for each class
+    betas: list[float]
+    weights: list[float]
+    training_accuracy: list[float]
 
 
 def trades_losses(clean_logits: Tensor, attacked_logits: Tensor, labels: Tensor, betas: Tensor) -> Tensor:
@@ -145,20 +157,19 @@ def fit_network(
     threat: Threat,
     settings: Settings,
     progress: Progress = silent,
-) -> tuple[Checkpoint, list[Json]]:
+) -> tuple[Checkpoint, list[EpochRecord]]:
     """Train in place, and leave the network at the chosen checkpoint. Returns that, and a record of each epoch."""
     trainer, validate = Trainer(network, training, classes, threat, settings), validator(validation, threat, settings)
     checkpoints, history = Checkpoints(settings, validate), []
     for epoch in range(1, settings.epochs + 1):
-        used = {name: values.tolist() for name, values in vars(trainer.calibration).items()}
-        loss = trainer.run_epoch()
+        used, loss = trainer.calibration, trainer.run_epoch()
         scores = validate(network)
-        averaged = checkpoints.observe(epoch, network, scores)
-        history.append(
-            {"epoch": epoch, "loss": loss, "mean": scores.mean, "worst": scores.worst, "averaged": averaged}
-            | used
-            | {"training_accuracy": trainer.accuracy.tolist()}
-        )
+        record = EpochRecord(
+            epoch=epoch, loss=loss, mean=scores.mean, worst=scores.worst,
+            averaged=checkpoints.observe(epoch, network, scores), radii=used.radii.tolist(), betas=used.betas.tolist(),
+            weights=used.weights.tolist(), training_accuracy=trainer.accuracy.tolist(),
+        )  # fmt: skip
+        history.append(record)
         progress("Epochs", epoch, settings.epochs)
     network.load_state_dict(checkpoints.chosen.weights)
     network.eval()

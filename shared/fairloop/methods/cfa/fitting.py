@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.arrays import Json
 from fairloop.checks import load
 from fairloop.errors import InputError, listing
 from fairloop.features.columns import NumberFeature
@@ -16,8 +15,9 @@ from fairloop.learners.cfa.attack import Threat
 from fairloop.learners.cfa.networks import Network, build, count_outputs
 from fairloop.learners.cfa.scores import ATTACK_STEPS, measure
 from fairloop.learners.cfa.settings import IMAGE_EPSILON, TABLE_EPSILON, Settings
-from fairloop.learners.cfa.training import fit_network
-from fairloop.methods.cfa.model import Columns, RobustModel
+from fairloop.learners.cfa.training import EpochRecord, fit_network
+from fairloop.methods.cfa.model import Columns, RobustModel, read_examples
+from fairloop.methods.cfa.results import Evaluation, TrainingRecord, evaluation
 from fairloop.progress import Progress, silent
 from fairloop.pytorch import Tensor, choose_device, seeded, torch
 from fairloop.tables.cells import Categories
@@ -39,7 +39,27 @@ def train(
     progress: Progress = silent,
     **settings: Any,
 ) -> RobustModel:
-    """Train on images or other arrays. `perturb` marks the values of an input that an attacker can move."""
+    """Train a robust classifier on images or other arrays.
+
+    Args:
+        inputs: One input to a row. Bytes are taken for pixels, and divided by 255.
+        labels: One for each input.
+        network: "mlp", "cnn", a module that returns logits, or a function of (shape, classes) that makes one.
+        validation: (inputs, labels) to choose the checkpoint on; else a share of each class is held out.
+        bounds: The lowest and the highest value of an input, or None.
+        perturb: A mask, of one input's shape, of the values that an attacker can move; else all.
+        device: A PyTorch device; else a GPU when there is one.
+        progress: Called with the stage, the epochs done and the epochs in all.
+        **settings: Any field of `Settings`, such as `epsilon`, `epochs` or `method`.
+
+    Returns:
+        The model at the chosen checkpoint. Its `training` holds the run's record.
+
+    Example:
+        >>> inputs, labels = np.tile(np.eye(2), (50, 1)), ["cat", "dog"] * 50
+        >>> train(inputs, labels, epochs=4, steps=1).predict(inputs[:2]).tolist()
+        ['cat', 'dog']
+    """
     chosen = load(Settings, settings)
     if bounds is not None and (np.shape(bounds) != (2,) or not bounds[0] < bounds[1]):
         raise InputError("`bounds` must be the lowest and the highest value of an input, or None.")
@@ -77,22 +97,44 @@ def train_table(
     progress: Progress = silent,
     **settings: Any,
 ) -> RobustModel:
-    """Train on a path or a DataFrame. An attacker can move the number columns, or those named in `perturb`."""
+    """Train a robust classifier on a table. The model then reads raw rows.
+
+    Args:
+        table: A path or a table in memory. Rows with no label are left out.
+        label: The label column.
+        id_column: A column of ids, which is no feature.
+        categorical: Number columns that are codes.
+        ignore: Columns that are not features.
+        perturb: The number columns that an attacker can move; else all of them.
+        network: As for `train`.
+        validation: A table to choose the checkpoint on; else a share of each class is held out.
+        device: A PyTorch device; else a GPU when there is one.
+        progress: Called with the stage, the epochs done and the epochs in all.
+        **settings: Any field of `Settings`, such as `epsilon`, `epochs` or `method`.
+
+    Returns:
+        The model at the chosen checkpoint. Its `training` holds the run's record.
+
+    Example:
+        >>> loans = {"debt": list(range(100)), "grade": ["A"] * 50 + ["B"] * 50}
+        >>> train_table(loans, label="grade", epochs=4, steps=1).predict({"debt": [3, 97]}).tolist()
+        ['A', 'B']
+    """
     chosen, table = load(Settings, settings), read_table(table)
 
-    def spelled(role: str, names: Sequence[str]) -> list[str]:
+    def resolve(role: str, names: Sequence[str]) -> list[str]:
         listed = [names] if isinstance(names, str) else names
         return [find_column(table.column_names, name, f"`{role}` column") for name in listed]
 
-    [label] = spelled("label", label)
-    id_column = id_column and spelled("id_column", id_column)[0]
-    withheld = {label, id_column, *spelled("ignore", ignore)}
+    [label] = resolve("label", label)
+    id_column = id_column and resolve("id_column", id_column)[0]
+    withheld = {label, id_column, *resolve("ignore", ignore)}
     names = [name for name in table.column_names if name not in withheld]
-    encoder, parsed = fit_encoder(table, names, spelled("categorical", categorical))
+    encoder, parsed = fit_encoder(table, names, resolve("categorical", categorical))
     numbers = [feature.name for feature in encoder.features if isinstance(feature, NumberFeature)]
     if not numbers:
         raise InputError("An attacker can move only numbers, and no feature is a number column. Add one.")
-    movable = spelled("perturb", perturb) if perturb else numbers
+    movable = resolve("perturb", perturb) if perturb else numbers
     if others := [name for name in movable if name not in numbers]:
         raise InputError(f"`perturb` names {listing(others)}, but the number features are {listing(numbers)}.")
     threat = Threat(chosen.epsilon or TABLE_EPSILON, None, reading.number_columns(encoder, movable))
@@ -120,27 +162,23 @@ def _train(
     with seeded(settings.seed), torch.enable_grad():
         built = build(network, shape, len(classes)).to(place)
         classes = _classes_of_outputs(classes, count_outputs(built, inputs[:2].to(place)))
-        model = RobustModel(built, classes, shape, threat, network if isinstance(network, str) else None, columns)
         training = reading.labeled(inputs, labels, classes)
         unlabeled = len(inputs) - len(training)
         if validation is None:
             training, held = reading.hold_out(training, settings.validation_share, settings.seed)
         else:
             try:
-                held = model.examples(*validation)
+                held = read_examples(*validation, classes, shape, threat, columns)
             except InputError as error:
                 raise InputError(f"In the validation data: {error}") from None
         kept, history = fit_network(built, training, held, len(classes), threat, settings, progress)
-    scores = measure(built, held, threat, seed=settings.seed).to_json(classes)
-    record = {
-        "settings": asdict(replace(settings, epsilon=threat.epsilon)),
-        "rows": len(training),
-        "history": history,
-        "kept": {"epoch": kept.epoch, "averaged": kept.averaged},
-        "validation": {"epsilon": threat.epsilon, "steps": ATTACK_STEPS} | scores,
-        "notes": _notes(settings, history, scores, columns, unlabeled),
-    }
-    return replace(model, training=record)
+    scores = evaluation(measure(built, held, threat, seed=settings.seed), classes, threat.epsilon, ATTACK_STEPS)
+    record = TrainingRecord(
+        settings=asdict(replace(settings, epsilon=threat.epsilon)), rows=len(training), history=history,
+        kept={"epoch": kept.epoch, "averaged": kept.averaged}, validation=scores,
+        notes=_notes(settings, history, scores, columns, unlabeled),
+    )  # fmt: skip
+    return RobustModel(built, classes, shape, threat, network if isinstance(network, str) else None, columns, record)
 
 
 def _classes_of_outputs(classes: list[Any], outputs: int) -> list[Any]:
@@ -152,7 +190,9 @@ def _classes_of_outputs(classes: list[Any], outputs: int) -> list[Any]:
     raise InputError(f"The network has {outputs} outputs, but the labels have {len(classes)} classes. Make them equal.")
 
 
-def _notes(settings: Settings, history: list[Json], scores: Json, columns: Columns | None, unlabeled: int) -> list[str]:
+def _notes(
+    settings: Settings, history: list[EpochRecord], scores: Evaluation, columns: Columns | None, unlabeled: int
+) -> list[str]:
     notes = []
     if settings.averaging != "none" and not any(epoch["averaged"] for epoch in history):
         cause = "The gate never passed" if settings.average_from < 1 else "Averaging never started"

@@ -34,7 +34,21 @@ def holds_images(path: str | os.PathLike[str]) -> bool:
 
 
 def read_images(path: str | os.PathLike[str], shape: tuple[int, ...] | None = None, size: int | None = None) -> Images:
-    """Pictures are scaled to `shape`; else to the first one's, with `size` or at most 64 as its long side."""
+    """Read a folder of pictures with a subfolder for each class, or a .npz file with `images` and `labels`.
+
+    Args:
+        path: The folder or the file.
+        shape: The shape to scale pictures to; else the first one's.
+        size: The long side of that shape; else at most 64 pixels.
+
+    Returns:
+        The `pixels`, with channels before height and width, and their `labels` and `names`.
+
+    Example:
+        >>> np.savez("digits.npz", images=np.zeros((3, 8, 8), np.uint8), labels=[0, 1, 1])
+        >>> read_images("digits.npz").labels.tolist()
+        [0, 1, 1]
+    """
     return _read_folder(Path(path), shape, size) if Path(path).is_dir() else _read_arrays(Path(path))
 
 

@@ -34,15 +34,15 @@ class Attacker:
                     for batch in torch.split(torch.randperm(len(inputs)), _BATCH):
                         loss = nn.functional.cross_entropy(self._layers(inputs[batch]), truth[batch])
                         adam.step(torch.autograd.grad(loss, adam.weights), _RATE)
-                    area = mean_auc(self._chances(held_out), validation[1], np.ones((1, len(held_out))))[0]
+                    area = mean_auc(self._probabilities(held_out), validation[1], np.ones((1, len(held_out))))[0]
                     if not area < best:  # with one group among the validation users, the last epoch stands
                         best, self._scaling = area, scaling
                         kept = {name: tensor.clone() for name, tensor in self._layers.state_dict().items()}
         self._layers.load_state_dict(kept)
 
     @torch.no_grad()
-    def _chances(self, scaled: Tensor) -> Array:
+    def _probabilities(self, scaled: Tensor) -> Array:
         return np.asarray(self._layers(scaled).double().softmax(-1))
 
     def guess(self, embeddings: Tensor) -> Array:
-        return self._chances((embeddings - self._scaling[0]) / self._scaling[1])
+        return self._probabilities((embeddings - self._scaling[0]) / self._scaling[1])

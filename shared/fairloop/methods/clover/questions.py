@@ -21,7 +21,7 @@ _FULL_REWARD = 0.05  # the fall in GF that earns a reward of 1
 
 
 @torch.no_grad()
-def worth(
+def question_scores(
     strategy: str, network: Network, profiles: Tensor, known: Rated, candidates: Rated, random: np.random.Generator
 ) -> Tensor:
     """How much each candidate is worth asking about. The candidates' ratings are not read."""
@@ -32,12 +32,12 @@ def worth(
     if strategy == "popular":
         return candidates.reputation[..., 1]
     output = network.predict(network.adapt(profiles, known), profiles, candidates)
-    chances = output.logits.softmax(-1)
+    probabilities = output.logits.softmax(-1)
     if strategy == "entropy":
-        return -torch.xlogy(chances, chances).sum(-1)
+        return -torch.xlogy(probabilities, probabilities).sum(-1)
     # For the answer r, the last layer's gradient is the outer product of [hidden, 1] and p - onehot(r).
-    misses = (chances.square().sum(-1, keepdim=True) - 2 * chances + 1).clamp(min=0).sqrt()
-    return (chances * misses).sum(-1) * (output.hidden.square().sum(-1) + 1).sqrt()
+    misses = (probabilities.square().sum(-1, keepdim=True) - 2 * probabilities + 1).clamp(min=0).sqrt()
+    return (probabilities * misses).sum(-1) * (output.hidden.square().sum(-1) + 1).sqrt()
 
 
 class Interviews:
@@ -53,7 +53,9 @@ class Interviews:
             masks = self._asked.setdefault((strategy, tasks.users.tobytes()), [torch.zeros_like(support.mask)])
             while len(masks) <= min(questions, support.mask.shape[1]):
                 asked = masks[-1]
-                values = worth(strategy, self._network, tasks.profiles, support.only(asked), support, self._random)
+                values = question_scores(
+                    strategy, self._network, tasks.profiles, support.only(asked), support, self._random
+                )
                 best = values.masked_fill(support.mask == asked, -torch.inf).argmax(1, keepdim=True)
                 masks.append(asked.scatter(1, best, 1.0) * support.mask)
             return support.only(masks[min(questions, len(masks) - 1)])
@@ -64,12 +66,12 @@ class Interviews:
 def choose_strategy(validation: dict[str, Scores], random: np.random.Generator) -> dict[str, float]:
     """EXP3's probabilities. Each round resamples the validation users, and rewards a GF under random questions'."""
     bandit = Bandit.fresh(list(range(len(STRATEGIES))), normalisation=False, exploration=_EXPLORATION)
-    plain = validation["random"]
+    baseline = validation["random"]
     for _ in range(_ROUNDS):
         arm, probability = bandit.draw(random.random())
-        tried, weights = validation[STRATEGIES[arm]], random.dirichlet(np.ones(len(plain.users)), size=1)
-        gain = np.nan_to_num(group_gap(plain, weights) - group_gap(tried, weights))[0]
-        accurate = weights[0] @ (tried.values["mae"] - plain.values["mae"]) <= _MAE_LIMIT
+        tried, weights = validation[STRATEGIES[arm]], random.dirichlet(np.ones(len(baseline.users)), size=1)
+        gain = np.nan_to_num(group_gap(baseline, weights) - group_gap(tried, weights))[0]
+        accurate = weights[0] @ (tried.values["mae"] - baseline.values["mae"]) <= _MAE_LIMIT
         bandit = bandit.credited(arm, probability, float(gain) / _FULL_REWARD * accurate, 1)
     return dict(zip(STRATEGIES, bandit.probabilities, strict=True))
 

@@ -86,9 +86,9 @@ def positions(column: Any, ids: Any, kind: str) -> Array:
     cells = texts(column)
     found = pc.index_in(cells, value_set=ids)
     if found.null_count:
-        strangers = pc.unique(cells.filter(pc.is_null(found))).to_pylist()
+        unknown_ids = pc.unique(cells.filter(pc.is_null(found))).to_pylist()
         raise InputError(
-            f"The {kind}s table has no {kind} {listing(strangers, 5)}. Add those {kind}s, or take out their ratings."
+            f"The {kind}s table has no {kind} {listing(unknown_ids, 5)}. Add those {kind}s, or take out their ratings."
         )
     return np.asarray(found.to_numpy(zero_copy_only=False), dtype=np.int64)
 

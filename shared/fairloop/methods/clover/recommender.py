@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.errors import InputError, listing, unknown
 from fairloop.methods.clover.fields import Field, encode
 from fairloop.methods.clover.network import Network, forward
-from fairloop.methods.clover.questions import worth
+from fairloop.methods.clover.questions import question_scores
 from fairloop.methods.clover.ratings import column_of, rating_values, times_of
 from fairloop.methods.clover.settings import Settings
 from fairloop.methods.clover.tasks import Rated
@@ -26,9 +27,47 @@ _ITEMS_AT_ONCE = 2048  # so that a layer's outputs stay in the processor's cache
 _WELL_KNOWN = 200  # a question about an item that the user has never met brings no answer
 
 
+Profile = Mapping[str, object]  # a row of the user's own table
+
+
+class Recommendation(TypedDict):
+    item: str
+    rating: float  # the predicted one, on the scale
+    expected: float
+
+
+class _Header(msgspec.Struct):
+    """What a saved recommender holds besides its weights."""
+
+    settings: Settings
+    user_columns: list[str]
+    user_fields: list[Field]
+    item_fields: list[Field]
+    item_ids: list[str]
+    scale: list[float]
+    strategy: str
+
+
 @dataclass(frozen=True)
 class Recommender:
-    """`ratings` maps item ids to one user's ratings, oldest first; `profile` holds any of the user's columns."""
+    """A trained recommender, from `train` or `Recommender.load`. It adapts to each user's ratings as it is called.
+
+    Example:
+        >>> from fairloop.methods import clover
+        >>> users = [{"user_id": user, "sex": "FM"[user % 2]} for user in range(40)]
+        >>> items = [{"item_id": item} for item in "abcdef"]
+        >>> ratings = [user | item | {"rating": 1 + at % 5} for user in users for at, item in enumerate(items)]
+        >>> quick = {"query_size": 2, "epochs": 1, "baselines": False, "questions": ()}
+        >>> clover.train(ratings, users, items, sensitive="sex", **quick).model.save("model.safetensors")
+        >>> model = clover.Recommender.load("model.safetensors")
+        >>> rated, profile = model.read_users(ratings[:4])["0"]
+        >>> sorted(line["item"] for line in model.recommend(rated, profile))
+        ['e', 'f']
+        >>> list(model.predict(rated, ["e"])[0])
+        ['item', 'rating', 'expected']
+        >>> model.ask(rated, skip=["e"])
+        ['f']
+    """
 
     network: Network
     user_columns: list[str]
@@ -39,41 +78,73 @@ class Recommender:
     scale: list[float]
     strategy: str = "popular"
 
-    def predict(self, ratings: Mapping[Any, Any], items: Iterable[Any], profile: Json | None = None) -> list[Json]:
-        """The user's predicted rating and expected rating of each item."""
+    def predict(
+        self, ratings: Mapping[Any, Any], items: Iterable[Any], profile: Profile | None = None
+    ) -> list[Recommendation]:
+        """Give a user's predicted and expected rating of each item.
+
+        Args:
+            ratings: One user's ratings by item id, oldest first.
+            items: Item ids.
+            profile: Any of that user's columns; the sensitive one is not needed.
+        """
         places = self._places(items)
         if not len(places):
             return []
-        return self._lines(places, self._logits(ratings, profile, self._embedded(places)))
+        return self._recommendations(places, self._logits(ratings, profile, self._embedded(places)))
 
-    def recommend(self, ratings: Mapping[Any, Any], profile: Json | None = None, count: int = 10) -> list[Json]:
-        """The unrated items of highest expected rating."""
+    def recommend(
+        self, ratings: Mapping[Any, Any], profile: Profile | None = None, count: int = 10
+    ) -> list[Recommendation]:
+        """Give the unrated items of highest expected rating, best first.
+
+        Args:
+            ratings: One user's ratings by item id, oldest first.
+            profile: Any of that user's columns; the sensitive one is not needed.
+            count: How many to give.
+        """
         places = self._without(np.arange(len(self.item_ids)), _mapping(ratings))
         logits = self._logits(ratings, profile, self._catalogue)
         best = places[_highest(self._expected(logits)[places], count)]
-        return self._lines(best, logits[best])
+        return self._recommendations(best, logits[best])
 
     def ask(
         self,
         ratings: Mapping[Any, Any],
-        profile: Json | None = None,
+        profile: Profile | None = None,
         count: int = 5,
         *,
         strategy: str | None = None,
         skip: Iterable[Any] = (),
         seed: int = 0,
     ) -> list[str]:
-        """Well-known items to ask about next. `skip` lists those that the user could not rate."""
-        places = self._without(self._by_fame, [*_mapping(ratings), *skip])[: max(_checked(count), _WELL_KNOWN)]
+        """Give the ids of well-known items to ask a user about next.
+
+        Args:
+            ratings: One user's ratings by item id, oldest first.
+            profile: Any of that user's columns; the sensitive one is not needed.
+            count: How many to give.
+            strategy: "random", "popular", "entropy" or "gradient"; else the one that did best in training.
+            skip: Items that the user could not rate.
+            seed: Seed of the "random" strategy.
+        """
+        places = self._without(self._by_popularity, [*_mapping(ratings), *skip])[: max(_checked(count), _WELL_KNOWN)]
         if not len(places):
             return []
         user = self._profile(profile), self._support(ratings)
-        values = worth(strategy or self.strategy, self.network, *user, self._rated(places), np.random.default_rng(seed))
+        values = question_scores(
+            strategy or self.strategy, self.network, *user, self._rated(places), np.random.default_rng(seed)
+        )
         return [self.item_ids[place] for place in places[_highest(values[0].numpy(), count)]]
 
-    def read_users(self, ratings: Any = None, users: Any = None) -> dict[str, tuple[Json, Json]]:
-        """Each user's ratings and profile, from tables like those trained on. Ratings without ids are one user's."""
-        settings, found = self.network.settings, dict[str, tuple[Json, Json]]()
+    def read_users(self, ratings: Any = None, users: Any = None) -> dict[str, tuple[dict[str, float], Profile]]:
+        """Give each user's ratings and profile, by user id, from tables like those trained on.
+
+        Args:
+            ratings: A table of ratings. Without user ids, they are one user's.
+            users: A table of profiles.
+        """
+        settings, found = self.network.settings, dict[str, tuple[dict[str, float], Profile]]()
         if users is not None:
             table = read_table(users)
             ids = texts(column_of(table, settings.user_column, "user_column", "users")).to_pylist()
@@ -100,7 +171,7 @@ class Recommender:
         return {item: place for place, item in enumerate(self.item_ids)}
 
     @cached_property
-    def _by_fame(self) -> Array:
+    def _by_popularity(self) -> Array:
         return np.argsort(-self.reputations[:, 1].numpy(), kind="stable")
 
     @cached_property
@@ -115,8 +186,8 @@ class Recommender:
 
     def _places(self, items: Iterable[Any]) -> Array:
         ids = [id_text(item) for item in items]
-        if strangers := [item for item in ids if item not in self._index]:
-            raise InputError(f"The model knows no item {listing(strangers, 5)}. Leave it out, or train again with it.")
+        if wrong := [item for item in ids if item not in self._index]:
+            raise InputError(f"The model knows no item {listing(wrong, 5)}. Leave it out, or train again with it.")
         return np.array([self._index[item] for item in ids], dtype=np.int64)
 
     def _without(self, places: Array, items: Iterable[Any]) -> Array:
@@ -131,18 +202,18 @@ class Recommender:
             return replace(self._rated(np.zeros(1, dtype=np.int64)), mask=torch.zeros(1, 1))
         items, values = zip(*list(ratings.items())[-self.network.settings.most_support :], strict=True)
         levels = {key(value): level for level, value in enumerate(self.scale)}
-        if strangers := [value for value in values if key(value) not in levels]:
-            raise InputError(f"The rating {strangers[0]!r} is not on the model's scale: {', '.join(levels)}.")
+        if wrong := [value for value in values if key(value) not in levels]:
+            raise InputError(f"The rating {wrong[0]!r} is not on the model's scale: {', '.join(levels)}.")
         return replace(self._rated(self._places(items)), levels=torch.tensor([[levels[key(one)] for one in values]]))
 
-    def _profile(self, profile: Json | None) -> Tensor:
+    def _profile(self, profile: Profile | None) -> Tensor:
         for name in profile or {}:
             if fold(name) not in map(fold, self.user_columns):
                 raise InputError(unknown("profile column", name, self.user_columns))
         return torch.tensor(encode(self.user_fields, read_table([profile]) if profile else pa.table({"": [None]})))
 
     @torch.no_grad()
-    def _logits(self, ratings: Mapping[Any, Any], profile: Json | None, items: Tensor) -> Tensor:
+    def _logits(self, ratings: Mapping[Any, Any], profile: Profile | None, items: Tensor) -> Tensor:
         profiles = self._profile(profile)
         weights, user = self.network.adapt(profiles, self._support(ratings)), self.network.embed_users(profiles)
         return torch.cat([forward(weights, user, some).logits[0] for some in torch.split(items, _ITEMS_AT_ONCE, 1)])
@@ -150,25 +221,34 @@ class Recommender:
     def _expected(self, logits: Tensor) -> Array:
         return np.asarray(logits.softmax(-1).numpy() @ np.array(self.scale))
 
-    def _lines(self, places: Array, logits: Tensor) -> list[Json]:
+    def _recommendations(self, places: Array, logits: Tensor) -> list[Recommendation]:
         lines = zip(places.tolist(), self.network.decide(logits).tolist(), self._expected(logits).tolist(), strict=True)
         return [{"item": self.item_ids[at], "rating": self.scale[level], "expected": mean} for at, level, mean in lines]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        about = {name: getattr(self, name) for name in ("user_columns", "item_ids", "scale", "strategy")}
-        about |= {name: [asdict(field) for field in getattr(self, name)] for name in ("user_fields", "item_fields")}
-        weights = self.network.state_dict() | {"reputations": self.reputations}
-        save_weights(path, _KIND, weights, about | {"settings": asdict(self.network.settings)})
+        """Write a safetensors file, which holds no code and no pickle.
+
+        Args:
+            path: The file to write.
+        """
+        header = _Header(self.network.settings, *(getattr(self, name) for name in _Header.__struct_fields__[1:]))
+        save_weights(path, _KIND, self.network.state_dict() | {"reputations": self.reputations}, header)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recommender":
-        weights, about = load_weights(path, _KIND)
+        """Read a recommender that `save` wrote.
+
+        Args:
+            path: The file.
+        """
+        weights, stored = load_weights(path, _KIND, _Header)
         try:
-            users, items = ([Field(**field) for field in about.pop(name)] for name in ("user_fields", "item_fields"))
-            settings, reputations = Settings(**about.pop("settings")), weights.pop("reputations")
-            network = Network(users, items, weights["item_tokens"], len(about["scale"]), settings)
+            fields, reputations = (stored.user_fields, stored.item_fields), weights.pop("reputations")
+            network = Network(*fields, weights["item_tokens"], len(stored.scale), stored.settings)
             network.load_state_dict(weights)
-            return cls(network, user_fields=users, item_fields=items, reputations=reputations, **about)
+            return cls(
+                network, stored.user_columns, *fields, stored.item_ids, reputations, stored.scale, stored.strategy
+            )
         except (KeyError, RuntimeError, TypeError):
             raise InputError(f"{path} is damaged: its weights do not fit its settings. Train it again.") from None
 

@@ -1,18 +1,16 @@
 """A study's results as a page with charts."""
 
-from fairloop.arrays import Json
+from fairloop.fairness.intervals import Estimate
 from fairloop.methods.clover.scores import TITLES
-from fairloop.phrases import figure
+from fairloop.methods.clover.study import Results, TrialResults
+from fairloop.phrases import rate_text
 from fairloop.report.blocks import Block, Bullets, Chart, Section, Table
 from fairloop.report.charts import Series, curves
 from fairloop.report.page import Report, report
 
 
-def study_report(found: Json) -> Report:
-    lines = [
-        [name, *(figure(**summary[each] or {"value": None}) for each in TITLES)]
-        for name, summary in found["test"].items()
-    ]
+def study_report(found: Results) -> Report:
+    lines = [[name, *(rate_text(summary[each]) for each in TITLES)] for name, summary in found["test"].items()]
     epochs = [record["epoch"] for record in found["validation"]]
     errors = Series("validation users", epochs, [record["mae"] for record in found["validation"]])
     results: list[Block] = [
@@ -29,10 +27,10 @@ def study_report(found: Json) -> Report:
     return report("A recommender for new users", sections)
 
 
-def _against_questions(trials: list[Json], name: str) -> Chart:
+def _against_questions(trials: list[TrialResults], name: str) -> Chart:
     counts = [trial["questions"] for trial in trials]
     series = []
     for strategy in trials[0]["test"]:
-        found = [trial["test"][strategy][name] for trial in trials]
+        found = [trial["test"][strategy][name] or Estimate(value=None, interval=None) for trial in trials]
         series.append(Series(strategy, counts, [one["value"] for one in found], [one["interval"] for one in found]))
     return curves(TITLES[name], series, x="Questions", y=TITLES[name])

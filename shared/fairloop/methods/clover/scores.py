@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
-from fairloop.fairness.intervals import ALPHA
+from fairloop.arrays import Array
+from fairloop.fairness.intervals import ALPHA, Estimate
 
 TITLES = {
     "mae": "MAE",
@@ -16,6 +16,7 @@ TITLES = {
     "cf": "CF",
     "gf": "GF",
 }
+Summary = dict[str, Estimate | None]  # by the keys of TITLES; None where a figure does not apply
 TOP = 3
 _RESAMPLES = 1000
 _CELLS_AT_ONCE = 2_000_000
@@ -72,9 +73,9 @@ def _auc(scores: Array, positive: Array, weights: Array) -> Array:
     return _ratio((hits * (misses.cumsum(1) - misses / 2)).sum(1), hits.sum(1) * misses.sum(1))
 
 
-def mean_auc(chances: Array, groups: Array, weights: Array) -> Array:
+def mean_auc(probabilities: Array, groups: Array, weights: Array) -> Array:
     """The mean over the groups of one group against the rest."""
-    areas = [_auc(chances[:, group], groups == group, weights) for group in np.unique(groups)]
+    areas = [_auc(probabilities[:, group], groups == group, weights) for group in np.unique(groups)]
     return _mean_of_known(np.array(areas), 0)
 
 
@@ -104,7 +105,7 @@ def _figures(run: Scores, weights: Array) -> dict[str, Array]:
     return figures | {"gf": group_gap(run, weights), "gf_drift": _spread(drift)}
 
 
-def summarise(runs: Sequence[Scores]) -> Json:
+def summarise(runs: Sequence[Scores]) -> Summary:
     """Each figure's mean over the runs, and a 95% interval from resampling users (one user in two runs is one)."""
     users = np.unique(np.concatenate([run.users for run in runs]))
 
@@ -117,7 +118,7 @@ def summarise(runs: Sequence[Scores]) -> Json:
     chunks = np.array_split(np.arange(_RESAMPLES), min(_RESAMPLES, 1 + _RESAMPLES * len(users) // _CELLS_AT_ONCE))
     parts = [averaged(random.poisson(size=(len(chunk), len(users))).astype(np.float64)) for chunk in chunks]
     draws = {name: np.concatenate([part[name] for part in parts]) for name in points}
-    summary: Json = dict.fromkeys(TITLES)
+    summary: Summary = dict.fromkeys(TITLES)
     for name in [name for name in summary if name in points and not np.isnan(points[name][0])]:
         value = float(points[name][0])
         if name == "gf":  # A gap's own percentiles never reach zero; it moves no further than the groups drift.

@@ -1,6 +1,7 @@
 """CLOVER's settings. MeLU and the paper's ablations are changes to them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from marshmallow import fields
@@ -65,8 +66,8 @@ class Settings:
         return self.individual_weight + self.group_weight > 0
 
 
-_NO_ADVERSARIES: Json = {"individual_weight": 0, "group_weight": 0}
-_PUBLISHED: Json = {
+_NO_ADVERSARIES: dict[str, float | str] = {"individual_weight": 0, "group_weight": 0}
+_PUBLISHED: dict[str, float | str] = {
     "reads_attribute": True,
     "individual_weight": 2,
     "group_weight": 1,
@@ -83,7 +84,7 @@ _PUBLISHED: Json = {
     "annealing": False,
     "epochs": 50,
 }
-VARIANTS: dict[str, Json] = {
+VARIANTS: dict[str, dict[str, float | str]] = {
     "clover": {},
     "clover_published": _PUBLISHED,
     "melu": _PUBLISHED | _NO_ADVERSARIES,
@@ -93,14 +94,15 @@ VARIANTS: dict[str, Json] = {
 }
 
 
-def load_settings(given: Json, variant: str = "clover") -> Settings:
+def load_settings(given: Mapping[str, object], variant: str = "clover") -> Settings:
     if variant not in VARIANTS:
         raise InputError(unknown("variant", variant, VARIANTS))
-    return load(Settings, VARIANTS[variant] | given)
+    return load(Settings, {**VARIANTS[variant], **given})
 
 
 def baseline_settings(settings: Settings, variant: str) -> Settings:
     """The variant on the same data and split, with its epochs in proportion to the user's."""
     own = VARIANTS[variant]
-    epochs = math.ceil(own.get("epochs", Settings.epochs) * settings.epochs / Settings.epochs)
-    return replace(settings, **{name: getattr(Settings, name) for name in _PUBLISHED} | own | {"epochs": epochs})
+    epochs = math.ceil(int(own.get("epochs", Settings.epochs)) * settings.epochs / Settings.epochs)
+    changes: Json = {name: getattr(Settings, name) for name in _PUBLISHED} | own | {"epochs": epochs}
+    return replace(settings, **changes)

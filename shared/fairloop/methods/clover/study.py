@@ -1,19 +1,18 @@
 """Train a recommender, and hold it against the baselines on users that it never saw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.methods.clover.evaluation import evaluate, rules_of_thumb
 from fairloop.methods.clover.questions import Trial, try_strategies
 from fairloop.methods.clover.ratings import read_ratings
 from fairloop.methods.clover.recommender import Recommender
-from fairloop.methods.clover.scores import Scores, summarise
+from fairloop.methods.clover.scores import Scores, Summary, summarise
 from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES, baseline_settings, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Fitted, fit
@@ -27,15 +26,41 @@ BASELINES = ("melu", "melu_without_attribute", "melu_improved")
 _FEW_USERS = 10
 
 
+class TrialResults(TypedDict):
+    questions: int
+    chosen: str
+    probabilities: dict[str, float]  # this and `test` are by strategy
+    test: dict[str, Summary]
+
+
+class Results(TypedDict):
+    settings: Mapping[str, object]
+    users: dict[str, int]  # how many are for `training`, `validation` and `test`
+    epoch: int  # the one that is kept
+    validation: list[dict[str, float]]
+    test: dict[str, Summary]  # by model
+    questions: list[TrialResults]
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class Study:
+    """What `train` returns.
+
+    Attributes:
+        model: The recommender.
+        results: Its figures and the baselines' on the test users, with 95% intervals.
+        scores: Each test user's figures, by model.
+        trials: The comparisons of the ways to choose questions.
+    """
+
     model: Recommender
-    results: Json
+    results: Results
     scores: dict[str, Scores]
     trials: list[Trial]
 
     def report(self) -> "Report":
-        """The results as a page, with charts."""
+        """Make an HTML page of the results, with charts."""
         from fairloop.methods.clover.report import study_report
 
         return study_report(self.results)
@@ -52,10 +77,31 @@ def train(
     progress: Progress = silent,
     **given: Any,
 ) -> Study:
-    """Train on three tables, each a path or a DataFrame.
+    """Train a recommender, and score it on users that it never saw.
 
-    `baselines` also trains MeLU on the same split. `questions` lists the numbers of questions at which the ways to
-    choose them are compared; the model keeps the way that EXP3 favours at the largest.
+    Args:
+        ratings: A table (a path, or one in memory) with `user_id`, `item_id` and `rating`.
+        users: A table with `user_id`, the sensitive column and any others.
+        items: A table with `item_id` and any others.
+        variant: The key of `VARIANTS` whose settings to start from.
+        baselines: Whether to train MeLU on the same split too.
+        questions: The numbers of questions at which the ways to choose them are compared. The model keeps the
+            way that EXP3 favours at the largest.
+        progress: Called with the stage, the steps done and the steps in all.
+        **given: Any field of `Settings`; `sensitive` is required.
+
+    Returns:
+        The model and its results.
+
+    Example:
+        >>> users = [{"user_id": user, "sex": "FM"[user % 2]} for user in range(40)]
+        >>> items = [{"item_id": item} for item in "abcdef"]
+        >>> ratings = [user | item | {"rating": 1 + at % 5} for user in users for at, item in enumerate(items)]
+        >>> quick = {"query_size": 2, "epochs": 1, "baselines": False, "questions": ()}
+        >>> study = train(ratings, users, items, sensitive="sex", **quick)
+        >>> list(study.results["test"])
+        ['clover', 'median', 'constant']
+        >>> study.report().save("clover.html")
     """
     settings = load_settings(given, variant)
     if not all(isinstance(count, int) and 1 <= count <= settings.most_support for count in questions):
@@ -83,7 +129,7 @@ def train(
     return Study(model, _results(problem, fitted, scores, trials), scores, trials)
 
 
-def _results(problem: Problem, fitted: Fitted, scores: dict[str, Scores], trials: list[Trial]) -> Json:
+def _results(problem: Problem, fitted: Fitted, scores: dict[str, Scores], trials: list[Trial]) -> Results:
     return {
         "settings": asdict(problem.settings),
         "users": {part: len(users) for part, users in vars(problem.split).items()},

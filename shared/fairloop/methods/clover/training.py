@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.methods.clover.adam import Adam
 from fairloop.methods.clover.adversaries import Adversaries, outer_losses
@@ -15,7 +14,7 @@ from fairloop.methods.clover.tasks import Problem, Tasks
 from fairloop.progress import Progress, silent
 from fairloop.pytorch import Tensor, seeded, torch
 
-_STEEPEST = 10.0
+_MAX_GRADIENT = 10.0
 Losses = Callable[[Network, Adversaries, Tasks], tuple[Tensor, Tensor | None]]
 
 
@@ -23,11 +22,13 @@ Losses = Callable[[Network, Adversaries, Tasks], tuple[Tensor, Tensor | None]]
 class Fitted:
     network: Network
     epoch: int
-    history: list[Json]
+    history: list[dict[str, float]]  # each `epoch`, with its `loss`, `suspicion` and `mae` on the validation users
 
 
-def _slopes(loss: Tensor, of: Adam) -> list[Tensor]:
-    return [slope.clamp(-_STEEPEST, _STEEPEST) for slope in torch.autograd.grad(loss, of.weights, retain_graph=True)]
+def _gradients(loss: Tensor, of: Adam) -> list[Tensor]:
+    return [
+        each.clamp(-_MAX_GRADIENT, _MAX_GRADIENT) for each in torch.autograd.grad(loss, of.weights, retain_graph=True)
+    ]
 
 
 class Trainer:
@@ -40,8 +41,8 @@ class Trainer:
             tokens = torch.as_tensor(problem.item_tokens)
             self.network = Network(problem.user_fields, problem.item_fields, tokens, levels, settings)
             self.adversaries = Adversaries(shares, levels, settings)
-        self._own = Adam(self.network.to(problem.device).parameters())
-        self._rival = Adam(self.adversaries.to(problem.device).parameters())
+        self._adam = Adam(self.network.to(problem.device).parameters())
+        self._adversary_adam = Adam(self.adversaries.to(problem.device).parameters())
         self._random = np.random.default_rng([settings.seed, 1])
 
     def run_epoch(self, done: int) -> None:
@@ -50,10 +51,10 @@ class Trainer:
         rate = settings.learning_rate * cooling
         for tasks in self.problem.epoch(self._random):
             own, rival = self._losses(self.network, self.adversaries, tasks)
-            slopes = _slopes(own, self._own)  # both are taken before either side moves
+            gradients = _gradients(own, self._adam)  # both are taken before either side moves
             if rival is not None:
-                self._rival.step(_slopes(rival, self._rival), rate * settings.adversary_speed)
-            self._own.step(slopes, rate)
+                self._adversary_adam.step(_gradients(rival, self._adversary_adam), rate * settings.adversary_speed)
+            self._adam.step(gradients, rate)
             self._prune(rate)
 
     @torch.no_grad()
@@ -67,7 +68,7 @@ class Trainer:
         table.mul_((1 - pull / table.norm(dim=1, keepdim=True).clamp(min=1e-12)).clamp(min=0))
 
     @torch.no_grad()
-    def validate(self) -> Json:
+    def validate(self) -> dict[str, float]:
         network, adversaries, problem = self.network, self.adversaries, self.problem
         scale = torch.tensor(problem.ratings.scale, dtype=torch.float32, device=problem.device)
         totals = {"loss": 0.0, "suspicion": 0.0, "mae": 0.0}
@@ -85,14 +86,14 @@ class Trainer:
 def fit(problem: Problem, progress: Progress = silent, stage: str = "Epochs") -> Fitted:
     """Keep the epoch whose rating loss and suspicion, on the validation users, have the least sum."""
     trainer = Trainer(problem)
-    history: list[Json] = []
-    least, chosen, best = math.inf, 0, {}
+    history: list[dict[str, float]] = []
+    lowest, chosen, best = math.inf, 0, {}
     for done in range(problem.settings.epochs):
         trainer.run_epoch(done)
         record = {"epoch": done + 1} | trainer.validate()
         history.append(record)
-        if (score := record["loss"] + record["suspicion"]) < least:
-            least, chosen = score, done + 1
+        if (score := record["loss"] + record["suspicion"]) < lowest:
+            lowest, chosen = score, done + 1
             best = {name: tensor.clone() for name, tensor in trainer.network.state_dict().items()}
         progress(stage, done + 1, problem.settings.epochs)
     if not best:

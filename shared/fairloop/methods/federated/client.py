@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, Matrix, one_thread, pack, unpack
+from fairloop.arrays import Array, Matrix, one_thread
 from fairloop.errors import InputError
 from fairloop.fairness.counts import metric_gap
 from fairloop.methods.federated.rows import Cell, Rows, accuracy
@@ -33,15 +33,6 @@ class Request:
     cell_weight: float = 1.0
     check: str | None = None  # the metric by which to withhold an update that does not help
 
-    def to_json(self) -> Json:
-        return vars(self) | {"weights": pack(self.weights), "cell": self.cell and vars(self.cell)}
-
-    @classmethod
-    def from_json(cls, stored: Json) -> "Request":
-        cell = stored["cell"] and Cell(tuple(stored["cell"]["group"]), stored["cell"]["label"])
-        read: Json = {"weights": unpack(stored["weights"]), "key": tuple(stored["key"]), "cell": cell}
-        return cls(**stored | read)
-
 
 @dataclass(frozen=True)
 class Reply:
@@ -52,13 +43,6 @@ class Reply:
     @property
     def uploaded(self) -> int:
         return 0 if self.update is None else self.update.nbytes
-
-    def to_json(self) -> Json:
-        return vars(self) | {"update": None if self.update is None else pack(self.update)}
-
-    @classmethod
-    def from_json(cls, stored: Json) -> "Reply":
-        return cls(stored["rows"], stored["update"] and unpack(stored["update"]), stored["accuracy"])
 
 
 def answer(name: str, rows: Rows, request: Request) -> Reply:

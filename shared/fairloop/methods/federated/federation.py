@@ -5,21 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
+import msgspec
 import numpy as np
 import orjson
 
-from fairloop.arrays import Array, Json, one_thread
+from fairloop.arrays import Array, one_thread
 from fairloop.campaign.model import Model
 from fairloop.checks import load
 from fairloop.errors import InputError, NotReadyError, unknown
 from fairloop.fairness.counts import count, undefined_rates
 from fairloop.files import write_private
+from fairloop.formats import json_bytes
 from fairloop.learners.logistic import Anchor, Logistic
 from fairloop.methods.federated.client import Reply, Request, answer, check_name
+from fairloop.methods.federated.results import Outcome, Stage
 from fairloop.methods.federated.rows import Rows, binary_plan
-from fairloop.methods.federated.server import Averaged, Repaired, everyone, fed_avg, repair, training_request
+from fairloop.methods.federated.server import Averaged, Repaired, ask_all, fed_avg, repair, training_request
 from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
 from fairloop.progress import Progress, silent
 from fairloop.tables.read import read_table
@@ -30,10 +33,43 @@ if TYPE_CHECKING:
 _IN_MEMORY = ""  # what is saved in place of a path
 
 
-class Federation:
-    """`clients` maps each name to a table (a path or a DataFrame), or to None for a Celery worker of that name.
+class Forgotten(TypedDict):
+    client: str
+    exact: bool
 
-    The encoding is fitted on the server's `validation` table alone, so it holds nothing of any client.
+
+class _Stored(msgspec.Struct):
+    """What a federation's file holds besides the model. Tables are named by their paths, and workers by None."""
+
+    settings: Settings
+    clients: dict[str, str | None]
+    forgotten: list[Forgotten]
+    validation: str | None
+    test: str | None
+
+
+class Federation:
+    """Clients that train one logistic model by FedAvg, and that can be forgotten.
+
+    Args:
+        clients: Each name's table (a path, or one in memory), or None for a Celery worker of that name.
+        validation: The server's labeled table, which steers a repair. The encoding is fitted on it alone, so the
+            encoding holds nothing of any client.
+        test: A labeled table to report on, by which nothing is chosen.
+        **settings: Any field of `Settings`; `label`, `positive` and `sensitive` are required.
+
+    Example:
+        >>> rows = [{"sex": "FM"[n % 2], "skill": n % 7, "hired": int(n % 7 > 2)} for n in range(140)]
+        >>> clients = {"north": rows[:70], "south": rows[70:]}
+        >>> federation = Federation(clients, rows, label="hired", positive=1, sensitive=["sex"])
+        >>> list(federation.train()["stages"])
+        ['trained']
+        >>> federation.save("model.json")
+        >>> federation = Federation.load("model.json", clients, rows)
+        >>> federation.forget("south")["exact"]
+        True
+        >>> federation.model.predict([{"skill": 0}, {"skill": 6}]).tolist()
+        [0, 1]
     """
 
     def __init__(self, clients: Mapping[str, Any], validation: Any, *, test: Any = None, **settings: Any) -> None:
@@ -49,7 +85,7 @@ class Federation:
         self._check_validation()
         self._rows: dict[str, Rows] = {}
         self._weights: Array | None = None
-        self.forgotten: list[Json] = []
+        self.forgotten: list[Forgotten] = []
 
     def _check_validation(self) -> None:
         rows = self._validation
@@ -61,23 +97,26 @@ class Federation:
 
     @property
     def clients(self) -> list[str]:
+        """The names of those that take part."""
         return sorted(self._sources)
 
     @property
     def files(self) -> list[str]:
         """The paths of the tables that were given as files."""
         return [
-            path for source in (*self._sources.values(), *self._held_out.values()) if (path := _whereabouts(source))
+            path for source in (*self._sources.values(), *self._held_out.values()) if (path := _stored_path(source))
         ]
 
     @property
     def weights(self) -> Array:
+        """The logistic model's weights."""
         if self._weights is None:
             raise NotReadyError("There is no model yet. Call `train` first.")
         return self._weights
 
     @property
     def model(self) -> Model:
+        """The current model, which predicts from raw rows."""
         predictor = Logistic(self.weights, Anchor(np.zeros(0, dtype=np.int32), self.weights))
         return Model(self._plan.encoder, self._plan.classes, predictor, 1 + len(self.forgotten))
 
@@ -109,29 +148,42 @@ class Federation:
         """A repair of `start`. The leaver is asked for nothing, unless `shortlist` is "leaver"."""
         like = None
         if settings.shortlist == "leaver":
-            like = everyone(self._ask, [leaver], training_request(start.weights, settings, 0))[leaver].update
+            like = ask_all(self._ask, [leaver], training_request(start.weights, settings, 0))[leaver].update
         with one_thread():
             return repair(self._ask, start, self._validation, settings, progress, like)
 
-    def measure(self, weights: Array, names: Sequence[str]) -> Json:
+    def measure(self, weights: Array, names: Sequence[str], uploaded: int = 0) -> Stage:
         """Fairness and accuracy on the server's tables, and the lowest accuracy among these clients."""
         replies = self._ask(names, Request(weights))
         return {
             "validation": self._validation.scores(weights, self.settings.metric),
-            "test": self._test and self._test.scores(weights, self.settings.metric),
+            "test": self._test.scores(weights, self.settings.metric) if self._test else None,
             "worst_client_accuracy": min((reply.accuracy or 0.0 for reply in replies.values()), default=None),
             "silent": sorted(set(names) - set(replies)),
+            "uploaded_bytes": uploaded,
         }
 
-    def train(self, progress: Progress = silent) -> Json:
-        """Run FedAvg over every client, and measure the model."""
+    def train(self, progress: Progress = silent) -> Outcome:
+        """Run FedAvg over every client, and return the model's scores.
+
+        Args:
+            progress: Called with the stage, the rounds done and the rounds in all.
+        """
         trained = self.averaged(self.clients, self.settings, progress)
         self._weights = trained.weights
-        stage = self.measure(trained.weights, self.clients) | {"uploaded_bytes": trained.uploaded}
+        stage = self.measure(trained.weights, self.clients, trained.uploaded)
         return {"metric": self.settings.metric, "stages": {"trained": stage}}
 
-    def forget(self, leaver: str, progress: Progress = silent) -> Json:
-        """Retrain from zero without the leaver, then repair. The old model is replaced only if all of it succeeds."""
+    def forget(self, leaver: str, progress: Progress = silent) -> Outcome:
+        """Retrain from zero without a client, then repair fairness. The model is replaced only if all of it succeeds.
+
+        Args:
+            leaver: The client's name. Its table is not opened, unless `shortlist` is "leaver".
+            progress: Called with the stage, the rounds done and the rounds in all.
+
+        Returns:
+            The scores before, after forgetting and after the repair, and each round of the repair.
+        """
         if leaver not in self._sources:
             gone = leaver in [each["client"] for each in self.forgotten]
             raise InputError(f"{leaver!r} is forgotten already." if gone else unknown("client", leaver, self.clients))
@@ -142,33 +194,27 @@ class Federation:
         retrained = self.averaged(staying, self.settings, progress)
         repaired = self.repaired(retrained, leaver, self.settings, progress)
         stages = {
-            name: self.measure(weights, staying) | {"uploaded_bytes": uploaded}
-            for name, weights, uploaded in (
-                ("before", before, 0),
-                ("forgotten", retrained.weights, retrained.uploaded),
-                ("repaired", repaired.weights, retrained.uploaded + repaired.uploaded),
-            )
+            "before": self.measure(before, staying),
+            "forgotten": self.measure(retrained.weights, staying, retrained.uploaded),
+            "repaired": self.measure(repaired.weights, staying, retrained.uploaded + repaired.uploaded),
         }
         exact = self.settings.shortlist != "leaver"
         del self._sources[leaver]
         self._rows.pop(leaver, None)
         self._weights = repaired.weights
         self.forgotten.append({"client": leaver, "exact": exact})
-        return {
-            "metric": self.settings.metric,
-            "leaver": leaver,
-            "exact": exact,
-            "stages": stages,
-            "shortlist": repaired.shortlist,
-            "rounds": repaired.rounds,
-        }
+        metric, shortlist, rounds = self.settings.metric, repaired.shortlist, repaired.rounds
+        return Outcome(metric=metric, leaver=leaver, exact=exact, stages=stages, shortlist=shortlist, rounds=rounds)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """One JSON file, which `fairloop.Model.load` reads too. It names the tables' files, and holds no rows."""
-        clients = {name: _whereabouts(source) for name, source in self._sources.items()}
-        held_out = {role: _whereabouts(source) for role, source in self._held_out.items()}
-        own = {"settings": asdict(self.settings), "clients": clients, "forgotten": self.forgotten} | held_out
-        write_private(Path(path), orjson.dumps(self.model.to_json() | {"federation": own}))
+        """Write one JSON file, which `fairloop.Model.load` reads too. It names the tables' files, and holds no rows.
+
+        Args:
+            path: The file to write.
+        """
+        clients = {name: _stored_path(source) for name, source in self._sources.items()}
+        stored = _Stored(self.settings, clients, self.forgotten, *map(_stored_path, self._held_out.values()))
+        write_private(Path(path), json_bytes(self.model.to_json() | {"federation": stored}))
 
     @classmethod
     def load(
@@ -180,33 +226,44 @@ class Federation:
         test: Any = None,
         **changes: Any,
     ) -> "Federation":
-        """Tables that were in memory, or have moved, must be given again; a leaver's need not be."""
+        """Read a federation that `save` wrote.
+
+        Args:
+            path: The file.
+            clients: The tables that were in memory, or have moved. A leaver's is not needed.
+            validation: The same validation table, if it was in memory or has moved.
+            test: Likewise, or a new test table.
+            **changes: New values for any settings but those that fix how rows are read.
+        """
         model = Model.load(path)
-        stored = orjson.loads(Path(path).read_bytes()).get("federation")
-        if not isinstance(stored, dict) or set(stored) != {"settings", "clients", "forgotten", "validation", "test"}:
-            raise InputError(f"{path} is a model, but not a federation's. Make one with `fairloop federated train`.")
+        try:
+            stored = msgspec.convert(orjson.loads(Path(path).read_bytes()).get("federation"), _Stored)
+        except msgspec.ValidationError:
+            raise InputError(
+                f"{path} is a model, but not a federation's. Make one with `fairloop federated train`."
+            ) from None
         if fixed := [name for name in changes if name in COLUMN_SETTINGS]:
             raise InputError(f"`{fixed[0]}` is fixed once a federation is trained. Train a new one to change it.")
-        if strangers := [name for name in clients or {} if name not in stored["clients"]]:
-            raise InputError(unknown("client", strangers[0], stored["clients"]))
-        if validation is None and stored["validation"] == _IN_MEMORY:
+        if unknown_names := [name for name in clients or {} if name not in stored.clients]:
+            raise InputError(unknown("client", unknown_names[0], stored.clients))
+        if validation is None and stored.validation == _IN_MEMORY:
             raise InputError("The validation table was in memory when this was saved. Give it again.")
         federation = cls(
-            stored["clients"] | dict(clients or {}),
-            stored["validation"] if validation is None else validation,
-            test=stored["test"] or None if test is None else test,
-            **stored["settings"] | changes,
+            stored.clients | dict(clients or {}),
+            stored.validation if validation is None else validation,
+            test=stored.test or None if test is None else test,
+            **asdict(stored.settings) | changes,
         )
         if federation._plan.encoder != model.encoder or not isinstance(model.predictor, Logistic):
             raise InputError(
                 "The validation table is not the one that the model was trained with. "
                 "Give that one, or train a new federation without the leaver and delete this model."
             )
-        federation._weights, federation.forgotten = model.predictor.weights, stored["forgotten"]
+        federation._weights, federation.forgotten = model.predictor.weights, stored.forgotten
         return federation
 
 
-def _whereabouts(source: Any) -> str | None:
+def _stored_path(source: Any) -> str | None:
     if source is None or (isinstance(source, str) and source == _IN_MEMORY):
         return source
     return str(Path(source).absolute()) if isinstance(source, str | os.PathLike) else _IN_MEMORY

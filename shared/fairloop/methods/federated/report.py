@@ -1,18 +1,31 @@
 """What `Federation.forget` returns, as a page with charts."""
 
-from fairloop.arrays import Json
-from fairloop.methods.federated.wording import HEADER, caveats, headline, role_of, stage_lines
+from fairloop.methods.federated.results import Outcome
+from fairloop.methods.federated.wording import HEADER, caveats, headline, role_of, shown_scores, stage_lines
 from fairloop.phrases import words
 from fairloop.report.blocks import Block, Section, Table, Verdict
 from fairloop.report.charts import Estimate, Series, bars, curves
 from fairloop.report.page import Report, report
 
 
-def forgetting_report(outcome: Json) -> Report:
+def forgetting_report(outcome: Outcome) -> Report:
+    """Make an HTML page of a forgetting: the model before and after, and the course of the repair.
+
+    Args:
+        outcome: What `Federation.forget` returned.
+
+    Example:
+        >>> from fairloop.methods.federated import Federation
+        >>> rows = [{"sex": "FM"[n % 2], "skill": n % 7, "hired": int(n % 7 > 2)} for n in range(140)]
+        >>> federation = Federation({"a": rows, "b": rows}, rows, label="hired", positive=1, sensitive=["sex"])
+        >>> trained = federation.train()
+        >>> forgetting_report(federation.forget("b")).save("forgetting.html")
+    """
     stages, rounds, role = outcome["stages"], outcome["rounds"], role_of(outcome)
+    shown = shown_scores(outcome)
     found = {
-        words(name): [Estimate(**stage[role][name] or {"value": None}) for stage in stages.values()]
-        for name in ("fairness", "accuracy")
+        "Fairness": [Estimate(**each["fairness"]) if each["fairness"] else Estimate(None) for each in shown],
+        "Accuracy": [Estimate(**each["accuracy"]) for each in shown],
     }
     blocks: list[Block] = [
         Verdict("good" if outcome["exact"] else "unsure", headline(outcome), " ".join(caveats(outcome))),

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, Matrix, dense
+from fairloop.arrays import Array, Matrix, dense
 from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.settings import load_settings
@@ -14,6 +14,7 @@ from fairloop.errors import InputError, listing
 from fairloop.fairness.counts import count, metric_gap
 from fairloop.fairness.groups import Groups
 from fairloop.fairness.intervals import gap_interval, wilson
+from fairloop.methods.federated.results import TableScores
 from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
 from fairloop.tables.names import find_column
 
@@ -70,8 +71,8 @@ class Rows:
 
     def expected_counts(self, weights: Array) -> Array:
         """The counts if each decision were drawn with its probability; they move smoothly with the weights."""
-        cells, chances = self.groups.codes * 2 + self.labels, expit(self.matrix @ weights)
-        shares = [np.bincount(cells, share, 2 * len(self.groups.keys)) for share in (1 - chances, chances)]
+        cells, probabilities = self.groups.codes * 2 + self.labels, expit(self.matrix @ weights)
+        shares = [np.bincount(cells, share, 2 * len(self.groups.keys)) for share in (1 - probabilities, probabilities)]
         return np.stack(shares, -1).reshape(-1, 2, 2)
 
     def loss(self, weights: Array, cell: Cell) -> float:
@@ -83,7 +84,7 @@ class Rows:
         matrix = self.matrix[self.inside(cell)]
         return np.asarray((cell.label - expit(matrix @ weights)) @ matrix)
 
-    def scores(self, weights: Array, metric: str) -> Json:
+    def scores(self, weights: Array, metric: str) -> TableScores:
         """Fairness and accuracy, with 95% intervals."""
         counts = self.counts(weights)
         fair, (low, high) = fairness(counts, metric), gap_interval(counts, metric)

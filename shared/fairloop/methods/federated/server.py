@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.errors import FairloopError, InputError, listing
 from fairloop.fairness.counts import RATES, widest_spread
 from fairloop.methods.federated.client import Reply, Request
+from fairloop.methods.federated.results import RepairRound
 from fairloop.methods.federated.rows import Cell, Rows, accuracy, fairness
 from fairloop.methods.federated.settings import Settings
 from fairloop.progress import Progress, silent
@@ -42,7 +43,7 @@ class Averaged:
 class Repaired:
     weights: Array
     shortlist: list[str]
-    rounds: list[Json]
+    rounds: list[RepairRound]
     uploaded: int
 
 
@@ -50,7 +51,7 @@ def training_request(weights: Array, settings: Settings, round_: int, stage: int
     return Request(weights, (settings.seed, stage, round_), settings.learning_rate, settings.batch_size)
 
 
-def everyone(ask: Ask, names: Sequence[str], request: Request) -> dict[str, Reply]:
+def ask_all(ask: Ask, names: Sequence[str], request: Request) -> dict[str, Reply]:
     replies = ask(names, request)
     if absent := [name for name in names if name not in replies]:
         raise FairloopError(
@@ -72,7 +73,7 @@ def fed_avg(ask: Ask, names: Sequence[str], width: int, settings: Settings, prog
     """Size-weighted FedAvg from zero weights, summed in order of name."""
     weights, uploaded, names = np.zeros(width, dtype=np.float32), 0, sorted(names)
     for round_ in range(settings.rounds):
-        replies = everyone(ask, names, training_request(weights, settings, round_))
+        replies = ask_all(ask, names, training_request(weights, settings, round_))
         weights = weights + np.asarray(_mean_update(replies[name] for name in names))
         uploaded += sum(reply.uploaded for reply in replies.values())
         progress("Training", round_ + 1, settings.rounds)
@@ -97,13 +98,13 @@ def target_cell(validation: Rows, weights: Array, metric: str) -> Cell:
     return min(cells, key=gap_after_step) if len(cells) > 1 else cells[0]
 
 
-def most_alike(updates: dict[str, Array], direction: Array) -> list[str]:
+def by_similarity(updates: dict[str, Array], direction: Array) -> list[str]:
     """Clients by falling cosine similarity."""
     return sorted(updates, key=lambda name: -(updates[name] @ direction) / (np.linalg.norm(updates[name]) or 1.0))
 
 
 def _gate(
-    validation: Rows, weights: Array, update: Array, least_accuracy: float, settings: Settings
+    validation: Rows, weights: Array, update: Array, min_accuracy: float, settings: Settings
 ) -> tuple[float, float]:
     """The share of the update to take, which is 0 to reject it, and the gain in validation fairness.
 
@@ -117,7 +118,7 @@ def _gate(
             continue
         if not settings.gate:
             return 0.5**halvings, fair - start
-        if fair - start > best[1] and accuracy(counts) >= least_accuracy:
+        if fair - start > best[1] and accuracy(counts) >= min_accuracy:
             best = 0.5**halvings, fair - start
     return best
 
@@ -133,14 +134,14 @@ def repair(
     """Ask shortlisted clients for updates, and keep those that help. `like` replaces the cell's gradient."""
     weights, metric = start.weights, settings.metric
     counts, cell = validation.counts(weights), target_cell(validation, weights, metric)
-    least_accuracy = accuracy(counts) - settings.accuracy_margin
+    min_accuracy = accuracy(counts) - settings.accuracy_margin
     direction = validation.descent(weights, cell) if like is None else like
     size = None if settings.shortlist == "everyone" else settings.shortlist_size
-    shortlist = most_alike(start.updates, direction)[:size]
+    shortlist = by_similarity(start.updates, direction)[:size]
     rule = "uniform" if settings.selection == "uniform" else "exp3"
     bandit = Bandit.fresh(list(range(len(shortlist))), rule, normalisation=False, exploration=settings.exploration)
     draws = np.random.default_rng([settings.seed, _DRAWS]).random(settings.repair_rounds)
-    rounds: list[Json] = []
+    rounds: list[RepairRound] = []
     for round_, draw in enumerate(draws.tolist()):
         arm, probability = bandit.draw(draw) if settings.selection in ("exp3", "uniform") else (0, 1.0)
         asked = sorted(shortlist) if settings.selection == "average" else [shortlist[arm]]
@@ -152,23 +153,17 @@ def repair(
         )
         replies = ask(asked, request)
         update = _mean_update(replies[name] for name in asked if name in replies)
-        step, gain = (0.0, 0.0) if update is None else _gate(validation, weights, update, least_accuracy, settings)
-        outcome = "rejected" if update is not None else "withheld" if replies else "silent"
+        step, gain = (0.0, 0.0) if update is None else _gate(validation, weights, update, min_accuracy, settings)
         if update is not None and step:
-            outcome = "accepted"
             weights = weights + step * update
             counts, cell = validation.counts(weights), target_cell(validation, weights, metric)
         bandit = bandit.credited(arm, probability, gain / _FULL_REWARD, 1)
-        rounds.append(
-            {
-                "clients": asked,
-                "probability": probability,
-                "outcome": outcome,
-                "step": step,
-                "uploaded": sum(reply.uploaded for reply in replies.values()),
-                "fairness": fairness(counts, metric),
-                "accuracy": accuracy(counts),
-            }
-        )
+        record = RepairRound(
+            clients=asked, probability=probability,
+            outcome="accepted" if step else "rejected" if update is not None else "withheld" if replies else "silent",
+            step=step, uploaded=sum(reply.uploaded for reply in replies.values()),
+            fairness=fairness(counts, metric), accuracy=accuracy(counts),
+        )  # fmt: skip
+        rounds.append(record)
         progress("Repairing", round_ + 1, settings.repair_rounds)
     return Repaired(weights, shortlist, rounds, sum(each["uploaded"] for each in rounds))

@@ -1,6 +1,6 @@
 """Deal one labeled table out to made-up clients, let one leave, and compare the ways to repair."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
 from fairloop.checks import load
 from fairloop.errors import InputError
-from fairloop.fairness.intervals import mean_figure
+from fairloop.fairness.intervals import Estimate, mean_figure
 from fairloop.methods.federated.federation import Federation
+from fairloop.methods.federated.results import RepairComparison, Stage
 from fairloop.methods.federated.rows import binary_plan
 from fairloop.methods.federated.settings import Settings
 from fairloop.progress import Progress, silent
@@ -63,10 +64,10 @@ def deal(table: pa.Table, settings: Settings, clients: int = 10) -> Deal:
     return Deal(dealt, table.take(validation), table.take(test))
 
 
-def _one_run(table: pa.Table, given: Json, clients: int) -> dict[str, Json]:
-    dealt = deal(table, load(Settings, given), clients)
-    federation = Federation(dealt.clients, dealt.validation, test=dealt.test, **given)
-    settings, staying = federation.settings, [name for name in federation.clients if name != LEAVER]
+def _one_run(table: pa.Table, settings: Settings, clients: int) -> dict[str, dict[str, float | None]]:
+    dealt = deal(table, settings, clients)
+    federation = Federation(dealt.clients, dealt.validation, test=dealt.test, **asdict(settings))
+    staying = [name for name in federation.clients if name != LEAVER]
     before, start = federation.averaged(federation.clients, settings), federation.averaged(staying, settings)
     longer = federation.averaged(staying, replace(settings, rounds=settings.rounds + settings.repair_rounds))
     models = {
@@ -77,44 +78,60 @@ def _one_run(table: pa.Table, given: Json, clients: int) -> dict[str, Json]:
     for name, changes in REPAIRS.items():
         repaired = federation.repaired(start, LEAVER, replace(settings, **changes))
         models[name] = repaired.weights, repaired.uploaded
-    return {name: _figures(federation.measure(weights, staying), sent) for name, (weights, sent) in models.items()}
+    return {name: _figures(federation.measure(weights, staying, sent)) for name, (weights, sent) in models.items()}
 
 
-def _figures(measured: Json, uploaded: int) -> Json:
-    def fairness(role: str) -> float:
-        return float((measured[role]["fairness"] or {"value": np.nan})["value"])
-
+def _figures(stage: Stage) -> dict[str, float | None]:
+    test, validation = stage["test"], stage["validation"]
+    assert test is not None
     return {
-        "fairness": fairness("test"),
-        "validation_fairness": fairness("validation"),
-        "accuracy": measured["test"]["accuracy"]["value"],
-        "worst_client_accuracy": measured["worst_client_accuracy"],
-        "uploaded_bytes": uploaded,
+        "fairness": test["fairness"]["value"] if test["fairness"] else None,
+        "validation_fairness": validation["fairness"]["value"] if validation["fairness"] else None,
+        "accuracy": test["accuracy"]["value"],
+        "worst_client_accuracy": stage["worst_client_accuracy"],
+        "uploaded_bytes": stage["uploaded_bytes"],
     }
 
 
-def _mean(values: Array, least: float = -1, most: float = 1) -> Json | None:
+def _mean(values: Array, low: float = -1, high: float = 1) -> Estimate | None:
     """The mean over the runs with Student's interval; None if it is undefined in any."""
-    if np.isnan(values).any():
-        return None
-    return mean_figure(values, least, most)
+    return None if np.isnan(values).any() else mean_figure(values, low, high)
 
 
-def simulate(source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = silent, **given: Any) -> Json:
-    """Test results of each way to repair, over `runs` deals from `seed` on. Bytes are those after retraining."""
+def simulate(
+    source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = silent, **given: Any
+) -> RepairComparison:
+    """Deal a labeled table out to clients, let one leave, and compare the ways to repair.
+
+    Args:
+        source: A path or a table in memory.
+        clients: How many to deal the rows out to.
+        runs: How many deals to average over, from `seed` on.
+        progress: Called with the stage, the runs done and the runs in all.
+        **given: Any field of `Settings`; `label`, `positive` and `sensitive` are required.
+
+    Returns:
+        Each way's figures on held-out rows. Its bytes are those uploaded after retraining.
+
+    Example:
+        >>> rows = [{"sex": "FM"[n % 2], "skill": n % 7, "hired": int(n % 7 > 2)} for n in range(280)]
+        >>> columns = {"label": "hired", "positive": 1, "sensitive": ["sex"]}
+        >>> list(simulate(rows, clients=3, runs=1, rounds=2, repair_rounds=2, **columns)["methods"])[:2]
+        ['before', 'forgotten']
+    """
     settings, table = load(Settings, given), read_table(source)
     if not (2 <= clients <= MAX_CLIENTS and 1 <= runs <= MAX_RUNS):
         raise InputError(f"`clients` must be from 2 to {MAX_CLIENTS:,}, and `runs` from 1 to {MAX_RUNS:,}.")
     results = []
     for run in range(runs):
-        results.append(_one_run(table, given | {"seed": settings.seed + run}, clients))
+        results.append(_one_run(table, replace(settings, seed=settings.seed + run), clients))
         progress("Runs", run + 1, runs)
     found = {
         name: {figure: np.array([result[name][figure] for result in results], dtype=float) for figure in figures}
         for name, figures in results[0].items()
     }
     fairness = {name: figures["fairness"] for name, figures in found.items()}
-    lost, gained = (_mean(fairness[name] - fairness["forgotten"]) for name in ("before", "repaired"))
+    lost, gained = (fairness[name] - fairness["forgotten"] for name in ("before", "repaired"))
     return {
         "metric": settings.metric,
         "runs": runs,
@@ -124,7 +141,7 @@ def simulate(source: Any, *, clients: int = 10, runs: int = 10, progress: Progre
             }
             for name, figures in found.items()
         },
-        "lost": lost,
-        "won_back": gained["value"] / lost["value"] if lost and gained and lost["value"] > 0 else None,
+        "lost": _mean(lost),
+        "won_back": float(gained.mean() / lost.mean()) if lost.mean() > 0 and _mean(gained) else None,
         "over_uniform": _mean(fairness["repaired"] - fairness["uniform choice"]),
     }

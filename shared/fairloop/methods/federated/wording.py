@@ -1,36 +1,36 @@
 """An outcome in words, for the terminal and the page alike."""
 
-from fairloop.arrays import Json
 from fairloop.errors import listing
-from fairloop.phrases import figure
+from fairloop.methods.federated.results import Outcome, TableScores
+from fairloop.phrases import figure, rate_text
 
 HEADER = ("Model", "Fairness", "Accuracy", "Worst client's accuracy", "Bytes uploaded")
 
 
-def role_of(outcome: Json) -> str:
+def role_of(outcome: Outcome) -> str:
     return "test" if all(stage["test"] for stage in outcome["stages"].values()) else "validation"
 
 
-def stage_lines(outcome: Json) -> list[list[str]]:
-    role = role_of(outcome)
+def shown_scores(outcome: Outcome) -> list[TableScores]:
+    """Each stage's scores on the test table or, with none, on the validation table."""
+    return [stage["test"] or stage["validation"] for stage in outcome["stages"].values()]
+
+
+def stage_lines(outcome: Outcome) -> list[list[str]]:
     return [
-        [
-            name,
-            *(figure(**stage[role][each] or {"value": None}) for each in ("fairness", "accuracy")),
-            figure(stage["worst_client_accuracy"]),
-            f"{stage['uploaded_bytes']:,}",
-        ]
-        for name, stage in outcome["stages"].items()
-    ]
+        [name, rate_text(scores["fairness"]), rate_text(scores["accuracy"]),
+         figure(stage["worst_client_accuracy"]), f"{stage['uploaded_bytes']:,}"]
+        for (name, stage), scores in zip(outcome["stages"].items(), shown_scores(outcome), strict=True)
+    ]  # fmt: skip
 
 
-def headline(outcome: Json) -> str:
+def headline(outcome: Outcome) -> str:
     if outcome["exact"]:
         return f"{outcome['leaver']!r} is forgotten: nothing of it went into the new model."
     return f"{outcome['leaver']!r} is forgotten only approximately: its update chose the shortlist."
 
 
-def caveats(outcome: Json) -> list[str]:
+def caveats(outcome: Outcome) -> list[str]:
     notes = []
     if rounds := outcome.get("rounds"):
         accepted = sum(each["outcome"] == "accepted" for each in rounds)

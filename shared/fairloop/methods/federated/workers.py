@@ -8,15 +8,16 @@ import secrets
 import time
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
+import msgspec
 import orjson
 from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from fairloop.arrays import Json
+from fairloop.arrays import pack, unpack
 from fairloop.campaign.plan import Plan
 from fairloop.errors import FairloopError, InputError
 from fairloop.methods.federated.client import Reply, Request, answer
@@ -27,6 +28,15 @@ from fairloop.tables.read import read_table
 
 _TASK = "fairloop.federated"
 _SENDS = 3
+
+
+class _Answer(msgspec.Struct):
+    name: str
+    reply: Reply | str  # or why the client's table was refused
+
+
+_encode = msgspec.json.Encoder(enc_hook=pack).encode
+_decode = partial(msgspec.json.decode, dec_hook=lambda _, packed: unpack(packed))
 
 
 def _queue(name: str) -> str:
@@ -47,11 +57,11 @@ class Workers:
                 answers.get_message(timeout=timeout)  # the subscription stands once it is confirmed
                 for _ in range(_SENDS):
                     for name in set(names) - set(replies):
-                        self._app.send_task(_TASK, [channel, self._plan, request.to_json()], queue=_queue(name))
+                        self._app.send_task(_TASK, [channel, self._plan, _encode(request).decode()], queue=_queue(name))
                     deadline = time.monotonic() + timeout / _SENDS
                     while len(replies) < len(names) and (left := deadline - time.monotonic()) > 0:
                         if message := answers.get_message(ignore_subscribe_messages=True, timeout=left):
-                            replies.setdefault(*_read(orjson.loads(message["data"])))
+                            replies.setdefault(*_read(message["data"]))
             for name in set(names) - set(replies):  # what waits in an absent client's queue holds the model's weights
                 self._redis.delete(QUEUES + _queue(name))
         except (OperationalError, RedisError):
@@ -59,10 +69,11 @@ class Workers:
         return replies
 
 
-def _read(message: Json) -> tuple[str, Reply]:
-    if "error" in message:
-        raise InputError(message["error"])
-    return message["name"], Reply.from_json(message["reply"])
+def _read(message: bytes) -> tuple[str, Reply]:
+    found = _decode(message, type=_Answer)
+    if isinstance(found.reply, str):
+        raise InputError(found.reply)
+    return found.name, found.reply
 
 
 def serve_client(name: str, source: Any) -> None:
@@ -73,14 +84,14 @@ def serve_client(name: str, source: Any) -> None:
     def rows_by(plan: str) -> Rows:
         return Rows.read(Plan.from_json(orjson.loads(plan)), table, f"client {name!r}")
 
-    def reply(channel: str, plan: str, request: Json) -> None:
+    def reply(channel: str, plan: str, request: str) -> None:
         if not redis.pubsub_numsub(channel)[0][1]:  # answered already, or given up on
             return
         try:
-            message = {"name": name, "reply": answer(name, rows_by(plan), Request.from_json(request)).to_json()}
+            message = _Answer(name, answer(name, rows_by(plan), _decode(request, type=Request)))
         except InputError as error:
-            message = {"error": str(error)}
-        redis.publish(channel, orjson.dumps(message))
+            message = _Answer(name, str(error))
+        redis.publish(channel, _encode(message))
 
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
     app.task(name=_TASK)(reply)
