@@ -17,6 +17,8 @@ def _positive() -> fields.Float:
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings that `train` and `train_table` take as keywords; `help(train)` explains each."""
+
     epsilon: float | None = setting(
         _positive(),
         "How far an attacker may move each value; else 8/255 for images, and 0.1 standard deviations for tables.",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.checks import load
+from fairloop.checks import fields_of, load, shows_settings
 from fairloop.errors import InputError, listing
 from fairloop.features.columns import NumberFeature
 from fairloop.features.encoder import fit_encoder
@@ -27,6 +27,7 @@ from fairloop.tables.read import read_table
 _FEW_ROWS = 30
 
 
+@shows_settings(fields_of(Settings))
 def train(
     inputs: Any,
     labels: Any,
@@ -50,7 +51,7 @@ def train(
         perturb: A mask, of one input's shape, of the values that an attacker can move; else all.
         device: A PyTorch device; else a GPU when there is one.
         progress: Called with the stage, the epochs done and the epochs in all.
-        **settings: Any field of `Settings`, such as `epsilon`, `epochs` or `method`.
+        {settings}
 
     Returns:
         The model at the chosen checkpoint. Its `training` holds the run's record.
@@ -83,6 +84,7 @@ def train(
     return _train(tensor, found, None, network, validation, threat, chosen, device, progress)
 
 
+@shows_settings(fields_of(Settings))
 def train_table(
     table: Any,
     *,
@@ -110,7 +112,7 @@ def train_table(
         validation: A table to choose the checkpoint on; else a share of each class is held out.
         device: A PyTorch device; else a GPU when there is one.
         progress: Called with the stage, the epochs done and the epochs in all.
-        **settings: Any field of `Settings`, such as `epsilon`, `epochs` or `method`.
+        {settings}
 
     Returns:
         The model at the chosen checkpoint. Its `training` holds the run's record.

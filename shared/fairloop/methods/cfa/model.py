@@ -95,7 +95,8 @@ class RobustModel:
         >>> scores = model.evaluate(inputs, labels, steps=2)
         >>> scores["robust"]["worst"]
         1.0
-        >>> model.report(scores).save("robustness.html")
+        >>> model.report(scores).save("robustness.html").name
+        'robustness.html'
     """
 
     network: nn.Module = field(repr=False)

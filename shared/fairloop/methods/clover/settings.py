@@ -16,6 +16,8 @@ QUESTIONS = (1, 3, 5, 10)
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings that `train` takes as keywords; `help(train)` explains each."""
+
     sensitive: str = setting(fields.String(), "The column of the users table whose groups are protected.")
     user_column: str = setting(fields.String(), "User ids, in the ratings and users tables.", "user_id")
     item_column: str = setting(fields.String(), "Item ids, in the ratings and items tables.", "item_id")

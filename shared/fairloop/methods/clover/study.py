@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
+from fairloop.checks import fields_of, shows_settings
 from fairloop.errors import InputError
 from fairloop.methods.clover.evaluation import evaluate, rules_of_thumb
 from fairloop.methods.clover.questions import Trial, try_strategies
 from fairloop.methods.clover.ratings import read_ratings
 from fairloop.methods.clover.recommender import Recommender
 from fairloop.methods.clover.scores import Scores, Summary, summarise
-from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES, baseline_settings, load_settings
+from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES, Settings, baseline_settings, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
 from fairloop.methods.clover.training import Fitted, fit
 from fairloop.progress import Progress, silent
@@ -66,6 +67,7 @@ class Study:
         return study_report(self.results)
 
 
+@shows_settings(fields_of(Settings))
 def train(
     ratings: Any,
     users: Any,
@@ -88,7 +90,7 @@ def train(
         questions: The numbers of questions at which the ways to choose them are compared. The model keeps the
             way that EXP3 favours at the largest.
         progress: Called with the stage, the steps done and the steps in all.
-        **given: Any field of `Settings`; `sensitive` is required.
+        {settings}
 
     Returns:
         The model and its results.
@@ -101,7 +103,8 @@ def train(
         >>> study = train(ratings, users, items, sensitive="sex", **quick)
         >>> list(study.results["test"])
         ['clover', 'median', 'constant']
-        >>> study.report().save("clover.html")
+        >>> study.report().save("clover.html").name
+        'clover.html'
     """
     settings = load_settings(given, variant)
     if not all(isinstance(count, int) and 1 <= count <= settings.most_support for count in questions):

@@ -13,7 +13,7 @@ import orjson
 
 from fairloop.arrays import Array, one_thread
 from fairloop.campaign.model import Model
-from fairloop.checks import load
+from fairloop.checks import fields_of, load, shows_settings
 from fairloop.errors import InputError, NotReadyError, unknown
 from fairloop.fairness.counts import count, undefined_rates
 from fairloop.files import write_private
@@ -51,13 +51,6 @@ class _Stored(msgspec.Struct):
 class Federation:
     """Clients that train one logistic model by FedAvg, and that can be forgotten.
 
-    Args:
-        clients: Each name's table (a path, or one in memory), or None for a Celery worker of that name.
-        validation: The server's labeled table, which steers a repair. The encoding is fitted on it alone, so the
-            encoding holds nothing of any client.
-        test: A labeled table to report on, by which nothing is chosen.
-        **settings: Any field of `Settings`; `label`, `positive` and `sensitive` are required.
-
     Example:
         >>> rows = [{"sex": "FM"[n % 2], "skill": n % 7, "hired": int(n % 7 > 2)} for n in range(140)]
         >>> clients = {"north": rows[:70], "south": rows[70:]}
@@ -72,7 +65,17 @@ class Federation:
         [0, 1]
     """
 
+    @shows_settings(fields_of(Settings))
     def __init__(self, clients: Mapping[str, Any], validation: Any, *, test: Any = None, **settings: Any) -> None:
+        """Set a federation up; `train` makes its model.
+
+        Args:
+            clients: Each name's table (a path, or one in memory), or None for a Celery worker of that name.
+            validation: The server's labeled table, which steers a repair. The encoding is fitted on it alone, so the
+                encoding holds nothing of any client.
+            test: A labeled table to report on, by which nothing is chosen.
+            {settings}
+        """
         self.settings = load(Settings, settings)
         if not isinstance(clients, Mapping) or not clients:
             raise InputError("`clients` must map at least one name to a table, or to None for a worker.")
@@ -141,11 +144,11 @@ class Federation:
         return Rows.read(self._plan, read_table(source), f"client {name!r}")
 
     def averaged(self, names: Sequence[str], settings: Settings, progress: Progress = silent) -> Averaged:
-        """FedAvg over these clients, from zero. The federation's own model does not change."""
+        """FedAvg over these clients, from zero. The federation's own model does not change. @private"""
         return fed_avg(self._ask, names, self._plan.encoder.width, settings, progress)
 
     def repaired(self, start: Averaged, leaver: str, settings: Settings, progress: Progress = silent) -> Repaired:
-        """A repair of `start`. The leaver is asked for nothing, unless `shortlist` is "leaver"."""
+        """A repair of `start`. The leaver is asked for nothing, unless `shortlist` is "leaver". @private"""
         like = None
         if settings.shortlist == "leaver":
             like = ask_all(self._ask, [leaver], training_request(start.weights, settings, 0))[leaver].update
@@ -153,7 +156,7 @@ class Federation:
             return repair(self._ask, start, self._validation, settings, progress, like)
 
     def measure(self, weights: Array, names: Sequence[str], uploaded: int = 0) -> Stage:
-        """Fairness and accuracy on the server's tables, and the lowest accuracy among these clients."""
+        """Fairness and accuracy on the server's tables, and the lowest accuracy among these clients. @private"""
         replies = self._ask(names, Request(weights))
         return {
             "validation": self._validation.scores(weights, self.settings.metric),

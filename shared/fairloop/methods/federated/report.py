@@ -19,7 +19,8 @@ def forgetting_report(outcome: Outcome) -> Report:
         >>> rows = [{"sex": "FM"[n % 2], "skill": n % 7, "hired": int(n % 7 > 2)} for n in range(140)]
         >>> federation = Federation({"a": rows, "b": rows}, rows, label="hired", positive=1, sensitive=["sex"])
         >>> trained = federation.train()
-        >>> forgetting_report(federation.forget("b")).save("forgetting.html")
+        >>> forgetting_report(federation.forget("b")).save("forgetting.html").name
+        'forgetting.html'
     """
     stages, rounds, role = outcome["stages"], outcome["rounds"], role_of(outcome)
     shown = shown_scores(outcome)

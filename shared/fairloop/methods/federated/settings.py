@@ -14,6 +14,8 @@ COLUMN_SETTINGS = ("label", "positive", "sensitive", "id_column", "categorical",
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings that `Federation` and `simulate` take as keywords; `help(Federation)` explains each."""
+
     label: str = setting(fields.String(), "Label column, with two values.")
     positive: Any = setting(*as_in_campaigns("positive"))
     sensitive: list[str] = setting(*as_in_campaigns("sensitive"))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fairloop.arrays import Array, Json
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
-from fairloop.checks import load
+from fairloop.checks import fields_of, load, shows_settings
 from fairloop.errors import InputError
 from fairloop.fairness.intervals import Estimate, mean_figure
 from fairloop.methods.federated.federation import Federation
@@ -98,6 +98,7 @@ def _mean(values: Array, low: float = -1, high: float = 1) -> Estimate | None:
     return None if np.isnan(values).any() else mean_figure(values, low, high)
 
 
+@shows_settings(fields_of(Settings))
 def simulate(
     source: Any, *, clients: int = 10, runs: int = 10, progress: Progress = silent, **given: Any
 ) -> RepairComparison:
@@ -108,7 +109,7 @@ def simulate(
         clients: How many to deal the rows out to.
         runs: How many deals to average over, from `seed` on.
         progress: Called with the stage, the runs done and the runs in all.
-        **given: Any field of `Settings`; `label`, `positive` and `sensitive` are required.
+        {settings}
 
     Returns:
         Each way's figures on held-out rows. Its bytes are those uploaded after retraining.
