@@ -16,7 +16,7 @@ _SCORERS = {
     "estimator": "estimators:FittedEstimator",
     "network": "combined:Network",
     "blend": "combined:Blend",
-    "cfa": "..methods.cfa.learner:RobustPredictor",
+    "cfa": "cfa.learner:RobustPredictor",
 }
 
 
@@ -30,7 +30,7 @@ def make_learner(
 
             return LinearLearner()
         case "cfa":
-            from fairloop.methods.cfa.learner import CfaLearner
+            from fairloop.learners.cfa.learner import CfaLearner
 
             assert encoder is not None
             return CfaLearner(classes, seed, encoder, epsilon)
@@ -41,7 +41,5 @@ def make_learner(
 
 def load_scorer(stored: Json) -> Scorer:
     module, name = _SCORERS[stored["kind"]].split(":")
-    scorer: Scorer = getattr(import_module(module if module[0] == "." else f".{module}", __name__), name).from_json(
-        stored
-    )
+    scorer: Scorer = getattr(import_module(f".{module}", __name__), name).from_json(stored)
     return scorer

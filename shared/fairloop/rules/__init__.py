@@ -55,7 +55,7 @@ class Mitigation:
         if self.enforces_goal:
             import_module(f"{__name__}.{self.name}")
         if self.needs_torch:
-            import_module("fairloop.methods.pytorch").torch.optim.Adam([{"params": []}])  # loads much of PyTorch
+            import_module("fairloop.pytorch").torch.optim.Adam([{"params": []}])  # loads much of PyTorch
 
     def fit(self, problem: "Problem") -> "DecisionRule":
         with one_thread():

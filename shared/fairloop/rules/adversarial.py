@@ -23,7 +23,7 @@ def fit(problem: Problem) -> Refitted:
     best = problem.scorer
     if not problem.needs_work(sample):
         return Refitted(best)
-    pytorch = import_module("fairloop.methods.pytorch")
+    pytorch = import_module("fairloop.pytorch")
     with pytorch.seeded(problem.seed), pytorch.one_torch_thread():
         for weight in _ADVERSARY_WEIGHTS:
             best = problem.best([best, *_play(problem, sample, weight)])

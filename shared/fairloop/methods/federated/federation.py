@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
-import numpy as np
 import orjson
 
 from fairloop.arrays import Array, one_thread
@@ -18,13 +17,14 @@ from fairloop.errors import InputError, NotReadyError, unknown
 from fairloop.fairness.counts import count, undefined_rates
 from fairloop.files import write_private
 from fairloop.formats import json_bytes
-from fairloop.learners.logistic import Anchor, Logistic
+from fairloop.learners.logistic import Logistic
 from fairloop.methods.federated.client import Reply, Request, answer, check_name
 from fairloop.methods.federated.results import Outcome, Stage
 from fairloop.methods.federated.rows import Rows, binary_plan
 from fairloop.methods.federated.server import Averaged, Repaired, ask_all, fed_avg, repair, training_request
 from fairloop.methods.federated.settings import COLUMN_SETTINGS, Settings
 from fairloop.progress import Progress, silent
+from fairloop.rules.rules import Predictor
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class Federation:
     @property
     def model(self) -> Model:
         """The current model, which predicts from raw rows."""
-        predictor = Logistic(self.weights, Anchor(np.zeros(0, dtype=np.int32), self.weights))
+        predictor = Predictor(Logistic.of(self.weights))
         return Model(self._plan.encoder, self._plan.classes, predictor, 1 + len(self.forgotten))
 
     @cached_property
@@ -257,12 +257,12 @@ class Federation:
             test=stored.test or None if test is None else test,
             **asdict(stored.settings) | changes,
         )
-        if federation._plan.encoder != model.encoder or not isinstance(model.predictor, Logistic):
+        if federation._plan.encoder != model.encoder or (linear := model.predictor.linear) is None:
             raise InputError(
                 "The validation table is not the one that the model was trained with. "
                 "Give that one, or train a new federation without the leaver and delete this model."
             )
-        federation._weights, federation.forgotten = model.predictor.weights, stored.forgotten
+        federation._weights, federation.forgotten = linear.weights, stored.forgotten
         return federation
 
 
