@@ -1,14 +1,13 @@
 """Commands that run a campaign on the service at FAIRLOOP_URL."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fairloop.api.client import Client
-from fairloop.arrays import Json
 from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
 from fairloop.cli.options import given_settings, setting_options
@@ -18,6 +17,10 @@ from fairloop.cli.remote import GOAL_NOT_MET, NOT_READY, campaign_argument, serv
 from fairloop.errors import InputError
 from fairloop.phrases import counted, figure
 
+if TYPE_CHECKING:
+    from fairloop.campaign.status import Status
+    from fairloop.evidence.measurement import HistoryPoint
+
 _POLL_SECONDS = 0.25
 _SETTLE_SECONDS = 5  # how long `status` gives the trainer to take in the latest labels
 
@@ -26,7 +29,7 @@ def _show(result: Any, as_json: bool, readable: Callable[[Any], None]) -> None:
     (print_json if as_json else readable)(result)
 
 
-def _settled(client: Client, seconds: float) -> Json:
+def _settled(client: Client, seconds: float) -> "Status":
     deadline = time.monotonic() + seconds
     while True:
         status = client.status()
@@ -113,7 +116,7 @@ def watch(context: click.Context, client: Client, timeout: float | None, as_json
 def history(client: Client, as_json: bool) -> None:
     """Show the gap and the accuracy against labels spent."""
 
-    def line(point: Json) -> list[str]:
+    def line(point: "HistoryPoint") -> list[str]:
         gap, accuracy = figure(point["gap"], point["interval"]), figure(point["accuracy"], point["accuracy_interval"])
         return [f"{point['spent']:,}", gap, accuracy]
 
@@ -128,7 +131,7 @@ def labelers(client: Client, as_json: bool) -> None:
     _show(client.labelers(), as_json, views.print_labelers)
 
 
-def _columns(*names: str) -> Callable[[list[Json]], None]:
+def _columns(*names: str) -> Callable[[Sequence[Mapping[str, object]]], None]:
     header = [name.replace("_", " ") for name in names]
     return lambda entries: print_table(header, ([entry[name] for name in names] for entry in entries))
 
@@ -197,7 +200,7 @@ def synthesize(client: Client, count: int, as_json: bool) -> None:
     _show({"ids": client.synthesize(count)}, as_json, _print_ids)
 
 
-def _print_ids(answer: Json) -> None:
+def _print_ids(answer: dict[str, list[str | None]]) -> None:
     for row_id in filter(None, answer["ids"]):
         click.echo(printable(row_id))
 

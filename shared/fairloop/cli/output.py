@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fairloop.formats import json_bytes
 from fairloop.phrases import figure
+
+if TYPE_CHECKING:
+    from fairloop.campaign.status import Status
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 
@@ -67,18 +70,18 @@ def say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def print_before_and_after(status: dict[str, Any]) -> None:
+def print_before_and_after(status: "Status") -> None:
     """A simulated campaign's results on its test rows."""
-    if status["test"] is None:
+    rows, before, after = status["rows"], status["start"]["test"] if status["start"] else None, status["test"]
+    if before is None or after is None or after["measured_on"] is None:
         click.echo(status["verdict_reason"])
         return
-    rows, after = status["rows"], status["test"]
     click.echo(f"\nOn {after['measured_on']['rows']:,} held-out rows, with 95% intervals:")
     print_table(
         ["", f"{status['fairness']['metric']} gap", "accuracy"],
         [
             (title, figure(scores["gap"], scores["interval"]), figure(scores["accuracy"], scores["accuracy_interval"]))
-            for title, scores in (("before", status["start"]["test"]), ("after", after))
+            for title, scores in (("before", before), ("after", after))
         ],
     )
     click.echo(

@@ -1,6 +1,8 @@
 """A campaign's status and its labelers, as people read them."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,7 +10,11 @@ from fairloop.cli.output import print_table, printable
 from fairloop.phrases import counted, figure, rate_text
 from fairloop.vendors.files import BudgetCounts
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from fairloop.campaign.agreement import Agreement
+    from fairloop.campaign.status import Status, TestSummary
+    from fairloop.evidence.measurement import Accuracy, Fairness, MeasuredOn
+
 _MAX_GROUPS = 50
 
 
@@ -16,7 +22,7 @@ def _line(text: str = "") -> None:
     click.echo(printable(text))
 
 
-def _source(measured_on: Json | None) -> str:
+def _source(measured_on: MeasuredOn | None) -> str:
     return f"{measured_on['source']}, {counted(measured_on['rows'], 'row')}" if measured_on else ""
 
 
@@ -25,43 +31,47 @@ def print_budget(budget: BudgetCounts, late: int = 0) -> None:
     _line(f"Budget: {budget['spent']:,} spent, {budget['in_flight']:,} in flight, {budget['left']:,} left{extra}.")
 
 
-def print_state(status: Json) -> None:
+def print_state(status: Status) -> None:
     _line(f"Campaign {status['id']} is {status['state']}. {status['reason'] or ''}".strip())
     print_budget(status["budget"], status["budget"]["extra"])
     rows = ", ".join(f"{status['rows'][use]:,} {use}" for use in ("training", "postponed", "validation", "unlabeled"))
     _line(f"Rows: {rows}.")
 
 
-def print_status(status: Json) -> None:
+def _changes(metric: str, where: str, start: TestSummary | None, gap: Fairness, accuracy: Accuracy) -> list[list[str]]:
+    """A line for the gap and one for the accuracy."""
+    return [
+        [
+            f"{metric} gap{where}",
+            figure(start["gap"], start["interval"]) if start else "",
+            figure(gap["gap"], gap["interval"]),
+            _source(gap["measured_on"]),
+        ],
+        [
+            f"accuracy{where}",
+            figure(start["accuracy"], start["accuracy_interval"]) if start else "",
+            figure(accuracy["accuracy"], accuracy["accuracy_interval"]),
+            _source(accuracy["accuracy_measured_on"]),
+        ],
+    ]
+
+
+def print_status(status: Status) -> None:
     print_state(status)
-    fairness, start, test = status["fairness"], status["start"], status["test"]
-    if start:
-        now = fairness | {name: status[name] for name in ("accuracy", "accuracy_interval", "accuracy_measured_on")}
-        measures = [("", start, now), *([(" on the test table", start.get("test"), test)] if test else [])]
+    if start := status["start"]:
+        lines = _changes(status["fairness"]["metric"], "", start, status["fairness"], status)
+        if test := status["test"]:
+            lines += _changes(status["fairness"]["metric"], " on the test table", start["test"], test, test)
         _line()
-        print_table(
-            ["With 95% intervals", "at the start", "now", "measured on"],
-            [
-                (
-                    title + where,
-                    *(figure(scores[value], scores[interval]) if scores else "" for scores in (first, last)),
-                    _source(last[source]),
-                )
-                for where, first, last in measures
-                for title, value, interval, source in (
-                    (f"{fairness['metric']} gap", "gap", "interval", "measured_on"),
-                    ("accuracy", "accuracy", "accuracy_interval", "accuracy_measured_on"),
-                )
-            ],
-        )
-    if groups := [group for group in status["groups"] if group["rates"]]:
+        print_table(["With 95% intervals", "at the start", "now", "measured on"], lines)
+    if groups := [(group, rates) for group in status["groups"] if (rates := group["rates"])]:
         names = ("selection_rate", "true_positive_rate", "false_positive_rate")
         _line()
         print_table(
             ["group", "pool rows", *(name.replace("_", " ") for name in names)],
             [
-                (group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][name]) for name in names))
-                for group in groups[:_MAX_GROUPS]
+                (group["name"], f"{group['rows']:,}", *(rate_text(rates[name]) for name in names))
+                for group, rates in groups[:_MAX_GROUPS]
             ],
         )
         if len(groups) > _MAX_GROUPS:
@@ -74,8 +84,8 @@ def print_status(status: Json) -> None:
         _line(note)
 
 
-def print_campaigns(statuses: list[Json]) -> None:
-    def line(status: Json) -> list[str]:
+def print_campaigns(statuses: list[Status]) -> None:
+    def line(status: Status) -> list[object]:
         if "budget" not in status:  # its table is lost
             return [status["id"], "", status["state"], "", "", "", status["reason"]]
         return [
@@ -91,14 +101,13 @@ def print_campaigns(statuses: list[Json]) -> None:
     print_table(["id", "label", "state", "spent", "gap", "accuracy", "goal"], map(line, statuses))
 
 
-def print_labelers(report: Json) -> None:
-    counts = ("sent", "answered", "skipped", "open")
+def print_labelers(report: Agreement) -> None:
     print_table(
-        ["labeler", *counts[:-1], "in flight", "agrees with others", "right on known answers"],
+        ["labeler", "sent", "answered", "skipped", "in flight", "agrees with others", "right on known answers"],
         [
             (
                 each["labeler"],
-                *(f"{each[name]:,}" for name in counts),
+                *(f"{count:,}" for count in (each["sent"], each["answered"], each["skipped"], each["open"])),
                 rate_text(each["agreement"]),
                 rate_text(each["known_answers"]),
             )
