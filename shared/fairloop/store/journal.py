@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
-import numpy as np
 import orjson
 
 from fairloop import config
@@ -59,8 +58,7 @@ class RedisJournal(Journal):
     @property
     def nbytes(self) -> int:
         """About how much memory this holds, its mapped tables included."""
-        scores = (cached for cached in self._trained.latest.cache.values() if isinstance(cached, np.ndarray))
-        held = nbytes(self._rows, self._data, self.ledger.labels, *scores)
+        held = nbytes(self._rows, self._data, self.ledger.labels, self._trained.latest.cache)
         return held + _BYTES_PER_LABEL * len(self.ledger.votes)
 
     @contextmanager
