@@ -89,7 +89,7 @@ def shows_settings(known: Mapping[str, fields.Field[Any]]) -> Callable[[Call], C
     return decorate
 
 
-def load(settings: type[Loaded], given: Json) -> Loaded:
+def load(settings: type[Loaded], given: Mapping[str, object]) -> Loaded:
     return settings(**checked(given, fields_of(settings)))
 
 
@@ -98,7 +98,7 @@ def with_lists(values: Mapping[str, Any]) -> Json:
     return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
-def checked(given: Json, known: Schema | Mapping[str, fields.Field[Any]]) -> Json:
+def checked(given: Mapping[str, object], known: Schema | Mapping[str, fields.Field[Any]]) -> Json:
     schema = known if isinstance(known, Schema) else Schema.from_dict(dict(known))()
     try:
         loaded: Json = schema.load(given)

@@ -189,7 +189,7 @@ def row_weights(table: Any, /, **given: Any) -> pa.Table:
     return split.table.append_column(name, pa.array(rule.cell_weights[split.groups.codes, split.labels]))
 
 
-def _prepare(table: pa.Table, given: Json, max_rows: int) -> tuple[_Split, list[str], list[str]]:
+def _prepare(table: pa.Table, given: dict[str, object], max_rows: int) -> tuple[_Split, list[str], list[str]]:
     own_learner = {"learner": given["learner"]} if hasattr(given.get("learner"), "fit") else {}
     settings = checked({name: value for name, value in given.items() if name not in own_learner}, COMPARE_FIELDS)
     wanted, group_aware = settings.pop("methods", None), settings.pop("group_aware", False)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from fairloop.api.client import Client
-from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.checks import shows_settings
 from fairloop.errors import FairloopError, InputError
@@ -59,7 +58,9 @@ def simulate(
     return run_locally(comparison, read_table(table), processes, on_runs)
 
 
-def _on_service(client: Client, table: Any, settings: Json, on_runs: Callable[[int], None]) -> SimulationResult:
+def _on_service(
+    client: Client, table: Any, settings: dict[str, object], on_runs: Callable[[int], None]
+) -> SimulationResult:
     if not isinstance(settings.get("learner", ""), str):
         raise InputError("A service takes a `learner` by name only. Run your own classifier without `client`.")
     table_id = client.upload(table)

@@ -48,7 +48,7 @@ def simulate(
     To compare, repeat --strategy, --budget, --batch-size or --fairness-share, or give --seeds, --report, --service
     or --processes. Random labels are always among what is compared.
     """
-    settings = ({} if file else ADULT_SETTINGS) | given_settings(options)
+    settings: Json = ({} if file else ADULT_SETTINGS) | given_settings(options)
     comparison = Comparison.of(settings)
     repeated = any(len(settings.get(name, ())) > 1 for name in COMPARED)
     if not (repeated or "seeds" in settings or report or service or processes):

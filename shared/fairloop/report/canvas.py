@@ -63,10 +63,10 @@ def _svg(paint: Callable[[Any], None], salt: str, height: float, left: float, bo
     return text.getvalue()
 
 
-def label(text: Any, most: int = 22) -> str:
+def label(text: Any, max_length: int = 22) -> str:
     """One line that fits beside an axis."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    return line if len(line) <= most else f"{line[: most // 2]}…{line[-((most - 1) // 2) :]}"
+    return line if len(line) <= max_length else f"{line[: max_length // 2]}…{line[-((max_length - 1) // 2) :]}"
 
 
 def _inline(document: str) -> Markup:

@@ -52,9 +52,9 @@ class Estimate:
     interval: Interval = None
 
 
-def thinned(count: int, most: int = MAX_POINTS) -> list[int]:
+def thinned(count: int, max_points: int = MAX_POINTS) -> list[int]:
     """Evenly spread places among `count`, with the first and the last."""
-    return list(np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist())
+    return list(np.linspace(0, count - 1, min(count, max_points)).round().astype(int).tolist())
 
 
 def curves(
@@ -282,12 +282,12 @@ def heat_map(
     caption: str = "",
 ) -> Chart:
     """A grid that is darker where the value is higher. Put the rows and columns that matter most first."""
-    most_rows, most_columns = MAX_CELLS
-    labels = [label(name) for name in rows[:most_rows]]
-    across = [label(name, 36 // min(len(columns), most_columns)) for name in columns[:most_columns]]
-    if len(rows) > most_rows or len(columns) > most_columns:
+    max_rows, max_columns = MAX_CELLS
+    labels = [label(name) for name in rows[:max_rows]]
+    across = [label(name, 36 // min(len(columns), max_columns)) for name in columns[:max_columns]]
+    if len(rows) > max_rows or len(columns) > max_columns:
         caption += f" The first {counted(len(labels), 'row')} and {counted(len(across), 'column')} are drawn."
-    cells = [list(line[:most_columns]) for line in values[:most_rows]]
+    cells = [list(line[:max_columns]) for line in values[:max_rows]]
     size = {"height": 36 + 24 * len(labels), "left": _room_for(labels), "bottom": 26}
     numbers = Table(["", *columns], [[name, *map(figure, line)] for name, line in zip(rows, values, strict=True)])
     return Chart(title, draw(_paint_heat, labels, across, cells, low, high, **size), [], caption.strip(), numbers)

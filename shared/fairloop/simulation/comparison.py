@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fairloop.analysis.trade_off import GapAndAccuracy
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.operations import Operations
 from fairloop.campaign.settings import as_in_campaigns, load_settings
@@ -68,14 +68,14 @@ class SimulationResult(TypedDict):
 
 @dataclass(frozen=True)
 class Comparison:
-    settings: Json  # those that all variants share
+    settings: dict[str, object]  # those that all variants share
     variants: list[Variant]
     seeds: int
 
     @classmethod
-    def of(cls, given: Json) -> "Comparison":
+    def of(cls, given: dict[str, object]) -> "Comparison":
         """From a campaign's settings, in which those in COMPARED may be lists, and `seeds`."""
-        given = {"budget": DEFAULT_BUDGET} | given
+        given = {"budget": DEFAULT_BUDGET, **given}
         seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": SIMULATION_FIELDS["seeds"]})["seeds"]
         lists = {name: _listed(name, given.pop(name)) for name in COMPARED if name in given}
         if (count := math.prod(map(len, lists.values()))) > MAX_VARIANTS:
@@ -104,7 +104,7 @@ class Comparison:
     def runs(self) -> int:
         return len(self.variants) * self.seeds
 
-    def settings_of(self, run: int) -> Json:
+    def settings_of(self, run: int) -> dict[str, object]:
         variant, seed = divmod(run, self.seeds)
         own = {name: value for name, value in self.variants[variant].items() if value is not None}
         return self.settings | own | {"seed": (load_settings(self.settings | own).seed + seed) % 2**32}
@@ -180,7 +180,7 @@ def _means(figures: Array, low: float = 0) -> GapAndAccuracy:
     }
 
 
-def staged(table: Any, settings: Json) -> tuple[Operations, Scenario]:
+def staged(table: Any, settings: dict[str, object]) -> tuple[Operations, Scenario]:
     """A campaign on the table, with its labels hidden."""
     scenario = hide_labels(table, settings)
     journal = MemoryJournal.start(scenario.table, load_settings(settings), scenario.validation, scenario.test)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from fairloop.arrays import Json
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import NotReadyError
 from fairloop.simulation.comparison import Comparison, Replay, SimulationResult, staged
@@ -28,9 +27,9 @@ def run_locally(
     return comparison.summary(results)
 
 
-def replay_alone(table: pa.Table, settings: Json) -> Replay:
+def replay_alone(table: pa.Table, settings: dict[str, object]) -> Replay:
     """A replay that keeps to one core, since the other runs have the rest."""
-    campaign, scenario = staged(table, settings)
+    (campaign, scenario), checked = staged(table, settings), load_settings(settings)
     curve: list[list[float | None]] = []
     spent = empty = 0
 
@@ -46,9 +45,9 @@ def replay_alone(table: pa.Table, settings: Json) -> Replay:
         spent, empty = spent + labels, 0 if labels else empty + 1
         if empty > _MAX_EMPTY_BATCHES:
             raise NotReadyError(f"The replay has no rows to label. {campaign.status()['reason']}")
-        measure(min(_CURVE_STEPS - 1, _CURVE_STEPS * spent // settings["budget"]))
+        measure(min(_CURVE_STEPS - 1, _CURVE_STEPS * spent // checked.budget))
 
     measure(0)
-    play(campaign, scenario.answers, advance, load_settings(settings).votes)
+    play(campaign, scenario.answers, advance, checked.votes)
     measure(_CURVE_STEPS)
     return {"curve": curve, "test_rows": scenario.test.num_rows}

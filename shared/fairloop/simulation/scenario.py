@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairloop.arrays import Json
 from fairloop.campaign.plan import NO_LABEL, make_plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import load_settings
@@ -17,7 +16,7 @@ from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 from fairloop.tables.text import plain
 
-ADULT_SETTINGS: Json = {"label": "income", "positive": ">50K", "sensitive": ["sex"]}
+ADULT_SETTINGS: dict[str, object] = {"label": "income", "positive": ">50K", "sensitive": ["sex"]}
 _TEST_SHARE, _VALIDATION_SHARE, _SEED_SHARE = 0.3, 0.02, 0.01
 _MIN_ROWS = 40
 
@@ -32,7 +31,7 @@ class Scenario:
     answers: dict[str, str | int | float]
 
 
-def hide_labels(source: Any, settings: Json) -> Scenario:
+def hide_labels(source: Any, settings: dict[str, object]) -> Scenario:
     """Split the labeled rows at random: 30% to test on, a few seed and validation rows, and the pool."""
     table = read_table(source)
     plan, _ = make_plan(load_settings(settings), table, [])

@@ -46,9 +46,9 @@ def plain_numbers(cells: Any, style: Style, *, one_column: bool = True) -> Array
         return None
 
 
-def parse_amounts(column: Any, cells: list[str], name: str, style: Style, usual: str | None) -> Parsed:
-    """`cells` is a sample of the text column, and `usual` how the column was spelled before."""
-    if not _groups_by_points(column, cells, name, style, usual):
+def parse_amounts(column: Any, cells: list[str], name: str, style: Style, hint: str | None) -> Parsed:
+    """`cells` is a sample of the text column, and `hint` how the column was spelled before."""
+    if not _groups_by_points(column, cells, name, style, hint):
         for attempt, spelling in _quick_readings(column, cells):
             with suppress(pa.ArrowInvalid):
                 return Parsed(floats(attempt), spelling)
@@ -63,12 +63,12 @@ def parse_amounts(column: Any, cells: list[str], name: str, style: Style, usual:
     if any(shown.values()):
         decimal = max(shown, key=shown.__getitem__)
     elif (two_ways := has[","] & fits[","]).any():
-        known = style.decimal or {GROUPING_COMMAS: ".", DECIMAL_COMMA: ",", GROUPING_POINTS: ","}.get(usual or "")
+        known = style.decimal or {GROUPING_COMMAS: ".", DECIMAL_COMMA: ",", GROUPING_POINTS: ","}.get(hint or "")
         if known is None:
             raise _ambiguous(name, spellings[int(two_ways.argmax())].as_py())
         decimal = known
     else:
-        decimal = _point_or_comma(style, usual)
+        decimal = _point_or_comma(style, hint)
     digits = pc.replace_substring_regex(pc.if_else(fits[decimal], text, None), rf"[^-+\deE{decimal}]", "")
     values = floats(pc.replace_substring(digits, ",", ".")) / scale
     if decimal == ",":
@@ -97,19 +97,19 @@ def _has_points(column: Any) -> bool:
     return bool(pc.any(pc.match_substring(column, ".")).as_py())
 
 
-def _point_or_comma(style: Style, usual: str | None) -> str:
-    return style.decimal or ("," if usual == GROUPING_POINTS else ".")
+def _point_or_comma(style: Style, hint: str | None) -> str:
+    return style.decimal or ("," if hint == GROUPING_POINTS else ".")
 
 
-def _groups_by_points(column: Any, cells: list[str], name: str, style: Style, usual: str | None) -> bool:
+def _groups_by_points(column: Any, cells: list[str], name: str, style: Style, hint: str | None) -> bool:
     if not all(map(_MAY_GROUP_BY_POINTS.fullmatch, cells)) or not _has_points(column):
         return False
     pointed = [cell for cell in cells if "." in cell]
     # No format writes both `512` and `2.500` for decimals: it pads every number, or none.
     padded = [cell for cell in pointed if cell.endswith("0")]
-    if padded and set(cells) - {*pointed, "0"} and not (style.decimal or usual):
+    if padded and set(cells) - {*pointed, "0"} and not (style.decimal or hint):
         raise _ambiguous(name, padded[0])
-    return _point_or_comma(style, usual) == ","
+    return _point_or_comma(style, hint) == ","
 
 
 def _ambiguous(name: str, cell: str) -> InputError:

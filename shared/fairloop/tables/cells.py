@@ -28,8 +28,8 @@ def numbers(column: Any, name: str, *, required: bool = False) -> Array | None:
     return None if parsed is None else parsed.values
 
 
-def parse(column: Any, name: str, style: Style, usual: str | None = None, *, required: bool = False) -> Parsed | None:
-    """As `numbers`. Where the cells could be read two ways, the table's `style` decides, and then `usual`."""
+def parse(column: Any, name: str, style: Style, hint: str | None = None, *, required: bool = False) -> Parsed | None:
+    """As `numbers`. Where the cells could be read two ways, the table's `style` decides, and then `hint`."""
     column = plain(column)
     if is_moment(column):
         return Parsed(seconds(column), is_date=True)
@@ -41,15 +41,15 @@ def parse(column: Any, name: str, style: Style, usual: str | None = None, *, req
         column = as_text(column)
     if not is_text(column):
         return Parsed(floats(column))
-    if usual in (None, PADDED) and (values := plain_numbers(column, style)) is not None:
+    if hint in (None, PADDED) and (values := plain_numbers(column, style)) is not None:
         return Parsed(values)
     cells = sample(column)
     if looks_like_dates(cells):
-        parsed = parse_dates(column, cells, name, style, usual)
+        parsed = parse_dates(column, cells, name, style, hint)
     elif not required and len(cells) > 20 and 2 * sum(1 for cell in cells if _WORD.search(cell)) > len(cells):
         return None
     else:
-        parsed = parse_amounts(column, cells, name, style, usual)
+        parsed = parse_amounts(column, cells, name, style, hint)
     if parsed.unread is None or parsed.words is None or not parsed.unread.any():
         return parsed
     words, read = int(parsed.words.sum()), np.count_nonzero(~np.isnan(parsed.values))

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError, listing
 from fairloop.tables.size import check_shape
 from fairloop.tables.text import as_text, plain
@@ -55,7 +54,7 @@ def _from_frame(frame: Any) -> pa.Table:
     return pa.table(list(columns), names=list(map(str, frame.columns.tolist())))
 
 
-def from_records(records: Sequence[Json]) -> pa.Table:
+def from_records(records: Sequence[Mapping[str, object]]) -> pa.Table:
     names = dict.fromkeys(name for record in records for name in record)
     check_shape(len(records), len(names))
     return _from_columns((name, [record.get(name) for record in records]) for name in names)
@@ -100,10 +99,10 @@ def as_column(values: Any) -> Any:
         if isinstance(cells.dtype, pd.SparseDtype):
             return as_column(cells.sparse.to_dense())
         column = pa.array(pd.Series(values, dtype=object).astype("string"), from_pandas=True)
-    return usual(column)
+    return with_common_type(column)
 
 
-def usual(column: Any) -> Any:
+def with_common_type(column: Any) -> Any:
     """The column in one of the types that Arrow's functions take."""
     if column.type in _COMMONEST:
         return column
@@ -118,7 +117,7 @@ def usual(column: Any) -> Any:
         except pa.ArrowException:
             return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.large_string())
     if pa.types.is_run_end_encoded(kind):
-        return usual(pc.run_end_decode(column))
+        return with_common_type(pc.run_end_decode(column))
     return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
 
 

@@ -35,8 +35,8 @@ def seconds(column: Any) -> Array:
     return np.asarray(np.floor(floats(column.cast(pa.int64())) / per_second))
 
 
-def parse_dates(column: Any, cells: list[str], name: str, style: Style, usual: str | None) -> Parsed:
-    """`usual` is what came first when the column was read before: "day" or "month"."""
+def parse_dates(column: Any, cells: list[str], name: str, style: Style, hint: str | None) -> Parsed:
+    """`hint` is what came first when the column was read before: "day" or "month"."""
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
             pa.array(cells, pa.string()).cast(kind)
@@ -45,7 +45,7 @@ def parse_dates(column: Any, cells: list[str], name: str, style: Style, usual: s
 
     spellings, codes = distinct(column)
     text = filled(spellings)
-    dates, order = _year_first(pc.if_else(pc.match_substring_regex(text, _DATE), text, None), name, style, usual)
+    dates, order = _year_first(pc.if_else(pc.match_substring_regex(text, _DATE), text, None), name, style, hint)
     written = dates.to_pandas()
     values = np.full(len(written), np.nan)
     with warnings.catch_warnings(action="ignore"):
@@ -57,7 +57,7 @@ def parse_dates(column: Any, cells: list[str], name: str, style: Style, usual: s
     return Parsed(values[codes], order, unread, unread, is_date=True)
 
 
-def _year_first(dates: Any, name: str, style: Style, usual: str | None) -> tuple[Any, str | None]:
+def _year_first(dates: Any, name: str, style: Style, hint: str | None) -> tuple[Any, str | None]:
     """Dates such as 31/01/2024 put in ISO's order, and whether the day or the month came first."""
     parts = pc.extract_regex(dates, DAY_AND_MONTH)
     found, written = parts.drop_null(), dates.filter(parts.is_valid())
@@ -71,7 +71,7 @@ def _year_first(dates: Any, name: str, style: Style, usual: str | None) -> tuple
             f"{written[int(by_month.argmax())].as_py()!r} with the month first. Write dates like 2024-01-31."
         )
     dotted = found.field("mark")[0].as_py() == "."
-    order = "day" if by_day.any() else "month" if by_month.any() else "day" if dotted else style.date_order or usual
+    order = "day" if by_day.any() else "month" if by_month.any() else "day" if dotted else style.date_order or hint
     if order is None and (first != second).any():
         raise InputError(
             f"Column {name!r} has {written[int((first != second).argmax())].as_py()!r}, and nothing shows whether the "

@@ -39,14 +39,14 @@ def read_delimited(source: Source) -> pa.Table:
         pass
     place = find_header(rows)
     header = rows[place]
-    check_shape(source.survey.lines - ends[place], len(header))
-    if not "".join(lines[ends[place] :]).strip() and source.survey.lines <= len(lines):
+    check_shape(source.scan.lines - ends[place], len(header))
+    if not "".join(lines[ends[place] :]).strip() and source.scan.lines <= len(lines):
         raise InputError("The table has no rows.")
     # A character takes at least one byte, so this never misses a quote below the header.
-    quoted = source.survey.quotes_end > sum(map(len, lines[: ends[place]]))
+    quoted = source.scan.quotes_end > sum(map(len, lines[: ends[place]]))
     columns = _parse(source, separator, ends[place], len(header), quoted=quoted).columns
     _check_closed(source, columns[-1])
-    if source.survey.has_apostrophes:
+    if source.scan.has_apostrophes:
         header, columns = unguarded(pa.array(header)).to_pylist(), [unguarded(column) for column in columns]
     table = tidy(columns, header)
     return table.replace_schema_metadata(POINT_FILE) if separator == "," else table
@@ -92,7 +92,7 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: 
     reading = pyarrow.csv.ReadOptions(
         column_names=names,
         skip_rows=skipped,
-        encoding="utf8" if source.survey.encoding == "utf-8" else source.survey.encoding,
+        encoding="utf8" if source.scan.encoding == "utf-8" else source.scan.encoding,
         block_size=min(max(_BLOCK, _COLUMN_BLOCK * width), _MAX_BLOCK) if threads else 2 * limits.MAX_LINE_BYTES,
         use_threads=threads,
     )
@@ -103,7 +103,7 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: 
         invalid_row_handler=None if threads else skip_or_refuse,
     )
     converting = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), check_utf8=not source.survey.is_ascii
+        column_types=dict.fromkeys(names, pa.string()), check_utf8=not source.scan.is_ascii
     )
     try:
         with source.open() as stream:
@@ -124,5 +124,5 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: 
 def _check_closed(source: Source, last_column: Any) -> None:
     """Arrow ends an open quote at the end of the file, which would make one cell of all later rows."""
     last = last_column[-1].as_py() if len(last_column) else ""
-    if "\n" in last.strip() and not source.survey.tail.rstrip(b"\0 \r\n").endswith(b'"'):
+    if "\n" in last.strip() and not source.scan.tail.rstrip(b"\0 \r\n").endswith(b'"'):
         raise InputError(f"Row {len(last_column)} has a quote that is never closed. Close it, or take it out.")

@@ -21,7 +21,7 @@ def find_column(names: Iterable[str], wanted: str, role: str = "column") -> str:
     return by_fold[fold(wanted)]
 
 
-def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, Any]:
+def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, pa.ChunkedArray]:
     """Those of the wanted columns that the table has, however it spells them."""
     names = {name: place for place, name in enumerate(table.schema.names)}
     places = {name: names.pop(name, None) for name in dict.fromkeys(wanted)}
@@ -33,7 +33,7 @@ def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, Any]:
 
 def spell_columns(settings: Settings, names: list[str], *naming: str) -> Settings:
     """The settings, with those in `naming` spelled as the table spells its columns."""
-    spelled: dict[str, Any] = {}
+    spelled: dict[str, str | list[str]] = {}
     for setting in naming:
         value, role = getattr(settings, setting), f"`{setting}` column"
         with field_errors(setting):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError, listing
-from fairloop.tables.columns import from_memory, usual
+from fairloop.tables.columns import from_memory, with_common_type
 from fairloop.tables.delimited import read_delimited
 from fairloop.tables.records import read_json, record_parts
 from fairloop.tables.size import check_shape
@@ -48,7 +48,7 @@ def read_table(source: Any) -> pa.Table:
     if not table.num_rows:
         raise InputError("The table has no rows.")
     metadata = {name: value for name, value in (table.schema.metadata or {}).items() if name.startswith(b"fairloop")}
-    return pa.table([usual(column) for column in table.columns], names=names, metadata=metadata or None)
+    return pa.table([with_common_type(column) for column in table.columns], names=names, metadata=metadata or None)
 
 
 def read_records(path: str | os.PathLike[str]) -> list[Json]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.tables.columns import from_records, stacked
 from fairloop.tables.size import check_shape
@@ -20,7 +19,7 @@ def read_json(source: Source) -> pa.Table:
     names: dict[str, None] = {}
     for records in record_parts(source):
         names.update((name, None) for record in records for name in record)
-        check_shape(len(records) if source.is_json_array else source.survey.lines, len(names))
+        check_shape(len(records) if source.is_json_array else source.scan.lines, len(names))
         parts.append(from_records(records))
     columns = {
         name: stacked([part[name] if name in part.column_names else pa.nulls(part.num_rows) for part in parts])
@@ -29,7 +28,7 @@ def read_json(source: Source) -> pa.Table:
     return pa.table(columns)
 
 
-def record_parts(source: Source) -> Iterator[list[Json]]:
+def record_parts(source: Source) -> Iterator[list[dict[str, object]]]:
     # The standard parser, unlike orjson, takes the NaN that Python writes, and keeps ids past 64 bits exact.
     with source.text() as text:
         if source.is_json_array:
@@ -54,7 +53,7 @@ def _parse(text: str, first_line: int) -> Any:
         raise InputError(f"Line {line} is not valid JSON: {cause}. Give one object a line, or one array.") from None
 
 
-def _objects(records: list[Any]) -> list[Json]:
+def _objects(records: list[Any]) -> list[dict[str, object]]:
     if not all(isinstance(record, dict) for record in records):
         raise InputError('Each record must be a JSON object, such as {"age": 41}.')
     return records

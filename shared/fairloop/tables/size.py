@@ -4,9 +4,9 @@ from fairloop import limits
 from fairloop.errors import TooLargeError
 
 
-def check_size(amount: int, most: int, what: str, remedy: str = "Give a sample of it, or split it.") -> None:
-    if amount > most:
-        raise TooLargeError(f"The table has more than {most:,} {what}, which is the limit. {remedy}")
+def check_size(amount: int, limit: int, what: str, remedy: str = "Give a sample of it, or split it.") -> None:
+    if amount > limit:
+        raise TooLargeError(f"The table has more than {limit:,} {what}, which is the limit. {remedy}")
 
 
 def check_bytes(count: int) -> None:

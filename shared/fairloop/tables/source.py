@@ -23,7 +23,7 @@ _HEAD = 4096
 
 
 @dataclass(frozen=True)
-class Survey:
+class FileScan:
     size: int
     lines: int
     encoding: str
@@ -49,7 +49,7 @@ class Source:
         return pa.input_stream(self._content, self.compression)
 
     def text(self, errors: str = "strict") -> io.TextIOWrapper:
-        encoding = "utf-8-sig" if self.survey.encoding == "utf-8" else self.survey.encoding
+        encoding = "utf-8-sig" if self.scan.encoding == "utf-8" else self.scan.encoding
         return io.TextIOWrapper(self.open(), encoding, errors, newline="")
 
     def seekable(self) -> Any:
@@ -73,7 +73,7 @@ class Source:
         return self.opening.startswith((b"[{", b"[]"))
 
     @cached_property
-    def survey(self) -> Survey:
+    def scan(self) -> FileScan:
         size = lines = unbroken = quotes_end = 0
         has_apostrophes = False
         foreign = tail = b""
@@ -93,7 +93,7 @@ class Source:
                 if not foreign and not block.isascii():
                     foreign = tail + block
                 tail = (tail + block[-_HEAD:])[-_HEAD:]
-        return Survey(size, lines, self._encoding(foreign), not foreign, quotes_end, has_apostrophes, tail)
+        return FileScan(size, lines, self._encoding(foreign), not foreign, quotes_end, has_apostrophes, tail)
 
     def _encoding(self, foreign: bytes) -> str:
         """`foreign` is the first part of the file that is not ASCII."""

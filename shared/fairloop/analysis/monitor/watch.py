@@ -145,7 +145,7 @@ def _check_size(rows: int, max_rows: int) -> None:
         raise TooLargeError(f"Send at most {max_rows:,} rows at a time, not {rows:,}.")
 
 
-def make_watch(given: Json, pool: pa.Table | None) -> Watch:
+def make_watch(given: dict[str, object], pool: pa.Table | None) -> Watch:
     """Check the settings. Drift is measured from `pool`, if there is one."""
     settings = load(MonitorSettings, given)
     roles = [settings.id_column, settings.prediction, settings.label, *settings.sensitive]
