@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test lint setup redis
+.PHONY: demo test lint docs setup redis
 
 demo: setup
 	$(BIN)/fairloop demo
@@ -15,6 +15,12 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The reference of every public call, from the docstrings. CFA's and CLOVER's pages need the `torch` extra.
+REFERENCE := fairloop fairloop.batch fairloop.methods.federated
+docs: .venv/installed
+	$(BIN)/python -m pdoc --docformat google --no-show-source --output-directory build/reference $(REFERENCE) \
+		$$($(BIN)/python -c 'import torch; print("fairloop.methods.cfa fairloop.methods.clover")' 2>/dev/null)
 
 setup: .venv/installed redis
 

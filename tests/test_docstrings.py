@@ -54,10 +54,9 @@ def omissions(name, call, class_example=""):
         found.append(f"{name}: no example")
     if inspect.isclass(call):
         text += "\n" + (inspect.getdoc(call.__init__) or "")
-    parameters = (
-        () if dataclasses.is_dataclass(call) else inspect.signature(call).parameters
-    )  # those are not made by hand
-    unexplained = [each for each in parameters if each not in ("self", "cls") and not explains(text, each)]
+    parameters = {} if dataclasses.is_dataclass(call) else inspect.signature(call).parameters  # not made by hand
+    named = [each.name for each in parameters.values() if each.kind != each.VAR_KEYWORD]
+    unexplained = [each for each in named if each not in ("self", "cls") and not explains(text, each)]
     return found + [f"{name}: `{each}` is not explained" for each in unexplained]
 
 
