@@ -17,10 +17,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 # The reference of every public call, from the docstrings. CFA's and CLOVER's pages need the `torch` extra.
-REFERENCE := fairloop fairloop.batch fairloop.methods.federated
 docs: .venv/installed
-	$(BIN)/python -m pdoc --docformat google --no-show-source --output-directory build/reference $(REFERENCE) \
-		$$($(BIN)/python -c 'import torch; print("fairloop.methods.cfa fairloop.methods.clover")' 2>/dev/null)
+	$(BIN)/python scripts/reference.py build/reference
 
 setup: .venv/installed redis
 

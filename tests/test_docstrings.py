@@ -6,6 +6,7 @@ import importlib
 import inspect
 import re
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,8 @@ def test_the_examples_give_what_they_show(name, tmp_path, monkeypatch):
     for number, examples in enumerate(doctest.DocTestFinder().find(module, extraglobs={"fairloop": fairloop})):
         (folder := tmp_path / str(number)).mkdir()
         monkeypatch.chdir(folder)
-        runner.run(examples, out=report.append)
+        if "PyTorch" not in examples.docstring or find_spec("torch"):
+            runner.run(examples, out=report.append)
     assert not runner.failures, "".join(report)
 
 

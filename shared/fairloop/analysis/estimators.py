@@ -24,11 +24,7 @@ from fairloop.rules.rules import CERTAIN, DecisionRule
 
 
 class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`estimator` is a scikit-learn classifier, a learner's name, or None for logistic regression.
-
-    `positive` is the class whose rates are compared; by default the later one in sorted order.
-    With `group_aware`, the model reads the group, and `predict` needs `sensitive_features` too.
-    """
+    """What the five classifiers share. `_method` names the mitigation."""
 
     _method: str
 
@@ -42,6 +38,16 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         positive: Any = None,
         random_state: int = 0,
     ) -> None:
+        """Set the goal and the model to mitigate.
+
+        Args:
+            estimator: A scikit-learn classifier, a learner's name, or None for logistic regression.
+            metric: The metric whose gap is limited.
+            max_gap: The gap to stay within.
+            group_aware: Whether the model reads the group. `predict` then needs `sensitive_features` too.
+            positive: The class whose rates are compared; else the later one in sorted order.
+            random_state: Seed of every random choice.
+        """
         self.estimator = estimator
         self.metric = metric
         self.max_gap = max_gap
@@ -58,7 +64,18 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(
         self, X: Any, y: Any, sensitive_features: Any = None, pool: Any = None, pool_sensitive_features: Any = None
     ) -> Self:
-        """Learn from `X` and `y`. If they are not a random sample, give unlabeled rows that are as `pool`."""
+        """Fit the model, and mitigate its gap.
+
+        Args:
+            X: Number features, best standardised.
+            y: Labels of two classes.
+            sensitive_features: Each row's group, in one column or several.
+            pool: Unlabeled rows that are a random sample of the population, if those of `X` are not.
+            pool_sensitive_features: The groups of those rows.
+
+        Returns:
+            The fitted classifier.
+        """
         features, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         labels = self._encode_labels(y)
         if sensitive_features is None:
@@ -128,14 +145,33 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return margins
 
     def decision_function(self, X: Any, sensitive_features: Any = None) -> Array:
-        """Positive where the decision is `classes_[1]`. It is no log-odds: fairness has moved it."""
+        """Give a number that is positive where the decision is `classes_[1]`. Mitigated, it is no log-odds.
+
+        Args:
+            X: Number features, as in `fit`.
+            sensitive_features: Each row's group; needed only with `group_aware`.
+        """
         return self._margins(X, sensitive_features) * (1 if self._positive_place else -1)
 
     def predict(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Give each row's mitigated decision.
+
+        Args:
+            X: Number features, as in `fit`.
+            sensitive_features: Each row's group; needed only with `group_aware`.
+        """
         is_positive = self._margins(X, sensitive_features) > 0
         return np.asarray(self.classes_[np.where(is_positive, self._positive_place, 1 - self._positive_place)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None) -> float:
+        """Give the accuracy of the decisions.
+
+        Args:
+            X: Number features, as in `fit`.
+            y: The true labels.
+            sample_weight: A weight for each row.
+            sensitive_features: Each row's group; needed only with `group_aware`.
+        """
         from sklearn.metrics import accuracy_score
 
         return float(accuracy_score(y, self.predict(X, sensitive_features), sample_weight=sample_weight))
@@ -151,7 +187,14 @@ def _groups_of(sensitive_features: Any, rows: int) -> Groups:
 class Reweighing(_Mitigator):
     """Weights for the rows by group and label (Kamiran and Calders), kept in `sample_weight_`.
 
-    The paper's weights are raised to `power`; None finds the least power that meets `max_gap`.
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(400, 2))
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> model = Reweighing(max_gap=0.1).fit(X, y, sensitive_features=sex)
+        >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
+        True
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
+        (True, (400,))
     """
 
     _method = "reweighing"
@@ -167,6 +210,12 @@ class Reweighing(_Mitigator):
         random_state: int = 0,
         power: float | None = None,
     ) -> None:
+        """Set the goal and the model to mitigate.
+
+        Args:
+            estimator, metric, max_gap, group_aware, positive, random_state: As for `Thresholds`.
+            power: The power that the paper's weights are raised to; else the least that meets `max_gap`.
+        """
         super().__init__(
             estimator,
             metric=metric,
@@ -184,24 +233,64 @@ class Reweighing(_Mitigator):
 
 
 class Penalty(_Mitigator):
-    """Logistic regression with a fairness term in its loss, as weak as meets `max_gap`."""
+    """Logistic regression with a fairness term in its loss, as weak as meets `max_gap`.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(400, 2))
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> model = Penalty(max_gap=0.1).fit(X, y, sensitive_features=sex)
+        >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
+        True
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
+        (True, (400,))
+    """
 
     _method = "penalty"
 
 
 class Reductions(_Mitigator):
-    """Fairlearn's ExponentiatedGradient, with a fixed blend of its classifiers in place of a random draw."""
+    """Fairlearn's ExponentiatedGradient, with a fixed blend of its classifiers in place of a random draw.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(400, 2))
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> model = Reductions(max_gap=0.1).fit(X, y, sensitive_features=sex)
+        >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
+        True
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
+        (True, (400,))
+    """
 
     _method = "reductions"
 
 
 class Adversarial(_Mitigator):
-    """Adversarial debiasing through Fairlearn. Fitting needs PyTorch; predicting does not."""
+    """Adversarial debiasing through Fairlearn. Fitting needs PyTorch; predicting does not.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(400, 2))
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> model = Adversarial(max_gap=0.1).fit(X, y, sensitive_features=sex)
+        >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
+        True
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
+        (True, (400,))
+    """
 
     _method = "adversarial"
 
 
 class Thresholds(_Mitigator):
-    """The plain model, with each group's threshold moved by as little as meets `max_gap`."""
+    """The plain model, with each group's threshold moved by as little as meets `max_gap`.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(400, 2))
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> model = Thresholds(max_gap=0.1).fit(X, y, sensitive_features=sex)
+        >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
+        True
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
+        (True, (400,))
+    """
 
     _method = "thresholds"

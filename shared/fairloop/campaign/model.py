@@ -24,6 +24,25 @@ from fairloop.tables.read import read_table
 
 @dataclass(frozen=True)
 class Model:
+    """A trained model: features, a scorer and a decision rule. It reads raw rows, and needs no campaign or service.
+
+    Attributes:
+        classes: The label values; the second is the positive one.
+        version: Its number among the campaign's models.
+
+    Example:
+        >>> table = {"sex": ["F", "M"] * 4, "skill": [1, 2, 8, 9, 3, 4, 6, 7], "hired": ["no", "no", "yes", "yes"]}
+        >>> table["hired"] += [None] * 4
+        >>> campaign = fairloop.Campaign(table, label="hired", positive="yes", sensitive=["sex"], budget=4)
+        >>> campaign.model.save("model.json")
+        >>> model = Model.load("model.json")
+        >>> model.predict([{"skill": 0}, {"skill": 10}]).tolist()
+        ['no', 'yes']
+        >>> labels, scores = model.predict_with_scores([{"skill": 10}])
+        >>> float(scores[0]) > 0.5
+        True
+    """
+
     encoder: Encoder
     classes: list[Any]  # the second is the positive class
     predictor: Predictor
@@ -37,15 +56,26 @@ class Model:
         return np.asarray(np.array(self.classes, dtype=None if alike else object)[codes])
 
     def predict(self, rows: Any) -> Array:
-        """The label for each row of a path, a DataFrame or a list of records."""
+        """Give each row's decision, as one of your label values.
+
+        Args:
+            rows: A path, or a table in memory, with the feature columns. Other columns are ignored.
+        """
         return self._values(self.predictor.predict(self._encode(rows)))
 
     def predict_with_scores(self, rows: Any) -> tuple[Array, Array]:
-        """The labels, and each row's probability of the positive class."""
+        """Give the decisions, and each row's probability of the positive class.
+
+        Under a mitigation, a decision need not agree with a probability over 0.5.
+
+        Args:
+            rows: A path, or a table in memory, with the feature columns. Other columns are ignored.
+        """
         matrix = self._encode(rows)
         return self._values(self.predictor.predict(matrix)), self.predictor.predict_proba(matrix)[:, 1]
 
     def to_json(self) -> Json:
+        """The stored form. @private"""
         predictor = self.predictor.to_json()
         return {
             "format": FORMAT,
@@ -57,15 +87,26 @@ class Model:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Model":
+        """From the stored form, of any format. @private"""
         migrated(stored)
         encoder, predictor = Encoder.from_json(stored["encoder"]), load_predictor(stored["predictor"])
         return cls(encoder, stored["classes"], predictor, stored["version"])
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as a JSON file, with no pickle in it.
+
+        Args:
+            path: The file to write. Only its owner can read it.
+        """
         write_private(Path(path), orjson.dumps(self.to_json()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Read a model that `save`, or an earlier release, wrote.
+
+        Args:
+            path: The file.
+        """
         try:
             return cls.from_json(orjson.loads(Path(path).read_bytes()))
         except OSError as error:
