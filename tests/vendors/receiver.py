@@ -1,8 +1,11 @@
-"""A small HTTP server on loopback that stands for the other side."""
+"""Small HTTP servers on loopback that stand for the other side."""
 
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 class Receiver(ThreadingHTTPServer):
@@ -46,3 +49,24 @@ def receiving(respond=None):
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def answering(first, repeated=b"", pause=0.01):
+    """A server that sends `first`, then `repeated` without end. With `repeated` None, it ends its answer there."""
+    done = threading.Event()
+
+    def serve():
+        with suppress(OSError), server.accept()[0] as client:
+            client.sendall(first)
+            if repeated is None:
+                client.shutdown(socket.SHUT_WR)
+            while not done.wait(pause):
+                client.sendall(repeated or b"")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.getsockname()[1]}/hidden"
+        finally:
+            done.set()

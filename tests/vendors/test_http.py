@@ -1,39 +1,14 @@
 """Calls to other people's servers end, whatever those do."""
 
-import socket
-import threading
 import time
-from contextlib import contextmanager, suppress
 
 import pytest
 
 from fairloop.errors import InputError
 from fairloop.vendors import http
-from tests.vendors.receiver import receiving
+from tests.vendors.receiver import CONTINUE, answering, receiving
 
-CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-
-
-@contextmanager
-def answering(first, repeated=b"", pause=0.01):
-    """A server that sends `first`, then `repeated` without end. With `repeated` None, it ends its answer there."""
-    done = threading.Event()
-
-    def serve():
-        with suppress(OSError), server.accept()[0] as client:
-            client.sendall(first)
-            if repeated is None:
-                client.shutdown(socket.SHUT_WR)
-            while not done.wait(pause):
-                client.sendall(repeated or b"")
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=serve, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.getsockname()[1]}/hidden"
-        finally:
-            done.set()
 
 
 @pytest.mark.parametrize(

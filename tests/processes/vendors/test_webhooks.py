@@ -28,7 +28,7 @@ from tests.people import SETTINGS, hide, people, play
 from tests.processes.vendors import adult
 from tests.processes.vendors.adult import answers_of
 from tests.running import FAIRLOOP, TOKEN, eventually, serving
-from tests.vendors.receiver import receiving
+from tests.vendors.receiver import CONTINUE, answering, receiving
 
 SECRET = signing.new_secret()
 TABLE, ANSWERS = hide(people(300))
@@ -215,6 +215,17 @@ def test_a_vendor_that_hangs_blocks_no_one_and_its_rows_go_to_others(service):
     late = next(item["id"] for item in held["items"] if item["id"] not in answers_of(campaign))
     assert call_back(held["callback_url"], "late", submitted({late: "yes"})).json()["accepted"] == 1
     assert campaign.status()["budget"]["extra"] == 1
+
+
+def test_a_receiver_whose_answer_never_ends_is_cut_off_and_holds_up_no_other(service):
+    flooded, other = start(service), start(service)
+    with answering(b"", CONTINUE * 100, 0) as endless, receiving(labeling(ANSWERS)) as quick:
+        connect(flooded, endless)
+        connect(other, quick.url)
+        eventually(lambda: messages(quick, "campaign.finished"))
+        status = eventually(lambda: (found := status_of(flooded))["error"] and found)
+    assert (status["state"], status["messages"]["waiting"]) == ("failing", 1)
+    flooded.delete()
 
 
 def test_a_listener_hears_events_and_a_removed_vendor_gives_its_batch_back(service):
