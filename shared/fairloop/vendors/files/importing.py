@@ -96,7 +96,7 @@ class _Import:
 
     def _by_labeler(self) -> dict[str, Pairs]:
         by_labeler: dict[str, Pairs] = defaultdict(list)
-        by_row: dict[tuple[str, int], dict[str, Any]] = defaultdict(dict)
+        by_row: dict[tuple[str, int], dict[str, object]] = defaultdict(dict)
         own = self.ledger.given.get(self.labeler, set())
         for row_id, row, label, worker in self._lines():
             if row not in own and (holders := self._sent_to_others(row, worker)):
@@ -121,7 +121,7 @@ class _Import:
             return []
         return [name for name, given in self.ledger.given.items() if row in given]
 
-    def _counted(self, row_id: str, row: int, votes: dict[str, Any]) -> dict[str, Any]:
+    def _counted(self, row_id: str, row: int, votes: dict[str, object]) -> dict[str, object]:
         """Which of several workers' answers to a row are recorded, and under whose name."""
         labeled = {worker: label for worker, label in votes.items() if key(label)}
         if not labeled:

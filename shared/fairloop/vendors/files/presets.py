@@ -1,9 +1,9 @@
 """The answers in a filled-in sheet, or in a labeling tool's export."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -39,7 +39,7 @@ def read_answers(path: str | os.PathLike[str], plan: Plan, options: ImportOption
     answers = Answers()
     for number, record in enumerate(lines, start=1):
         try:
-            row_id, given = _RECORDS[str(options.preset)](record, plan, options)
+            row_id, given = _RECORDS[str(options.preset)](_ToolRecord(record, plan, options))
         except (KeyError, TypeError, AttributeError) as error:
             cause = f"has no {error}" if isinstance(error, KeyError) else "has another shape"
             raise InputError(f"Record {number} {cause}, so it is not a {options.preset} export of a batch.") from None
@@ -95,16 +95,8 @@ def _mturk(table: pa.Table, plan: Plan, options: ImportOptions) -> Answers:
 
 
 _SET_ASIDE = object()
+Answer = TypeVar("Answer")
 Record = tuple[Any, list[tuple[Any, Any]]]  # an id, and pairs of label and worker
-
-
-def _question(found: dict[str, Any], options: ImportOptions) -> Any:
-    """The answer to the question that holds the label, among the answers by question."""
-    if options.label_column and found:
-        return found[find_column(found, options.label_column, "question")]
-    if len(found) > 1 and "label" not in found:
-        raise InputError(f"The export answers {listing(found)}. Name the label's question with --label-column.")
-    return found.get("label", next(iter(found.values()), None))
 
 
 def _single(chosen: list[Any] | None) -> Any:
@@ -112,55 +104,62 @@ def _single(chosen: list[Any] | None) -> Any:
     return EMPTY if not chosen else chosen[0] if len(chosen) == 1 else repr(chosen)
 
 
-def _ground_truth(record: Json, plan: Plan, options: ImportOptions) -> Record:
-    jobs = {name.removesuffix("-metadata"): about for name, about in record.items() if name.endswith("-metadata")}
-    about = _question(jobs, options) or {}
-    label = _SET_ASIDE if about.get("human-annotated") == "no" else about.get("class-name") or EMPTY
-    return record[options.id_column or "item_id"], [(label, "")]
+@dataclass
+class _ToolRecord:
+    """One record of a labeling tool's export, with a reader for each tool."""
+
+    record: Json
+    plan: Plan
+    options: ImportOptions
+
+    def _question(self, found: Mapping[str, Answer]) -> Answer | None:
+        """The answer to the question that holds the label, among the answers by question."""
+        if self.options.label_column and found:
+            return found[find_column(found, self.options.label_column, "question")]
+        if len(found) > 1 and "label" not in found:
+            raise InputError(f"The export answers {listing(found)}. Name the label's question with --label-column.")
+        return found.get("label", next(iter(found.values()), None))
+
+    def ground_truth(self) -> Record:
+        jobs = {name.removesuffix("-metadata"): job for name, job in self.record.items() if name.endswith("-metadata")}
+        about = self._question(jobs) or {}
+        label = _SET_ASIDE if about.get("human-annotated") == "no" else about.get("class-name") or EMPTY
+        return self.record[self.options.id_column or "item_id"], [(label, "")]
+
+    def prodigy(self) -> Record:
+        record, column = self.record, self.options.label_column
+        if (verdict := key(record["answer"])) not in ("accept", "reject", "ignore"):
+            raise InputError(f"A record's `answer` is {record['answer']!r}; Prodigy writes accept, reject or ignore.")
+        label = SKIP if verdict != "accept" else record[column] if column else _single(record["accept"])
+        return record[self.options.id_column or "item_id"], [(label, record.get("_annotator_id"))]
+
+    def labelbox(self) -> Record:
+        given = []
+        for label in (label for project in self.record["projects"].values() for label in project["labels"]):
+            answer: object = SKIP
+            if not label.get("performance_details", {}).get("skipped"):
+                asked = label["annotations"]["classifications"]
+                radio = self._question({each["name"]: each["radio_answer"] for each in asked if "radio_answer" in each})
+                is_named = radio is not None and key(radio["name"]) in self.plan.class_codes
+                answer = EMPTY if radio is None else radio["name" if is_named else "value"]
+            given.append((answer, label.get("label_details", {}).get("created_by")))
+        return self.record["data_row"][self.options.id_column or "global_key"], given
+
+    def label_studio(self) -> Record:
+        given = []
+        for annotation in sorted(self.record["annotations"], key=lambda each: each.get("updated_at") or ""):
+            answer, user = SKIP, annotation.get("completed_by")
+            if not annotation.get("was_cancelled"):  # a skip may still hold a choice that was ticked before it
+                parts = [part for part in annotation["result"] if "choices" in part.get("value", ())]
+                answer = _single(self._question({part["from_name"]: part["value"]["choices"] for part in parts}))
+            author = user.get("email") or user["id"] if isinstance(user, dict) else user and f"annotator {user}"
+            given.append((answer, author))
+        return self.record["data"][self.options.id_column or "item_id"], given
 
 
-def _prodigy(record: Json, plan: Plan, options: ImportOptions) -> Record:
-    verdict = key(record["answer"])
-    if verdict not in ("accept", "reject", "ignore"):
-        raise InputError(f"A record's `answer` is {record['answer']!r}; Prodigy writes accept, reject or ignore.")
-    if verdict != "accept":
-        label = SKIP
-    else:
-        label = record[options.label_column] if options.label_column else _single(record["accept"])
-    return record[options.id_column or "item_id"], [(label, record.get("_annotator_id"))]
-
-
-def _labelbox(record: Json, plan: Plan, options: ImportOptions) -> Record:
-    def answer(label: Json) -> Any:
-        if label.get("performance_details", {}).get("skipped"):
-            return SKIP
-        questions = label["annotations"]["classifications"]
-        radio = _question({each["name"]: each["radio_answer"] for each in questions if "radio_answer" in each}, options)
-        return EMPTY if radio is None else radio["name" if key(radio["name"]) in plan.class_codes else "value"]
-
-    labels = (label for project in record["projects"].values() for label in project["labels"])
-    given = [(answer(label), label.get("label_details", {}).get("created_by")) for label in labels]
-    return record["data_row"][options.id_column or "global_key"], given
-
-
-def _label_studio(record: Json, plan: Plan, options: ImportOptions) -> Record:
-    def answer(annotation: Json) -> Any:
-        if annotation.get("was_cancelled"):  # it may still hold a choice that was ticked before the skip
-            return SKIP
-        parts = [part for part in annotation["result"] if "choices" in part.get("value", ())]
-        return _single(_question({part["from_name"]: part["value"]["choices"] for part in parts}, options))
-
-    def author(user: Any) -> Any:
-        return user.get("email") or user["id"] if isinstance(user, dict) else user and f"annotator {user}"
-
-    annotations = sorted(record["annotations"], key=lambda annotation: annotation.get("updated_at") or "")
-    given = [(answer(annotation), author(annotation.get("completed_by"))) for annotation in annotations]
-    return record["data"][options.id_column or "item_id"], given
-
-
-_RECORDS: dict[str, Callable[[Json, Plan, ImportOptions], Record]] = {
-    "ground-truth": _ground_truth,
-    "prodigy": _prodigy,
-    "labelbox": _labelbox,
-    "label-studio": _label_studio,
+_RECORDS: dict[str, Callable[[_ToolRecord], Record]] = {
+    "ground-truth": _ToolRecord.ground_truth,
+    "prodigy": _ToolRecord.prodigy,
+    "labelbox": _ToolRecord.labelbox,
+    "label-studio": _ToolRecord.label_studio,
 }
