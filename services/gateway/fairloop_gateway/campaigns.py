@@ -1,92 +1,90 @@
-"""What the API and the dashboard do with a campaign."""
+"""What both the API and the dashboard do with a campaign."""
 
 import logging
-import time
 import uuid
+from collections.abc import Mapping
+from typing import Literal, TypedDict, final
 
-import orjson
-from redis import RedisError
+from flask import Response
 
-from fairloop.arrays import Json
-from fairloop.campaign import requests
-from fairloop.campaign.dataset import prepare
-from fairloop.campaign.events import PauseSet
-from fairloop.campaign.settings import load_settings
-from fairloop.campaign.status import history, status
+from fairloop.campaign.status import Status
 from fairloop.errors import NotFoundError
 from fairloop.phrases import timestamp
+from fairloop.report.page import POLICY
 from fairloop.store import deleting
-from fairloop_gateway.adding import add_rows, adding_rows, named_table
-from fairloop_gateway.context import context, current, offload
+from fairloop.tasks import campaigns as tasks
+from fairloop.tasks import pages
+from fairloop_gateway.context import campaign, context, run
+from fairloop_gateway.transfers import respond
 
 log = logging.getLogger(__name__)
 
+_ROLES = ("table", "validation", "test")
 
-def start_campaign(body: Json, campaign_id: str | None = None) -> str:
+
+@final
+class ListedStatus(Status):
+    created_at: str
+
+
+@final
+class UnreadableCampaign(TypedDict):
+    id: str
+    state: Literal["failed"]
+    reason: str
+
+
+def start_campaign(body: Mapping[str, object], campaign_id: str | None = None) -> str:
     """Check the tables and settings in `body`, and store the campaign."""
-    roles = ("table", "validation", "test")
-    settings = load_settings({name: value for name, value in body.items() if name not in roles})
-    ids = {role: body[role] for role in roles if body.get(role) is not None}
-    tables = {role: named_table(table_id, role) for role, table_id in ids.items()}
-    data, store = offload(prepare, settings, tables.pop("table"), tables), context().store
-    campaign_id = campaign_id or uuid.uuid4().hex
-    offload(store.matrices.put, campaign_id, data)
-    try:
-        store.create({"plan": data.plan.to_json(), "tables": ids}, campaign_id)
-    except (RedisError, NotFoundError):
-        offload(store.matrices.delete, campaign_id)
-        raise
+    settings = {name: value for name, value in body.items() if name not in _ROLES}
+    table_ids = {role: str(body[role]) for role in _ROLES if body.get(role) is not None}
+    run(tasks.create_campaign, campaign_id := campaign_id or uuid.uuid4().hex, settings, table_ids)
     _log_change(campaign_id, "started")
     return campaign_id
 
 
-def status_of(campaign_id: str) -> Json:
-    replica = context().replicas[campaign_id]
-    evidence, *errors = replica.catch_up("evidence", "error:trainer", "error:selector")
-    error = next((error.decode() for error in errors if error), None)
-    return status(campaign_id, replica.plan, replica.ledger, orjson.loads(evidence) if evidence else None, error)
+def status_of(campaign_id: str) -> Status:
+    return campaign(campaign_id).status()
 
 
-def all_statuses() -> list[Json]:
-    """Newest first. A campaign whose table cannot be read has only its id, state and reason."""
-    found = []
+def all_statuses() -> list[ListedStatus | UnreadableCampaign]:
+    """Newest first."""
+    found: list[ListedStatus | UnreadableCampaign] = []
     for campaign_id in context().store.campaign_ids():
         try:
-            created_at = timestamp(context().replicas[campaign_id].definition["created_at"])
-            found.append(status_of(campaign_id) | {"created_at": created_at})
+            created_at = timestamp(context().journals[campaign_id].definition.created_at)
+            found.append(ListedStatus(**status_of(campaign_id), created_at=created_at))
         except NotFoundError:
             if context().store.fields(campaign_id, "epoch") != [None]:
                 found.append({"id": campaign_id, "state": "failed", "reason": "Its table is missing from the store."})
     return found
 
 
-def history_of(campaign_id: str) -> list[Json]:
-    replica = context().replicas[campaign_id]
-    (evidence,) = replica.catch_up("evidence")
-    return history(replica.ledger, orjson.loads(evidence) if evidence else None)
+def report_of(campaign_id: str) -> Response:
+    response = respond(run(pages.report, campaign_id))
+    response.headers["Content-Security-Policy"] = f"{POLICY}; frame-ancestors 'none'"
+    return response
 
 
-def change_settings(campaign_id: str, changes: Json) -> None:
-    replica = current(campaign_id)
-    replica.record(requests.settings_change(replica.ledger, changes, time.time()))
+def change_settings(campaign_id: str, changes: Mapping[str, object]) -> None:
+    campaign(campaign_id).update(changes)
     _log_change(campaign_id, ", ".join(changes))
 
 
 def set_paused(campaign_id: str, paused: bool) -> None:
-    current(campaign_id).record(PauseSet(time.time(), paused))
+    campaign(campaign_id).set_paused(paused)
     _log_change(campaign_id, "paused" if paused else "resumed")
 
 
 def add_table(campaign_id: str, table_id: str) -> None:
-    with adding_rows(campaign_id) as replica:
-        if table_id not in replica.ledger.added.tables:
-            add_rows(replica, named_table(table_id, "table"), table_id=table_id)
+    run(tasks.add_rows, campaign_id, table_id)
     _log_change(campaign_id, "rows added")
 
 
 def delete_campaign(campaign_id: str) -> None:
-    deleting.delete_campaign(context().store, campaign_id, offload)
-    context().replicas.forget(campaign_id)
+    deleting.begin_deleting(context().store, campaign_id)
+    context().journals.forget(campaign_id)
+    run(tasks.finish_deleting)
     _log_change(campaign_id, "deleted")
 
 

@@ -12,8 +12,7 @@ from fairloop import config
 from fairloop.campaign.operations import Operations
 from fairloop.store.calls import Call, PendingCall
 from fairloop.store.campaigns import Store
-from fairloop.store.journal import JournalCache
-from fairloop.store.replica import Replica, Replicas
+from fairloop.store.journal import JournalCache, RedisJournal
 from fairloop_gateway.waiting import Waiters
 
 Arguments = ParamSpec("Arguments")
@@ -42,7 +41,6 @@ class Context:
     def __init__(self) -> None:
         self.token = config.token(create=True)
         self.store = Store()
-        self.replicas = Replicas(self.store, offload)
         self.journals = JournalCache(self.store)
         self.waiters = Waiters(self.store)
         gevent.spawn(self._keep_tidy)
@@ -51,7 +49,6 @@ class Context:
         while True:
             gevent.sleep(5)
             with suppress(RedisError):
-                self.replicas.tidy()
                 self.journals.tidy()
 
 
@@ -79,8 +76,8 @@ def campaign(campaign_id: str) -> Operations:
     return Operations(context().journals[campaign_id])
 
 
-def current(campaign_id: str) -> Replica:
+def current(campaign_id: str) -> RedisJournal:
     """The campaign, with everything that has been stored so far."""
-    replica = context().replicas[campaign_id]
-    replica.catch_up()
-    return replica
+    journal = context().journals[campaign_id]
+    journal.refresh()
+    return journal

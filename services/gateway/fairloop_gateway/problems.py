@@ -1,15 +1,15 @@
 """What each error means to a caller. The API sends it as an RFC 9457 problem, and the dashboard as a page."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from flask import Response, request
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
-from fairloop.arrays import Json
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.store.calls import UnavailableError, unavailable
 from fairloop_gateway.routing import answer
@@ -22,7 +22,17 @@ class Problem:
     status: int
     detail: str
     headers: dict[str, str] = field(default_factory=dict)
-    members: Json = field(default_factory=dict)
+    errors: Sequence[object] | None = None
+
+
+class ProblemDetails(TypedDict):
+    """An RFC 9457 problem. For bad input, `errors` has a `detail` for each bad field or item."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: NotRequired[Sequence[object]]
 
 
 def explain(error: Exception) -> Problem:
@@ -35,7 +45,7 @@ def explain(error: Exception) -> Problem:
         case TooLargeError():
             return Problem(413, str(error))
         case InputError():
-            return Problem(422, str(error), members={"errors": error.errors})
+            return Problem(422, str(error), errors=error.errors)
         case NotFoundError():
             return Problem(404, str(error))
         case NotReadyError():
@@ -58,8 +68,10 @@ def explain(error: Exception) -> Problem:
 def as_json(error: Exception) -> Response:
     problem = explain(error)
     title = HTTPStatus(problem.status).phrase
-    body = {"type": "about:blank", "title": title, "status": problem.status, "detail": problem.detail}
-    response = answer(body | problem.members, problem.status)
+    body = ProblemDetails(type="about:blank", title=title, status=problem.status, detail=problem.detail)
+    if problem.errors is not None:
+        body["errors"] = problem.errors
+    response = answer(body, problem.status)
     response.mimetype = "application/problem+json"
     response.headers.update(problem.headers)
     return response
@@ -68,7 +80,7 @@ def as_json(error: Exception) -> Response:
 def _from_http(error: HTTPException) -> Problem:
     if messages := getattr(error, "data", {}).get("messages"):
         errors = _flatten(messages)
-        return Problem(error.code or 422, " ".join(item["detail"] for item in errors[:5]), members={"errors": errors})
+        return Problem(error.code or 422, " ".join(item["detail"] for item in errors[:5]), errors=errors)
     headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
     return Problem(error.code or 500, error.description or "", headers)
 

@@ -8,6 +8,11 @@ from marshmallow import missing
 from webargs.flaskparser import FlaskParser
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
+FILE_BODY = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
+
 
 def answer(body: Any, status: int, location: str | None = None) -> Response:
     response = jsonify(body)
@@ -41,6 +46,7 @@ if TYPE_CHECKING:
         def __init__(self, name: str, import_name: str, **options: Any) -> None: ...
         def arguments(self, schema: Any, **options: Any) -> Callable[[View], View]: ...
         def response(self, status: int, schema: Any = None, **options: Any) -> Callable[[View], View]: ...
+        def returns(self, status: int, kind: object) -> Callable[[View], View]: ...
         def alt_response(self, status: int, **options: Any) -> Callable[[View], View]: ...
         def doc(self, **members: Any) -> Callable[[View], View]: ...
 
@@ -52,3 +58,13 @@ else:
 
         def arguments(self, schema, **options):  # given a class, webargs would build the schema anew for each request
             return super().arguments(schema() if isinstance(schema, type) else schema, **options)
+
+        def returns(self, status, kind):
+            """Answer with this status, and with JSON of a declared type, which the OpenAPI document describes."""
+
+            def decorate(view):
+                view = self.response(status)(view)
+                view.returns = [*getattr(view, "returns", ()), (status, kind)]
+                return view
+
+            return decorate

@@ -1,4 +1,4 @@
-"""Request and answer bodies. The OpenAPI document is made from them."""
+"""What requests may hold."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,21 +9,6 @@ from fairloop.campaign.settings import CHANGEABLE, SETTING_FIELDS, SettingsSchem
 from fairloop.errors import TooLargeError
 from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_WAIT_SECONDS
 from fairloop.tables.write import FORMATS
-
-
-class Table(Schema):
-    id = fields.String()
-    rows = fields.Integer()
-    columns = fields.List(fields.String())
-
-
-class StoredTable(Schema):
-    id = fields.String()
-    bytes = fields.Integer()
-
-
-class StoredTables(Schema):
-    tables = fields.List(fields.Nested(StoredTable))
 
 
 class AnyObject(Schema):
@@ -51,62 +36,11 @@ class MoreRows(Schema):
     table = fields.String(required=True, metadata={"description": "Id of an uploaded table."})
 
 
-class Budget(Schema):
-    total = fields.Integer()
-    spent = fields.Integer()
-    in_flight = fields.Integer()
-    left = fields.Integer()
-    extra = fields.Integer(
-        metadata={"description": "Late labels that were kept, though the budget no longer covered them."}
-    )
-
-
-class Status(Schema):
-    """`docs/status.md` describes every member."""
-
-    id = fields.String()
-    state = fields.String(validate=validate.OneOf(["running", "waiting", "paused", "finished", "failed"]))
-    reason = fields.String(allow_none=True)
-    verdict = fields.String(validate=validate.OneOf(["met", "not met", "not enough evidence"]))
-    budget = fields.Nested(Budget)
-    rows = fields.Dict()
-    fairness = fields.Dict()
-    accuracy = fields.Float(allow_none=True)
-    groups = fields.List(fields.Dict())
-
-
-class Campaigns(Schema):
-    campaigns = fields.List(fields.Nested(Status))
-
-
-class Version(Schema):
-    version = fields.Integer()
-    at = fields.String(metadata={"format": "date-time"})
-    spent = fields.Integer()
-    training_rows = fields.Integer()
-
-
-class Versions(Schema):
-    models = fields.List(fields.Nested(Version))
-
-
 class BatchQuery(Schema):
     labeler = fields.String()
     wait = fields.Float(load_default=20, validate=validate.Range(0, MAX_WAIT_SECONDS))
     size = fields.Integer(validate=validate.Range(1, MAX_BATCH_ROWS), metadata={"description": "Rows in a new batch."})
     lease_seconds = fields.Float(validate=validate.Range(0, MAX_LEASE_SECONDS, min_inclusive=False))
-
-
-class Item(Schema):
-    id = fields.String()
-    data = fields.Dict()
-
-
-class Batch(Schema):
-    id = fields.Integer()
-    expires_at = fields.String(metadata={"format": "date-time"})
-    choices = fields.List(fields.Raw())
-    items = fields.List(fields.Nested(Item))
 
 
 class Answer(Schema):
@@ -148,39 +82,12 @@ class Withdrawal(Schema):
     ids = Many(fields.Raw(), lambda item: item is not None)
 
 
-class Receipt(Schema):
-    accepted = fields.Integer()
-    duplicates = fields.Integer()
-
-
 class Rows(Schema):
     rows = records("Each maps column names to values.", least=1)
 
 
-class Predictions(Schema):
-    labels = fields.List(fields.Raw())
-    scores = fields.List(fields.Float())
-    model_version = fields.Integer()
-
-
 class NewKey(Schema):
     labeler = fields.String(required=True)
-
-
-class Key(Schema):
-    id = fields.String()
-    labeler = fields.String()
-    created_at = fields.String(metadata={"format": "date-time"})
-
-
-class IssuedKey(Schema):
-    id = fields.String()
-    labeler = fields.String()
-    token = fields.String()
-
-
-class Keys(Schema):
-    keys = fields.List(fields.Nested(Key))
 
 
 class Download(Schema):

@@ -1,7 +1,6 @@
 """gunicorn with gevent, so that a long poll holds no thread."""
 
 import logging
-import os
 import resource
 import signal
 from contextlib import suppress
@@ -45,14 +44,8 @@ class _Server(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> Flask:
-        import pyarrow as pa
-        from gevent.threadpool import ThreadPoolExecutor
-
-        from fairloop.tables import threads
         from fairloop_gateway.app import create_app
 
-        threads.executor = ThreadPoolExecutor
-        pa.set_cpu_count(min(os.cpu_count() or 1, threads.MAX_THREADS))
         return create_app()
 
 

@@ -38,6 +38,11 @@ def receive_upload() -> str:
     return file_id
 
 
+def receive_json() -> str:
+    """Hand over the request's body, which the route has read and checked."""
+    return context().store.transit.put([request.get_data()])
+
+
 def respond(body: Body, status: int = 200) -> Response:
     if body.content is not None:
         return Response(body.content, status, mimetype=body.media_type)

@@ -10,18 +10,18 @@ from fairloop.campaign.selection import Selection, select
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import Notice
 from fairloop.store.jobs import over_trainers
-from fairloop.store.replica import Replica
+from fairloop.store.journal import RedisJournal
 from fairloop.store.steps import Step
 
 _MAX_EVENTS = 20  # in one step; then other campaigns go first
 
 
-def select_batches(step: Step, replica: Replica) -> float | None:
-    ledger, executor = replica.ledger, partial(over_trainers, replica.store, replica.id)
+def select_batches(step: Step, journal: RedisJournal) -> float | None:
+    ledger, executor = journal.ledger, partial(over_trainers, journal.store, journal.id)
     for _ in range(_MAX_EVENTS):
-        trained, stored, measured, error = replica.catch_up("trained", "selection", "measured", "error:selector")
+        trained, stored, measured, error = journal.read("trained", "selection", "measured", "error:selector")
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
-        fresh, event = select(replica.data, ledger, replica.trained(trained), selection, time.time(), executor)
+        fresh, event = select(journal.data, ledger, journal.trained_from(trained), selection, time.time(), executor)
         if isinstance(event, Finished) and orjson.loads(measured or b"[0]")[0] != ledger.revision:
             event = None  # a finished campaign shows its final figures; the trainer calls when it has them
         if event or error or fresh != selection:
@@ -31,7 +31,7 @@ def select_batches(step: Step, replica: Replica) -> float | None:
                 event,
                 drop=["error:selector"],
                 wake_other=isinstance(event, RowsMoved | LeasesExpired | Stopped),
-                notice=Notice(replica.id, labeler) if isinstance(event, BatchLeased | Finished) else None,
+                notice=Notice(journal.id, labeler) if isinstance(event, BatchLeased | Finished) else None,
             )
         if event is None:
             return min((lease.expires_at for lease in ledger.leases.values()), default=None)

@@ -8,7 +8,7 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import measure
 from fairloop.campaign.training import Trained, train
 from fairloop.formats import json_bytes
-from fairloop.store.replica import Replica
+from fairloop.store.journal import RedisJournal
 from fairloop.store.steps import Step
 
 # Measuring waits for a lull in the labels, so that it delays no batch; but the figures never get stale.
@@ -17,21 +17,21 @@ _STALEST_SECONDS = 1.0
 _BURST_REQUESTS, _BURST_SECONDS = 4, 0.1
 
 
-def train_and_measure(step: Step, replica: Replica) -> float | None:
-    ledger, answers = replica.ledger, len(replica.ledger.answers)
-    stored, measured = replica.catch_up("trained", "measured")
+def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
+    ledger, answers = journal.ledger, len(journal.ledger.answers)
+    stored, measured = journal.read("trained", "measured")
     if len(ledger.answers) - answers >= _BURST_REQUESTS and not _is_awaited(ledger):
         time.sleep(_BURST_SECONDS)  # more are coming, and one retrain will do for them all
-        stored, measured = replica.catch_up("trained", "measured")
-    trained = replica.trained(stored)
+        stored, measured = journal.read("trained", "measured")
+    trained = journal.trained_from(stored)
     measured_revision, measured_at = orjson.loads(measured) if measured else (0, 0.0)
     if trained.revision != ledger.revision:
-        trained = _retrain(step, replica, trained)
+        trained = _retrain(step, journal, trained)
         if not ledger.ending and time.time() - measured_at < _STALEST_SECONDS:
             return time.time() + _LULL_SECONDS
     fields = {}
     if measured_revision != ledger.revision:
-        evidence = measure(replica.data, ledger, trained.latest.model, trained.first.model)
+        evidence = measure(journal.data, ledger, trained.latest.model, trained.first.model)
         fields = {"evidence": json_bytes(evidence), "measured": orjson.dumps([ledger.revision, time.time()])}
     step.commit(fields, drop=["error:trainer"], wake_other=True)
     return None
@@ -42,8 +42,8 @@ def _is_awaited(ledger: Ledger) -> bool:
     return not ledger.paused and any(request.until >= now for request in ledger.requests.values())
 
 
-def _retrain(step: Step, replica: Replica, trained: Trained) -> Trained:
-    fresh, event = train(replica.data, replica.ledger, trained, time.time())
+def _retrain(step: Step, journal: RedisJournal, trained: Trained) -> Trained:
+    fresh, event = train(journal.data, journal.ledger, trained, time.time())
     before, after = trained.models(), fresh.models()
     fields = {
         f"model:{version}": json_bytes(model.to_json()) for version, model in after.items() if version not in before
@@ -51,5 +51,5 @@ def _retrain(step: Step, replica: Replica, trained: Trained) -> Trained:
     fields["trained"] = json_bytes(fresh.to_json())
     outdated = [f"model:{version}" for version in before if version not in after]
     step.commit(fields, event, drop=[*outdated, "error:trainer"], wake_other=True)
-    replica.remember(fresh, fields["trained"])
+    journal.remember(fresh, fields["trained"])
     return fresh

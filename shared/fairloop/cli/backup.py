@@ -8,7 +8,6 @@ import click
 from redis import RedisError
 
 from fairloop import config
-from fairloop.arrays import Json
 from fairloop.cli.supervisor import running_redis
 from fairloop.errors import FairloopError, InputError
 from fairloop.phrases import counted
@@ -17,7 +16,7 @@ from fairloop.store.campaigns import Store
 from fairloop.store.connection import check_durable
 
 
-def _copy(direction: Callable[[Store, Path], Json], file: Path) -> str:
+def _copy(direction: Callable[[Store, Path], copying.Contents], file: Path) -> str:
     with running_redis():
         store = Store()
         try:

@@ -6,11 +6,10 @@ import re
 import shutil
 import time
 from collections import defaultdict
-from typing import Any
+from typing import Any, TypedDict
 
 import orjson
 
-from fairloop.arrays import Json
 from fairloop.campaign.archive import SERVICE, Archive, Saved, new_archive, open_archive
 from fairloop.campaign.events import decode, encode
 from fairloop.campaign.plan import Plan
@@ -26,7 +25,7 @@ _TRANSIENT = re.compile(
     rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:.*|call:.*|.*:holders|campaigns|deleting|deleted-tables"
     r"|campaign:\w+:(lease|queued|again):.*)"
 )
-_LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|model:\d+")
+_LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|(model|served):\d+")
 _PIECE_BYTES = 8 * 2**20
 
 # Reads keys of any type as of one moment: for each, its type, when it expires and its content.
@@ -46,7 +45,12 @@ return found
 """
 
 
-def backup(store: Store, path: str | os.PathLike[str]) -> Json:
+class Contents(TypedDict):
+    campaigns: list[str]
+    tables: int
+
+
+def backup(store: Store, path: str | os.PathLike[str]) -> Contents:
     """Each campaign is copied as of one moment, while the service runs on."""
     keys: dict[str | None, set[str]] = defaultdict(set)
     campaign_ids = store.campaign_ids()
@@ -86,7 +90,7 @@ def backup(store: Store, path: str | os.PathLike[str]) -> Json:
         return _contents(archive)
 
 
-def restore(store: Store, path: str | os.PathLike[str]) -> Json:
+def restore(store: Store, path: str | os.PathLike[str]) -> Contents:
     """Add an archive's contents to the service, all at once. No campaign is overwritten."""
     with open_archive(path) as archive, store.redis.pipeline() as writes:
         if present := set(archive.campaign_ids) & set(store.campaign_ids()):
@@ -112,7 +116,7 @@ def restore(store: Store, path: str | os.PathLike[str]) -> Json:
         return _contents(archive)
 
 
-def _contents(archive: Archive) -> Json:
+def _contents(archive: Archive) -> Contents:
     return {"campaigns": archive.campaign_ids, "tables": len(archive.table_ids)}
 
 

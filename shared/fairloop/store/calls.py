@@ -18,6 +18,7 @@ import msgspec
 import orjson
 from redis import RedisError
 
+from fairloop.campaign.journal import BusyError
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.store.campaigns import Store
 from fairloop.store.connection import PREFIX, REPLIES, heartbeat_key
@@ -197,6 +198,8 @@ def call_handlers(modules: Iterable[ModuleType]) -> dict[Task, Handler]:
 
 def _for_caller(error: Exception, function: str) -> FairloopError:
     """Any other error's message may quote a row, or a secret."""
+    if isinstance(error, BusyError):
+        return UnavailableError("Another request is adding rows to this campaign.")
     if isinstance(error, FairloopError):
         return error
     if isinstance(error, MemoryError):

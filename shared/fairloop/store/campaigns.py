@@ -1,14 +1,13 @@
 """Campaigns in Redis: for each, a definition, a log of events, and the workers' state."""
 
 import time
-import uuid
 from typing import Any
 
 import msgspec
 from redis import RedisError
 
-from fairloop.arrays import Json
 from fairloop.campaign import events
+from fairloop.campaign.journal import Definition
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
 from fairloop.store.connection import PREFIX, campaign_key, connect, run_script
@@ -87,22 +86,17 @@ class Store:
     def run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:
         return run_script(self.redis, script, keys, arguments)
 
-    def create(self, definition: Json, campaign_id: str | None = None) -> str:
-        """`definition` holds the `plan` and, under `tables`, the id of each table by its role.
-
-        If the campaign exists, it stays as it is.
-        """
-        campaign_id, now = campaign_id or uuid.uuid4().hex, time.time()
+    def create(self, campaign_id: str, definition: Definition) -> None:
+        """If the campaign exists, it stays as it is."""
         own = [campaign_key(campaign_id, part) for part in ("state", "tables")]
         deleted = self.run(
             _CREATE,
             [*own, DELETED_TABLES, CAMPAIGNS, TRAINER.due_key],
-            [campaign_id, now, json_bytes(definition | {"created_at": now}), *definition["tables"].values()],
+            [campaign_id, definition.created_at, json_bytes(definition.to_json()), *definition.tables.values()],
         )
         if deleted:
             raise no_table(deleted.decode())
         self.wake(TRAINER)
-        return campaign_id
 
     def campaign_ids(self) -> list[str]:
         """Newest first."""

@@ -5,7 +5,6 @@ from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Notice, Store, n
 from fairloop.store.connection import CHANGES, PREFIX, campaign_key
 from fairloop.store.connections import sync_connections
 from fairloop.store.leases import SELECTOR, TRAINER, Task
-from fairloop.store.replica import Offload
 
 DELETING = f"{PREFIX}:deleting"
 
@@ -20,22 +19,22 @@ return users
 """
 
 
-def _delete_if_unused(store: Store, table_id: str, offload: Offload) -> list[str]:
+def _delete_if_unused(store: Store, table_id: str) -> list[str]:
     """Returns the campaigns that keep the table alive."""
     users = store.run(_RETIRE, [CAMPAIGNS, DELETED_TABLES], [table_id, campaign_key("%s", "tables")])
     if not users:
-        offload(store.tables.delete, table_id)
+        store.tables.delete(table_id)
     return [user.decode() for user in users]
 
 
-def delete_table(store: Store, table_id: str, offload: Offload) -> None:
-    offload(store.tables.require, table_id)
-    if users := _delete_if_unused(store, table_id, offload):
+def delete_table(store: Store, table_id: str) -> None:
+    store.tables.require(table_id)
+    if users := _delete_if_unused(store, table_id):
         raise NotReadyError(f"These campaigns use the table: {listing(users)}. Delete them first.")
 
 
-def delete_campaign(store: Store, campaign_id: str, offload: Offload) -> None:
-    """Delete everything of a campaign's, and those of its tables that no other campaign uses."""
+def begin_deleting(store: Store, campaign_id: str) -> None:
+    """End a campaign at once, and stop its steps. `finish_deleting` removes what it leaves."""
     if store.redis.zscore(CAMPAIGNS, campaign_id) is None and not store.redis.sismember(DELETING, campaign_id):
         raise no_campaign(campaign_id)
     with store.redis.pipeline() as writes:
@@ -47,14 +46,14 @@ def delete_campaign(store: Store, campaign_id: str, offload: Offload) -> None:
         writes.publish(CHANGES, Notice(campaign_id).encode())
         writes.execute()
     sync_connections(store, campaign_id)  # which ends their tasks
-    finish_deleting(store, offload)
 
 
-def finish_deleting(store: Store, offload: Offload) -> None:
+def finish_deleting(store: Store) -> None:
+    """Remove everything of the deleted campaigns, and those of their tables that no other campaign uses."""
     for campaign_id in map(bytes.decode, store.redis.smembers(DELETING)):
         for table_id in store.redis.smembers(campaign_key(campaign_id, "tables")):
-            _delete_if_unused(store, table_id.decode(), offload)
-        offload(store.matrices.delete, campaign_id)
+            _delete_if_unused(store, table_id.decode())
+        store.matrices.delete(campaign_id)
         for key in store.redis.scan_iter(campaign_key(campaign_id, "*"), count=1000):
             store.redis.unlink(key)
         store.redis.srem(DELETING, campaign_id)

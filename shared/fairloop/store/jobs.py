@@ -4,16 +4,17 @@ So a part may safely run twice. One whose trainer died is claimed again when its
 """
 
 import uuid
+from typing import NamedTuple
 
 import msgspec
-import orjson
 
-from fairloop.arrays import Array, Json, pack, unpack
+from fairloop.arrays import Array, unpack
 from fairloop.formats import json_bytes
+from fairloop.simulation.comparison import Comparison, Replay
 from fairloop.store.campaigns import Store
 from fairloop.store.connection import PREFIX, campaign_key
 from fairloop.store.leases import JOBS, Lease, Task
-from fairloop.strategies.refits import Refits
+from fairloop.strategies.refits import RefitRequest, Refits
 
 PART = Task(JOBS)
 DONE = f"{PREFIX}:jobs:done"  # parts that trainers have finished, by kind
@@ -29,6 +30,25 @@ end
 """
 
 
+class SimulationJob(msgspec.Struct, tag_field="kind", tag="simulation"):
+    table: str
+    comparison: Comparison
+
+
+class RefitsJob(msgspec.Struct, tag_field="kind", tag="refits"):
+    campaign: str
+    refits: RefitRequest
+
+
+Job = SimulationJob | RefitsJob
+
+
+class Progress(NamedTuple):
+    job: Job
+    done: int
+    error: str | None
+
+
 def simulation_key(job_id: str) -> str:
     return f"{PREFIX}:job:{job_id}"
 
@@ -38,46 +58,46 @@ def _part_name(key: str, place: int) -> str:
 
 
 class Part:
-    """The part that a lease is on. `job` is None if the job was deleted or has failed."""
+    """The part that a lease is on."""
 
     def __init__(self, store: Store, lease: Lease) -> None:
         self._redis, self._lease = store.redis, lease
-        self._key, _, place = lease.subject.rpartition("#")
-        job, error = store.redis.hmget(self._key, ["job", "error"])
+        self.key, _, place = lease.subject.rpartition("#")
         self.place = int(place)
-        self.job: bytes | None = None if error else job
 
-    def finish(self, kind: str, result: object) -> None:
-        self._lease.commit(self._redis, _FINISH, [self._key, DONE], [f"result:{self.place}", json_bytes(result), kind])
+    def finish(self, job: Job, result: object) -> None:
+        arguments = [f"result:{self.place}", json_bytes(result), job.__struct_config__.tag]
+        self._lease.commit(self._redis, _FINISH, [self.key, DONE], arguments)
 
     def fail(self, reason: str) -> None:
-        self._lease.commit(self._redis, _FINISH, [self._key, DONE], ["error", reason])
+        self._lease.commit(self._redis, _FINISH, [self.key, DONE], ["error", reason])
 
 
 class Jobs:
     def __init__(self, store: Store) -> None:
         self._store, self._redis = store, store.redis
 
-    def submit(self, key: str, job: Json, ranks: dict[int, int]) -> None:
-        """`job` names its `kind`. `ranks` holds the places of its parts; of all jobs' parts, the lowest goes first."""
+    def submit(self, key: str, job: Job, ranks: dict[int, int]) -> None:
+        """`ranks` holds the places of its parts; of all jobs' parts, the lowest goes first."""
         with self._redis.pipeline() as writes:
-            writes.hset(key, "job", json_bytes(job)).expire(key, KEPT_SECONDS)
+            writes.hset(key, "job", msgspec.json.encode(job)).expire(key, KEPT_SECONDS)
             writes.zadd(JOBS.due_key, {_part_name(key, place): rank for place, rank in ranks.items()}).execute()
         self._store.wake(JOBS)
 
-    def progress(self, key: str) -> tuple[Json, int, str | None] | None:
-        """The job, how many parts are done, and why it failed; None if there is no such job."""
+    def progress(self, key: str) -> Progress | None:
+        """None if there is no such job."""
         job, done, error = self._redis.hmget(key, ["job", "done", "error"])
-        return (orjson.loads(job), int(done or 0), error and error.decode()) if job else None
+        return Progress(msgspec.json.decode(job, type=Job), int(done or 0), error and error.decode()) if job else None
 
-    def results(self, key: str, places: range) -> list[Json]:
-        return [orjson.loads(text) for text in self._redis.hmget(key, [f"result:{place}" for place in places])]
+    def replays(self, key: str, places: range) -> list[Replay]:
+        stored = self._redis.hmget(key, [f"result:{place}" for place in places])
+        return [msgspec.json.decode(text, type=Replay) for text in stored]
 
-    def take_back(self, key: str, place: int) -> Json | None:
+    def take_back(self, key: str, place: int) -> Array | None:
         """Close a part to the trainers, and return its result if one of them has it already."""
         with self._redis.pipeline() as steps:
             _, text = steps.zrem(JOBS.due_key, _part_name(key, place)).hget(key, f"result:{place}").execute()
-        return orjson.loads(text) if text else None
+        return unpack(msgspec.json.decode(text)) if text else None
 
     def delete(self, key: str, places: range = range(0)) -> None:
         """Forget the job, and stop the parts at these places. Other parts are dropped as they come up."""
@@ -94,9 +114,8 @@ def over_trainers(store: Store, campaign_id: str, refits: Refits, indices: range
     trainers cost nothing but their help.
     """
     jobs, key = Jobs(store), campaign_key(campaign_id, f"job:{uuid.uuid4().hex}")
-    job = {"kind": "refits", "campaign": campaign_id, "refits": msgspec.to_builtins(refits.request())}
-    jobs.submit(key, job, {index: -index for index in indices})
+    jobs.submit(key, RefitsJob(campaign_id, refits.request()), {index: -index for index in indices})
     try:
-        return [unpack(jobs.take_back(key, index) or pack(refits(index))) for index in indices]
+        return [refits(index) if (done := jobs.take_back(key, index)) is None else done for index in indices]
     finally:
         jobs.delete(key)

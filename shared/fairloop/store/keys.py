@@ -5,10 +5,11 @@ import re
 import secrets
 import time
 from dataclasses import dataclass
+from typing import TypedDict
 
+import msgspec
 import orjson
 
-from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
 from fairloop.phrases import timestamp
 from fairloop.store.campaigns import Store
@@ -21,6 +22,12 @@ _TOKEN = re.compile(r"flk_([0-9a-f]{32})_[\w-]+", re.ASCII)
 class LabelerKey:
     campaign: str
     labeler: str
+
+
+class KeyInfo(TypedDict):
+    id: str
+    labeler: str
+    created_at: str
 
 
 def key_id(token: str) -> str:
@@ -42,10 +49,10 @@ def find_key(store: Store, token: str) -> LabelerKey | None:
     return LabelerKey(parts[1], orjson.loads(stored)["labeler"]) if stored else None
 
 
-def list_keys(store: Store, campaign_id: str) -> list[Json]:
+def list_keys(store: Store, campaign_id: str) -> list[KeyInfo]:
     stored = store.redis.hgetall(campaign_key(campaign_id, "keys"))
-    keys = [{"id": name.decode()} | orjson.loads(facts) for name, facts in stored.items()]
-    return sorted(keys, key=lambda key: str(key["created_at"]))
+    keys = [msgspec.convert({"id": name.decode()} | orjson.loads(facts), KeyInfo) for name, facts in stored.items()]
+    return sorted(keys, key=lambda key: key["created_at"])
 
 
 def revoke_key(store: Store, campaign_id: str, name: str) -> None:

@@ -16,7 +16,6 @@ from fairloop.campaign.operations import Operations
 from fairloop.store.campaigns import Store
 from fairloop.store.journal import JournalCache
 from fairloop.store.leases import FencedError, Lease, Task
-from fairloop.store.replica import Replicas
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,6 @@ class Context:
 
     def __init__(self) -> None:
         self.store = Store()
-        self.replicas = Replicas(self.store)
         self.journals = JournalCache(self.store)
 
     def campaign(self, campaign_id: str) -> Operations:
@@ -58,7 +56,6 @@ def run_tasks(pipe: Connection, handlers: Mapping[Task, Handler], threads: int, 
 
     def tidy() -> None:
         with suppress(RedisError):
-            context.replicas.tidy()
             context.journals.tidy()
 
     tidying = pool.submit(lambda: None)

@@ -12,8 +12,8 @@ from fairloop.errors import FairloopError
 from fairloop.store.campaigns import MARK_DUE, Notice, Store
 from fairloop.store.connection import CHANGES, campaign_key, timings_key
 from fairloop.store.connections import sync_connections
+from fairloop.store.journal import RedisJournal
 from fairloop.store.leases import SELECTOR, TRAINER, FencedError, Lease
-from fairloop.store.replica import Replica
 from fairloop.store.runner import RETRY_SECONDS, Context, Handler
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Step:
         self._last_commit = time.monotonic()
 
 
-def step_handler(work: Callable[[Step, Replica], float | None]) -> Handler:
+def step_handler(work: Callable[[Step, RedisJournal], float | None]) -> Handler:
     """Run `work` on the task's campaign. If it fails, the campaign's status gives the cause until it succeeds."""
 
     def handle(context: Context, lease: Lease) -> float | None:
@@ -74,14 +74,14 @@ def step_handler(work: Callable[[Step, Replica], float | None]) -> Handler:
         try:
             if lease.attempt > _MAX_ATTEMPTS:
                 raise FairloopError(f"It died {_MAX_ATTEMPTS} times in a row on this campaign, perhaps out of memory.")
-            next_due = work(step, context.replicas[campaign_id])
+            next_due = work(step, context.journals[campaign_id])
             if lease.queue == SELECTOR:  # whatever changes a campaign leads to a step of the selector
                 sync_connections(context.store, campaign_id)
             return next_due
         except (FencedError, RedisError):
             raise
         except Exception as error:
-            context.replicas.forget(campaign_id)
+            context.journals.forget(campaign_id)
             if context.store.fields(campaign_id, "epoch") == [None]:  # it was deleted
                 return None
             log.exception("The step failed", extra={"campaign": campaign_id})

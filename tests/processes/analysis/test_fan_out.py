@@ -5,23 +5,23 @@ import re
 import uuid
 from types import SimpleNamespace
 
-import msgspec
 import numpy as np
 import pytest
 import redis
 
 import fairloop
 from fairloop import simulate
-from fairloop.arrays import unpack
 from fairloop.evidence.uses import TRAINING
 from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
-from fairloop.store.jobs import Jobs, Part, over_trainers
+from fairloop.store.jobs import Jobs, Part, RefitsJob, over_trainers
 from fairloop.store.leases import JOBS, Queue
 from fairloop.strategies.refits import AddedLabel, Bootstrap, OneGroup, RefitRequest, Refits
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually
 from tests.strategies.rounds import round_of
+
+JOB = RefitsJob("test", RefitRequest([], [], [], None, False))
 
 
 @pytest.fixture
@@ -85,14 +85,10 @@ def test_a_trainer_refits_as_the_library_does(service, store):
     rows, changes = now.rows_in(TRAINING), [Bootstrap(1), OneGroup(0), AddedLabel(99, 1)]
     refits = Refits(now.data, rows, now.labels[rows], changes, np.arange(200), scores=True)
     jobs, key = Jobs(store), campaign_key(remote.id, "job:test")
-    jobs.submit(
-        key,
-        {"kind": "refits", "campaign": remote.id, "refits": msgspec.to_builtins(refits.request())},
-        {0: 0, 1: -1, 2: -2},
-    )
+    jobs.submit(key, RefitsJob(remote.id, refits.request()), {0: 0, 1: -1, 2: -2})
     eventually(lambda: jobs.progress(key)[1] == 3)
-    for place, result in enumerate(jobs.results(key, range(3))):
-        assert np.array_equal(unpack(result), refits(place))
+    for place in range(3):
+        assert np.array_equal(jobs.take_back(key, place), refits(place))
 
 
 def test_a_committee_of_slow_learners_picks_over_http_as_in_the_library(service):
@@ -109,12 +105,12 @@ def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest
 
     def work(place):
         if not own:  # meanwhile a trainer finishes the last part, and dies with the one before
-            Part(store, unwatched.claim(connection)).finish("test", store_jobs.pack(np.array([3])))
+            Part(store, unwatched.claim(connection)).finish(JOB, store_jobs.pack(np.array([3])))
             assert Part(store, unwatched.claim(connection)).place == 2
         own.append(place)
         return np.array([place])
 
-    work.request = lambda: RefitRequest([], [], [], None, False)
+    work.request = lambda: JOB.refits
     results = over_trainers(store, "test", work, range(4))
     assert (np.concatenate(results).tolist(), own) == ([0, 1, 2, 3], [0, 1, 2])
     assert not connection.keys(campaign_key("test", "*"))
@@ -124,5 +120,5 @@ def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest
 def test_a_job_fails_when_a_part_keeps_killing_its_trainer(connection, store):
     jobs, key = Jobs(store), f"test:{uuid.uuid4().hex}"
     connection.hset(JOBS.keys[2], f"attempt {key}#0", 3)
-    jobs.submit(key, {"kind": "simulation"}, {0: 0})
+    jobs.submit(key, JOB, {0: 0})
     assert "died 3 times" in eventually(lambda: jobs.progress(key)[2])

@@ -9,7 +9,7 @@ import pytest
 import fairloop
 from fairloop.cli.supervisor import free_port
 from fairloop.store.campaigns import Store
-from fairloop.store.replica import Replicas
+from fairloop.store.journal import JournalCache
 from tests.people import SETTINGS, hide, people, play
 from tests.running import TOKEN, Cluster, eventually
 
@@ -89,13 +89,13 @@ def test_a_process_caches_campaigns_within_its_memory_bound(service, monkeypatch
     ids = [service.client.create(table, **SETTINGS, budget=5, strategy="entropy").id for _ in range(5)]
     monkeypatch.setenv("FAIRLOOP_DATA_DIR", str(service.folder))
     monkeypatch.setenv("FAIRLOOP_CACHE_MB", "2")
-    replicas = Replicas(Store())
+    journals = JournalCache(Store())
     for campaign_id in ids:
-        data = replicas[campaign_id].data
+        data = journals[campaign_id].data
         least = data.matrix.nbytes + data.rows.table.nbytes
-        assert replicas[campaign_id].nbytes >= least
+        assert journals[campaign_id].nbytes >= least
     service.client.campaign(ids[-1]).delete()
-    replicas.tidy()
-    assert 1 <= sum(campaign_id in replicas for campaign_id in ids) <= 2 * 2**20 // least < 5
-    assert ids[-2] in replicas
-    assert ids[-1] not in replicas
+    journals.tidy()
+    assert 1 <= sum(campaign_id in journals for campaign_id in ids) <= 2 * 2**20 // least < 5
+    assert ids[-2] in journals
+    assert ids[-1] not in journals

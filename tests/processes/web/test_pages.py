@@ -7,7 +7,7 @@ import redis
 from flask import Flask
 
 from fairloop.store.connection import campaign_key
-from fairloop_gateway.api.dashboard import mount
+from fairloop_gateway.web import BLUEPRINT
 from tests.people import SETTINGS, hide, people, play
 from tests.processes.web.visitor import Parsed, Visitor
 from tests.running import TOKEN, eventually
@@ -27,7 +27,7 @@ def campaign(service):
 
 
 def every_route(campaign):
-    mount(app := Flask("routes", static_folder=None))
+    (app := Flask("routes", static_folder=None)).register_blueprint(BLUEPRINT)
     rules = [rule for rule in app.url_map.iter_rules() if rule.rule not in PUBLIC]
     assert len(rules) > 15
     for rule in rules:

@@ -1,12 +1,33 @@
-"""The HTTP API. Routes only translate; the rules are in the library.
+"""The HTTP API. Routes only translate; the rules are in the library."""
 
-Each module has `routes`. It may have `start(app)`, called as the gateway starts, and `metrics()`, for Prometheus.
-"""
+from fairloop_gateway.api import (
+    audits,
+    campaigns,
+    health,
+    keys,
+    label_files,
+    labeling,
+    metrics,
+    monitors,
+    results,
+    simulations,
+    streams,
+    tables,
+    vendors,
+)
 
-import pkgutil
-from importlib import import_module
-from types import ModuleType
-
-
-def modules() -> list[ModuleType]:
-    return [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
+BLUEPRINTS = [
+    tables.routes,
+    campaigns.routes,
+    labeling.routes,
+    keys.routes,
+    label_files.routes,
+    vendors.routes,
+    streams.routes,
+    results.routes,
+    audits.routes,
+    monitors.routes,
+    simulations.routes,
+    health.routes,
+    metrics.routes,
+]

@@ -1,12 +1,12 @@
-from flask import Response, jsonify
+from flask import Response
 from marshmallow import INCLUDE, Schema, fields
 
-from fairloop.analysis.audit import AuditResult, audit
+from fairloop.analysis.audit import AuditResult
 from fairloop.analysis.settings import AUDIT_FIELDS
-from fairloop.arrays import Json
-from fairloop_gateway.adding import named_table
-from fairloop_gateway.context import offload
+from fairloop.tasks.audits import audit_table
+from fairloop_gateway.context import run
 from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.transfers import respond
 
 routes = Blueprint("audits", __name__, url_prefix="/v1", description="Audit predictions")
 
@@ -23,15 +23,10 @@ class AuditedTable(Schema):
 NewAudit = AuditedTable.from_dict(dict(AUDIT_FIELDS), name="NewAudit")
 
 
-def run_audit(body: Json) -> AuditResult:
-    table = named_table(body["table"], "table")
-    return offload(lambda: audit(table, **{name: value for name, value in body.items() if name != "table"}))
-
-
 @routes.post("/audits")
 @routes.doc(requestBody={"required": True, "content": {"application/json": {"schema": NewAudit}}})
 @routes.arguments(AuditedTable)
-@routes.response(200)
-def create(body: Json) -> Response:
+@routes.returns(200, AuditResult)
+def create(body: dict[str, object]) -> Response:
     """Audit an uploaded table's predictions. The result is not stored; `verdict` says whether they pass."""
-    return jsonify(run_audit(body))
+    return respond(run(audit_table, str(body.pop("table")), body))

@@ -1,25 +1,25 @@
 import hashlib
-from contextlib import suppress
+from collections.abc import Mapping
+from typing import TypedDict
 
 import orjson
-from flask import Flask, Response, jsonify, request
-from gevent import spawn
-from redis import RedisError
+from flask import Response, request
 
-from fairloop.arrays import Json
-from fairloop.store import deleting
+from fairloop.campaign.status import Status
+from fairloop.evidence.measurement import HistoryPoint
 from fairloop_gateway import schemas
 from fairloop_gateway.campaigns import (
+    ListedStatus,
+    UnreadableCampaign,
     add_table,
     all_statuses,
     change_settings,
     delete_campaign,
-    history_of,
     set_paused,
     start_campaign,
     status_of,
 )
-from fairloop_gateway.context import context, offload
+from fairloop_gateway.context import campaign
 from fairloop_gateway.routing import Blueprint, answer
 
 routes = Blueprint("campaigns", __name__, url_prefix="/v1/campaigns", description="Start, watch and change campaigns")
@@ -32,14 +32,12 @@ _IDEMPOTENCY_KEY = {
 }
 
 
-def start(_: Flask) -> None:
-    store = context().store
+class CampaignList(TypedDict):
+    campaigns: list[ListedStatus | UnreadableCampaign]
 
-    def finish_deleting() -> None:
-        with suppress(RedisError, OSError):  # the next deletion also finishes them
-            deleting.finish_deleting(store, offload)
 
-    spawn(finish_deleting)
+class History(TypedDict):
+    history: list[HistoryPoint]
 
 
 @routes.post("")
@@ -48,8 +46,8 @@ def start(_: Flask) -> None:
     requestBody={"required": True, "content": {"application/json": {"schema": schemas.NewCampaign}}},
 )
 @routes.arguments(schemas.CampaignTables)
-@routes.response(201, schemas.Status)
-def create(body: Json) -> Response:
+@routes.returns(201, Status)
+def create(body: Mapping[str, object]) -> Response:
     """Start a campaign on an uploaded table."""
     key = request.headers.get("Idempotency-Key")
     campaign_id = start_campaign(body, hashlib.sha256(orjson.dumps([key, body])).hexdigest()[:32] if key else None)
@@ -57,27 +55,27 @@ def create(body: Json) -> Response:
 
 
 @routes.get("")
-@routes.response(200, schemas.Campaigns)
-def list_all() -> Response:
+@routes.returns(200, CampaignList)
+def list_all() -> CampaignList:
     """Every campaign's status, newest first."""
-    return jsonify(campaigns=all_statuses())
+    return {"campaigns": all_statuses()}
 
 
 @routes.get("/<campaign_id>")
-@routes.response(200, schemas.Status)
-def show(campaign_id: str) -> Response:
+@routes.returns(200, Status)
+def show(campaign_id: str) -> Status:
     """The budget, and the model's fairness and accuracy."""
-    return jsonify(status_of(campaign_id))
+    return status_of(campaign_id)
 
 
 @routes.patch("/<campaign_id>")
 @routes.doc(requestBody={"required": True, "content": {"application/json": {"schema": schemas.Changes}}})
 @routes.arguments(schemas.AnyObject)
-@routes.response(200, schemas.Status)
-def change(body: Json, campaign_id: str) -> Response:
+@routes.returns(200, Status)
+def change(body: Mapping[str, object], campaign_id: str) -> Status:
     """Change the budget, the goal or the batch size. A larger budget reopens a finished campaign."""
     change_settings(campaign_id, body)
-    return jsonify(status_of(campaign_id))
+    return status_of(campaign_id)
 
 
 @routes.delete("/<campaign_id>")
@@ -89,32 +87,32 @@ def delete(campaign_id: str) -> Response:
 
 
 @routes.post("/<campaign_id>/pause")
-@routes.response(200, schemas.Status)
-def pause(campaign_id: str) -> Response:
+@routes.returns(200, Status)
+def pause(campaign_id: str) -> Status:
     """Make no new batches. Labels are still taken."""
     set_paused(campaign_id, True)
-    return jsonify(status_of(campaign_id))
+    return status_of(campaign_id)
 
 
 @routes.post("/<campaign_id>/resume")
-@routes.response(200, schemas.Status)
-def resume(campaign_id: str) -> Response:
+@routes.returns(200, Status)
+def resume(campaign_id: str) -> Status:
     """Make batches again."""
     set_paused(campaign_id, False)
-    return jsonify(status_of(campaign_id))
+    return status_of(campaign_id)
 
 
 @routes.post("/<campaign_id>/rows")
-@routes.arguments(schemas.MoreRows)
-@routes.response(200, schemas.Status)
-def post_rows(body: Json, campaign_id: str) -> Response:
+@routes.arguments(schemas.MoreRows, as_kwargs=True)
+@routes.returns(200, Status)
+def post_rows(campaign_id: str, table: str) -> Status:
     """Add an uploaded table's rows to the pool; those with a label are further seed rows. A table is added once."""
-    add_table(campaign_id, body["table"])
-    return jsonify(status_of(campaign_id))
+    add_table(campaign_id, table)
+    return status_of(campaign_id)
 
 
 @routes.get("/<campaign_id>/history")
-@routes.response(200)
-def show_history(campaign_id: str) -> Response:
+@routes.returns(200, History)
+def show_history(campaign_id: str) -> History:
     """The gap and the accuracy, with intervals, against labels spent."""
-    return jsonify(history=history_of(campaign_id))
+    return {"history": campaign(campaign_id).history()}

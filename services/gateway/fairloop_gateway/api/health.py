@@ -1,6 +1,7 @@
+from typing import Literal, TypedDict
+
 from werkzeug.exceptions import ServiceUnavailable
 
-from fairloop.arrays import Json
 from fairloop.errors import FairloopError
 from fairloop.store.connection import PREFIX, check_durable
 from fairloop_gateway.access import unguarded
@@ -10,20 +11,24 @@ from fairloop_gateway.routing import Blueprint
 routes = Blueprint("health", __name__, description="Health checks, which need no token")
 
 
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
 @routes.get("/healthz")
 @routes.doc(security=[])
-@routes.response(200)
+@routes.returns(200, Health)
 @unguarded
-def alive() -> Json:
+def alive() -> Health:
     """The gateway is running."""
     return {"status": "ok"}
 
 
 @routes.get("/readyz")
 @routes.doc(security=[])
-@routes.response(200)
+@routes.returns(200, Health)
 @unguarded
-def ready() -> Json:
+def ready() -> Health:
     """The gateway can store labels."""
     redis = context().store.redis
     redis.set(f"{PREFIX}:never-set", 1, xx=True)  # writes nothing, but is refused where a write would be

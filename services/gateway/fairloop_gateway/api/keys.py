@@ -1,10 +1,10 @@
 import logging
+from typing import TypedDict
 
 from flask import Response
 
-from fairloop.arrays import Json
 from fairloop.batch import check_labeler
-from fairloop.store.keys import LabelerKey, issue_key, key_id, list_keys, revoke_key
+from fairloop.store.keys import KeyInfo, LabelerKey, issue_key, key_id, list_keys, revoke_key
 from fairloop_gateway import schemas
 from fairloop_gateway.context import current
 from fairloop_gateway.routing import Blueprint
@@ -13,20 +13,30 @@ log = logging.getLogger(__name__)
 routes = Blueprint("keys", __name__, url_prefix="/v1/campaigns/<campaign_id>/keys", description="Labeler keys")
 
 
+class IssuedKey(TypedDict):
+    id: str
+    labeler: str
+    token: str
+
+
+class KeyList(TypedDict):
+    keys: list[KeyInfo]
+
+
 @routes.post("")
-@routes.arguments(schemas.NewKey)
-@routes.response(201, schemas.IssuedKey)
-def create(body: Json, campaign_id: str) -> Json:
+@routes.arguments(schemas.NewKey, as_kwargs=True)
+@routes.returns(201, IssuedKey)
+def create(campaign_id: str, labeler: str) -> IssuedKey:
     """A key for one labeler's batches and labels in this campaign. Its token is shown only here."""
-    labeler = check_labeler(body["labeler"])
+    labeler = check_labeler(labeler)
     token = issue_key(current(campaign_id).store, LabelerKey(campaign_id, labeler))
     log.info("Key issued", extra={"campaign": campaign_id})
     return {"token": token, "id": key_id(token), "labeler": labeler}
 
 
 @routes.get("")
-@routes.response(200, schemas.Keys)
-def list_all(campaign_id: str) -> Json:
+@routes.returns(200, KeyList)
+def list_all(campaign_id: str) -> KeyList:
     """The keys that are in force."""
     return {"keys": list_keys(current(campaign_id).store, campaign_id)}
 

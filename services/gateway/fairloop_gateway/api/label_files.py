@@ -5,9 +5,8 @@ from fairloop.arrays import Json
 from fairloop.checks import fields_of
 from fairloop.tasks.label_files import import_label_file
 from fairloop.vendors.files.options import ImportOptions
-from fairloop_gateway.api.tables import FILE_BODY
 from fairloop_gateway.context import campaign, run
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import FILE_BODY, Blueprint
 from fairloop_gateway.transfers import receive_upload
 
 routes = Blueprint("label_files", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Vendors' files")

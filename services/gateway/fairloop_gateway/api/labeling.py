@@ -1,72 +1,113 @@
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal, TypedDict
 
-from flask import Response, g, jsonify
+from flask import Response, g, jsonify, request
+from werkzeug.exceptions import Forbidden, Gone
 
-from fairloop.arrays import Json
-from fairloop.campaign import requests
-from fairloop.campaign.events import LabelsReceived
-from fairloop.errors import InputError
+from fairloop.batch import Batch, Item
+from fairloop.campaign.events import Receipt
+from fairloop.store.journal import RedisJournal
+from fairloop.tasks.campaigns import batch_items
 from fairloop_gateway import schemas
-from fairloop_gateway.access import for_labelers, labeler_named
-from fairloop_gateway.context import context, current
-from fairloop_gateway.polling import has_failed, next_batch
-from fairloop_gateway.routing import Blueprint, answer
+from fairloop_gateway.access import for_labelers, identify, labeler_named, unguarded
+from fairloop_gateway.context import campaign, context, current, run
+from fairloop_gateway.routing import Blueprint
 
-routes = Blueprint("labeling", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Batches and labels")
+routes = Blueprint("labeling", __name__, url_prefix="/v1", description="Batches and labels")
 
-
-def take_labels(campaign_id: str, labeler: str, answers: Iterable[tuple[Any, Any]], *, only_given: bool) -> Json:
-    replica, pairs = context().replicas[campaign_id], list(answers)
-
-    def checked() -> LabelsReceived:
-        return requests.labels(replica.rows, replica.ledger, labeler, pairs, time.time(), only_given=only_given)
-
-    try:
-        event = checked()  # what an older ledger allows, every later one does, so most requests need no read
-    except InputError:
-        replica.catch_up()
-        event = checked()
-    return dict(event.receipt(replica.record(event)))
+_QUICK_CELLS = 20_000  # a worker puts a larger batch together
 
 
-@routes.get("/batch")
-@routes.arguments(schemas.BatchQuery, location="query")
-@routes.response(200, schemas.Batch)
+class LeasedBatch(TypedDict):
+    id: int
+    expires_at: str
+    choices: list[object]
+    items: list[Item]
+
+
+class KeyHolder(TypedDict):
+    """`label` is the name of what is being asked."""
+
+    campaign: str
+    labeler: str
+    label: str
+    state: Literal["open", "paused", "finished"]
+
+
+@routes.get("/campaigns/<campaign_id>/batch")
+@routes.arguments(schemas.BatchQuery, location="query", as_kwargs=True)
+@routes.returns(200, LeasedBatch)
 @routes.alt_response(
     204, description="No batch yet; poll again. `Fairloop-State` is waiting, paused or failed.", success=True
 )
 @routes.alt_response(410, description="The campaign is finished.")
 @for_labelers
-def poll(query: Json, campaign_id: str) -> Response:
+def poll(
+    campaign_id: str,
+    wait: float,
+    labeler: str | None = None,
+    size: int | None = None,
+    lease_seconds: float | None = None,
+) -> Response:
     """The unanswered rest of the labeler's batch, or a new batch."""
-    labeler, size, lease_seconds = labeler_named(query.get("labeler")), query.get("size"), query.get("lease_seconds")
-    if batch := next_batch(campaign_id, labeler, query["wait"], size, lease_seconds, through_failures=False):
-        return jsonify(batch)
-    if has_failed(campaign_id):
-        return Response(status=204, headers={"Retry-After": "30", "Fairloop-State": "failed"})
-    state = "paused" if context().replicas[campaign_id].ledger.paused else "waiting"
-    return Response(status=204, headers={"Retry-After": "1", "Fairloop-State": state})
+    labeler, deadline = labeler_named(labeler), time.monotonic() + wait
+    with context().waiters.watching(campaign_id, labeler) as news:
+        while True:
+            news.clear()
+            wait = max(0.0, deadline - time.monotonic())
+            batch = campaign(campaign_id).ask(labeler, size=size, lease_seconds=lease_seconds, wait=wait)
+            journal = context().journals[campaign_id]
+            if batch is None:
+                raise Gone(f"The campaign is finished. {journal.ledger.finished}")
+            if batch.id is not None:
+                items = _items(journal, batch)
+                return jsonify(id=batch.id, expires_at=batch.expires_at, choices=batch.choices, items=items)
+            if any(context().store.fields(campaign_id, "error:trainer", "error:selector")):
+                return Response(status=204, headers={"Retry-After": "30", "Fairloop-State": "failed"})
+            if not news.wait(max(0.0, deadline - time.monotonic())):
+                state = "paused" if journal.ledger.paused else "waiting"
+                return Response(status=204, headers={"Retry-After": "1", "Fairloop-State": state})
 
 
-@routes.post("/labels")
-@routes.arguments(schemas.Labels)
-@routes.response(202, schemas.Receipt)
+def _items(journal: RedisJournal, batch: Batch) -> list[Item]:
+    is_quick = len(batch.ids) * len(journal.plan.shown) < _QUICK_CELLS
+    return batch.items if is_quick else run(batch_items, journal.id, batch.ids)
+
+
+@routes.post("/campaigns/<campaign_id>/labels")
+@routes.arguments(schemas.Labels, as_kwargs=True)
+@routes.returns(202, Receipt)
 @for_labelers
-def post_labels(body: Json, campaign_id: str) -> Response:
+def post_labels(campaign_id: str, labels: list[Mapping[str, object]], labeler: str | None = None) -> Receipt:
     """Store labels durably. Sending them again is harmless; a new label for a row corrects it."""
-    answers = [(item["id"], item["label"]) for item in body["labels"]]
-    return answer(take_labels(campaign_id, labeler_named(body.get("labeler")), answers, only_given=bool(g.key)), 202)
+    answers, labeler = [(item["id"], item["label"]) for item in labels], labeler_named(labeler)
+    return campaign(campaign_id).tell(answers, labeler, only_given=bool(g.key))
 
 
-@routes.post("/withdrawals")
-@routes.arguments(schemas.Withdrawal)
-@routes.response(202, schemas.Receipt)
+@routes.post("/campaigns/<campaign_id>/withdrawals")
+@routes.arguments(schemas.Withdrawal, as_kwargs=True)
+@routes.returns(202, Receipt)
 @for_labelers
-def withdraw(body: Json, campaign_id: str) -> Json:
+def withdraw(campaign_id: str, ids: list[object], labeler: str | None = None) -> Receipt:
     """Take labels back. The operator, naming no labeler, takes back everyone's."""
-    labeler = labeler_named(body.get("labeler")) if g.key or "labeler" in body else None
-    replica = current(campaign_id)
-    event = requests.withdrawal(replica.rows, replica.ledger, labeler, body["ids"], time.time(), only_given=bool(g.key))
-    return dict(event.receipt(replica.record(event)))
+    labeler = labeler_named(labeler) if g.key or labeler is not None else None
+    return campaign(campaign_id).withdraw(ids, labeler, only_given=bool(g.key))
+
+
+@routes.get("/labeler")
+@routes.returns(200, KeyHolder)
+@unguarded  # the path names no campaign, so the key is checked here
+def show_holder() -> KeyHolder:
+    """The campaign and the labeler that the key belongs to, and whether more labels are wanted."""
+    sent = request.authorization
+    if (key := identify(sent.token or "" if sent and sent.type == "bearer" else "")) is None:
+        raise Forbidden("This is the operator's token. Make a labeler key on the campaign's page, and use that.")
+    ledger = current(key.campaign).ledger
+    is_paused = ledger.paused and key.labeler not in ledger.leases
+    return {
+        "campaign": key.campaign,
+        "labeler": key.labeler,
+        "label": ledger.settings.label,
+        "state": "finished" if ledger.ending else "paused" if is_paused else "open",
+    }

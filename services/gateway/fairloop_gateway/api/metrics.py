@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from fairloop.store.connection import timings_key
 from fairloop.store.leases import SELECTOR, TRAINER
 from fairloop.store.steps import TIMING_BOUNDS
-from fairloop_gateway.api import modules
+from fairloop_gateway.api import monitors, simulations
 from fairloop_gateway.campaigns import all_statuses
 from fairloop_gateway.context import context
 from fairloop_gateway.routing import Blueprint
@@ -47,8 +47,8 @@ def _campaigns() -> Iterator[Metric]:
         if "budget" not in status:
             continue
         labels.add_metric([name], status["budget"]["spent"] + status["budget"]["extra"])
-        for part, amount in status["budget"].items():
-            budget.add_metric([name, part], amount)
+        for part in ("total", "spent", "in_flight", "left", "extra"):
+            budget.add_metric([name, part], status["budget"][part])
         if status["fairness"]["gap"] is not None:
             gap.add_metric([name, status["fairness"]["metric"]], status["fairness"]["gap"])
         if status["accuracy"] is not None:
@@ -56,18 +56,14 @@ def _campaigns() -> Iterator[Metric]:
     yield from (state, labels, budget, gap, accuracy)
 
 
-def metrics() -> Iterator[Metric]:
-    yield from _queues()
-    yield _timings(TRAINER.name, "fairloop_retrain_seconds", "Time to retrain a campaign.")
-    yield _timings(SELECTOR.name, "fairloop_select_seconds", "Time to make a batch, or to postpone or recall.")
-    yield from _campaigns()
-
-
 class _Everything(Collector):
     def collect(self) -> Iterator[Metric]:
-        for module in modules():
-            if hasattr(module, "metrics"):
-                yield from module.metrics()
+        yield from _queues()
+        yield _timings(TRAINER.name, "fairloop_retrain_seconds", "Time to retrain a campaign.")
+        yield _timings(SELECTOR.name, "fairloop_select_seconds", "Time to make a batch, or to postpone or recall.")
+        yield from _campaigns()
+        yield from monitors.metrics()
+        yield from simulations.metrics()
 
 
 @routes.get("/metrics")

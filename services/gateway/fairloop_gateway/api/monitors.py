@@ -13,6 +13,7 @@ from fairloop.analysis.monitor.state import AlertKind
 from fairloop.analysis.monitor.tracker import MonitorReceipt
 from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.arrays import Json
+from fairloop.campaign.status import Status
 from fairloop.errors import InputError, field_errors
 from fairloop.tables.read import read_table
 from fairloop.tables.write import csv_bytes
@@ -172,7 +173,7 @@ def download_rows(monitor_id: str) -> Response:
 
 @routes.post("/<monitor_id>/alerts/<int:alert_id>/campaign")
 @routes.arguments(schemas.AnyObject)
-@routes.response(201, schemas.Status)
+@routes.returns(201, Status)
 def post_campaign(body: Json, monitor_id: str, alert_id: int) -> Response:
     """Start a campaign on the recent rows. The body holds its `budget`, and any other setting to change."""
     campaign_id = campaign_from_alert(monitor_id, alert_id, body)

@@ -1,36 +1,32 @@
-from flask import Response, jsonify
+from typing import TypedDict
 
-from fairloop.arrays import Json
-from fairloop.campaign.exports import EXPORTS, export
-from fairloop.campaign.model import Model, model_of, models, position_of, refitted
-from fairloop.tables.write import MEDIA_TYPES, table_bytes
+from flask import Response
+
+from fairloop.campaign.exports import EXPORTS
+from fairloop.campaign.model import ModelEntry
+from fairloop.tasks import campaigns as tasks
 from fairloop_gateway import schemas
-from fairloop_gateway.context import context, current, offload
+from fairloop_gateway.campaigns import report_of
+from fairloop_gateway.context import campaign, run
 from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.transfers import receive_json, respond
 
-routes = Blueprint("results", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Labels and models")
-
-
-def current_model(campaign_id: str) -> Model:
-    replica = context().replicas[campaign_id]
-    return model_of(replica.plan, replica.trained(*replica.catch_up("trained")))
+routes = Blueprint(
+    "results", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Labels, models and reports"
+)
 
 
-def download(campaign_id: str, name: str, kind: str = "csv") -> Response:
-    replica = context().replicas[campaign_id]
-    model = replica.trained(*replica.catch_up("trained")).latest.model if name == "weights" else None
-    ledger = replica.replayed()
-    table = offload(export, name, replica.rows, ledger, model)
-    return Response(offload(table_bytes, table, kind), mimetype=MEDIA_TYPES[kind])
+class ModelList(TypedDict):
+    models: list[ModelEntry]
 
 
 def _route_to(name: str, meaning: str) -> None:
-    def view(query: Json, campaign_id: str) -> Response:
-        return download(campaign_id, name, query["format"])
+    def view(campaign_id: str, format: str) -> Response:
+        return respond(run(tasks.export, campaign_id, name, format))
 
     view.__name__, view.__doc__ = name.replace("-", "_"), meaning
     described = routes.response(200, {"type": "string"}, content_type="text/csv")(view)
-    routes.get(f"/{name}")(routes.arguments(schemas.Download, location="query")(described))
+    routes.get(f"/{name}")(routes.arguments(schemas.Download, location="query", as_kwargs=True)(described))
 
 
 for _name, _meaning in EXPORTS.items():
@@ -38,39 +34,43 @@ for _name, _meaning in EXPORTS.items():
 
 
 @routes.get("/model")
-@routes.response(200)
+@routes.response(200, {"type": "object"})
 def model(campaign_id: str) -> Response:
     """The current model, as a file that `fairloop.Model.load` opens."""
-    return jsonify(offload(current_model(campaign_id).to_json))
+    return respond(run(tasks.model_file, campaign_id))
 
 
 @routes.get("/models")
-@routes.response(200, schemas.Versions)
-def list_models(campaign_id: str) -> Response:
+@routes.returns(200, ModelList)
+def list_models(campaign_id: str) -> ModelList:
     """Every model that the campaign has had, oldest first."""
-    return jsonify(models=models(current(campaign_id).ledger))
+    return {"models": campaign(campaign_id).models()}
 
 
-@routes.get("/models/<int:version>")
-@routes.response(200)
+@routes.get("/models/<int(max=1000000000):version>")
+@routes.response(200, {"type": "object"})
 def model_version(campaign_id: str, version: int) -> Response:
-    """One version, as a file that `fairloop.Model.load` opens. An earlier one is fitted again from the log."""
-    replica = context().replicas[campaign_id]
-    trained = replica.trained(*replica.catch_up("trained"))
-    position = position_of(replica.ledger, version)
-    if version == trained.latest.version:
-        found = model_of(replica.plan, trained)
-    else:
-        ledger = replica.replayed(position)
-        found = offload(refitted, replica.data_as_of(ledger), ledger)
-    return jsonify(offload(found.to_json))
+    """One version, as a file that `fairloop.Model.load` opens. One that was never served is fitted again."""
+    return respond(run(tasks.model_file, campaign_id, version))
 
 
 @routes.post("/predictions")
 @routes.arguments(schemas.Rows)
-@routes.response(200, schemas.Predictions)
-def predict(body: Json, campaign_id: str) -> Response:
+@routes.returns(200, tasks.Predictions)
+def predict(_: object, campaign_id: str) -> Response:
     """The current model's label for each row, and its probability of the positive class."""
-    model = current_model(campaign_id)
-    labels, scores = offload(model.predict_with_scores, body["rows"])
-    return jsonify(labels=labels.tolist(), scores=scores.tolist(), model_version=model.version)
+    return respond(run(tasks.predict, campaign_id, receive_json()))
+
+
+@routes.get("/labelers")
+@routes.response(200, {"type": "object"})
+def show_labelers(campaign_id: str) -> Response:
+    """Each labeler's progress and agreement, and disagreement by group."""
+    return respond(run(tasks.labelers, campaign_id))
+
+
+@routes.get("/report")
+@routes.response(200, {"type": "string"}, content_type="text/html")
+def report(campaign_id: str) -> Response:
+    """The results, how they were measured and their limits, as one HTML file."""
+    return report_of(campaign_id)

@@ -1,21 +1,18 @@
 import uuid
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from flask import Response, jsonify
-from marshmallow import Schema, fields
+from marshmallow import fields
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from fairloop.arrays import Json
-from fairloop.errors import NotFoundError
-from fairloop.simulation.comparison import Comparison, staged
 from fairloop.store.jobs import DONE, Jobs, simulation_key
 from fairloop.store.leases import JOBS
+from fairloop.tasks.simulations import Simulation, finished_simulation, progress, start_simulation
 from fairloop_gateway import schemas
-from fairloop_gateway.adding import named_table
-from fairloop_gateway.context import context, offload
+from fairloop_gateway.context import context, run
 from fairloop_gateway.routing import Blueprint, answer
+from fairloop_gateway.transfers import respond
 
 routes = Blueprint("simulations", __name__, url_prefix="/v1/simulations", description="Simulations on the trainers")
 
@@ -27,66 +24,31 @@ class NewSimulation(schemas.AnyObject):
     seeds = fields.Raw(metadata={"description": "How many random splits each variant is replayed on."})
 
 
-class Simulation(Schema):
-    id = fields.String()
-    state = fields.String(metadata={"description": "running, finished or failed"})
-    reason = fields.String(allow_none=True)
-    runs = fields.Integer()
-    done = fields.Integer()
-    result = fields.Dict(allow_none=True)
-
-
-def _jobs() -> Jobs:
-    return Jobs(context().store)
-
-
-def _progress(simulation_id: str) -> tuple[Comparison, int, str | None]:
-    found = _jobs().progress(simulation_key(simulation_id))
-    if found is None:
-        raise NotFoundError(f"No simulation has the id {simulation_id[:64]!r}. One is kept for a week.")
-    job, done, error = found
-    return Comparison(**job["comparison"]), done, error
-
-
-def _state(simulation_id: str) -> Json:
-    comparison, done, error = _progress(simulation_id)
-    finished = done == comparison.runs
-    results = _jobs().results(simulation_key(simulation_id), range(done)) if finished else None
-    return {
-        "id": simulation_id,
-        "state": "finished" if finished else "failed" if error else "running",
-        "reason": error,
-        "runs": comparison.runs,
-        "done": done,
-        "result": results and offload(comparison.summary, results),
-    }
-
-
 @routes.post("")
 @routes.arguments(NewSimulation)
-@routes.response(202, Simulation)
-def create(body: Json) -> Response:
+@routes.returns(202, Simulation)
+def create(body: dict[str, object]) -> Response:
     """Start a simulation on an uploaded, labeled table."""
-    table_id, simulation_id = body.pop("table"), uuid.uuid4().hex
-    comparison = Comparison.of(body)
-    offload(staged, named_table(table_id, "table"), comparison.settings_of(0))
-    job = {"kind": "simulation", "table": table_id, "comparison": asdict(comparison)}
-    _jobs().submit(simulation_key(simulation_id), job, {run: run for run in range(comparison.runs)})
-    return answer(_state(simulation_id), 202, f"/v1/simulations/{simulation_id}")
+    run(start_simulation, str(body.pop("table")), simulation_id := uuid.uuid4().hex, body)
+    return answer(progress(context().store, simulation_id)[0], 202, f"/v1/simulations/{simulation_id}")
 
 
 @routes.get("/<simulation_id>")
-@routes.response(200, Simulation)
+@routes.returns(200, Simulation)
 def show(simulation_id: str) -> Response:
     """Its progress and, once it is finished, its result."""
-    return jsonify(_state(simulation_id))
+    simulation, _ = progress(context().store, simulation_id)
+    return (
+        respond(run(finished_simulation, simulation_id)) if simulation["state"] == "finished" else jsonify(simulation)
+    )
 
 
 @routes.delete("/<simulation_id>")
 @routes.response(204)
 def delete(simulation_id: str) -> Response:
     """Stop a simulation and forget it."""
-    _jobs().delete(simulation_key(simulation_id), range(_progress(simulation_id)[0].runs))
+    simulation, _ = progress(context().store, simulation_id)
+    Jobs(context().store).delete(simulation_key(simulation_id), range(simulation["runs"]))
     return Response(status=204)
 
 

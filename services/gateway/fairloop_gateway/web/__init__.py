@@ -1,1 +1,6 @@
-"""The dashboard: pages rendered on the server, behind a session that the token opens."""
+"""The dashboard. Each of these modules adds its pages to the one blueprint."""
+
+from fairloop_gateway.web import audits, campaigns, login, monitors, starting
+from fairloop_gateway.web.pages import pages as BLUEPRINT
+
+__all__ = ["BLUEPRINT", "audits", "campaigns", "login", "monitors", "starting"]

@@ -2,21 +2,17 @@
 
 from functools import partial
 
-from flask import Response, request
+from flask import request
+from markupsafe import Markup
 
-from fairloop.analysis.compare import compare
 from fairloop.analysis.settings import AUDIT_FIELDS
-from fairloop.arrays import Json
-from fairloop.errors import InputError
-from fairloop.report.audit import audit_report, audit_sections, audit_title
-from fairloop.report.blocks import Empty, Section
-from fairloop.report.compare import compare_blocks
-from fairloop_gateway.api.audits import run_audit
-from fairloop_gateway.context import context, offload
-from fairloop_gateway.web.drawing import drawn
+from fairloop.tasks.audits import audit_file, audit_page
+from fairloop.tasks.outlines import Outline, outline_table
+from fairloop_gateway.context import run
+from fairloop_gateway.transfers import respond
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
-from fairloop_gateway.web.uploads import FILE, Outline, outline_of, store_required_upload
+from fairloop_gateway.web.uploads import FILE, store_required_upload
 
 _TRADE_OFF = Field(
     "trade_off",
@@ -25,8 +21,6 @@ _TRADE_OFF = Field(
     "It fits a model on the file in several ways, so it needs the true labels, and takes longer.",
     default=True,
 )
-_SHARED_WITH_COMPARE = ("label", "positive", "sensitive", "id_column", "categorical")
-_QUICK_METHODS = ["none", "drop_sensitive", "drop_proxies", "reweighing", "penalty", "thresholds"]
 
 
 def _form(outline: Outline) -> Form:
@@ -54,22 +48,6 @@ def _form(outline: Outline) -> Form:
     return Form(main, more, {"id_column": outline.id_column})
 
 
-def _trade_off(table_id: str, settings: Json) -> Section:
-    title = "The trade-off between accuracy and fairness"
-    if settings["label"] is None:
-        return Section(title, [Empty("It needs true labels", "Choose the true label column, and audit again.")])
-    shared = {name: settings[name] for name in _SHARED_WITH_COMPARE}
-    shared |= {"ignore": [*settings["ignore"], settings["prediction"]]}
-    try:
-        result = offload(
-            partial(compare, **shared, methods=_QUICK_METHODS), offload(context().store.tables.get, table_id)
-        )
-    except InputError as error:
-        return Section(title, [Empty("No model could be fitted", str(error))])
-    about = "These are new models, fitted on the file's other columns. `fairloop compare` has more methods and goals."
-    return Section(title, [about, *drawn(compare_blocks, result)])
-
-
 @route("GET", "/audit")
 def new_audit() -> Page:
     return render("new_audit.html", form=Form([FILE]))
@@ -84,22 +62,20 @@ def upload_decisions() -> Page:
 
 @route("GET", "/audit/<table_id>")
 def set_up_audit(table_id: str) -> Page:
-    outline = outline_of(table_id)
+    outline = run(outline_table, table_id)
     return render("set_up_audit.html", outline=outline, form=_form(outline))
 
 
 @route("POST", "/audit/<table_id>")
 def audit(table_id: str) -> Page:
-    outline = outline_of(table_id)
+    outline = run(outline_table, table_id)
     with (form := _form(outline)).catching():
         settings = form.read()
-        wants_trade_off = settings.pop(_TRADE_OFF.name, False)
-        result = run_audit(settings | {"table": table_id})
-        more = [_trade_off(table_id, result["settings"])] if wants_trade_off else []
+        trade_off = bool(settings.pop(_TRADE_OFF.name, False))
         if "download" in request.form:
-            response = Response(drawn(audit_report, result, more), mimetype="text/html")
+            response = respond(run(audit_file, table_id, settings, trade_off))
             response.headers.set("Content-Disposition", "attachment", filename="fairloop-audit.html")
             return response
-        sections = [*drawn(audit_sections, result), *more]
-        return render("audit.html", title=audit_title(result), result=result, sections=sections, form=form)
+        page = run(audit_page, table_id, settings, trade_off)
+        return render("audit.html", title=page.title, positive=page.positive, sections=Markup(page.html), form=form)
     return render("set_up_audit.html", 422, outline=outline, form=form)

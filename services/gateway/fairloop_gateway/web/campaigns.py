@@ -1,29 +1,29 @@
 """The list of campaigns, and one campaign's live page."""
 
 from collections.abc import Callable
-from functools import partial
 
 from flask import abort, request
+from markupsafe import Markup
 
-from fairloop.arrays import Json
 from fairloop.batch import check_labeler
 from fairloop.phrases import minute
-from fairloop.report.campaign import VERDICTS, campaign_sections, goal_of, title_of
+from fairloop.report.campaign import VERDICTS, goal_of, title_of
+from fairloop.store.connections import connection_statuses
 from fairloop.store.keys import LabelerKey, issue_key, list_keys, revoke_key
-from fairloop_gateway.api import reports, results
-from fairloop_gateway.api.vendors import connections_of
-from fairloop_gateway.campaigns import all_statuses, change_settings, set_paused
-from fairloop_gateway.context import context, current
-from fairloop_gateway.web.drawing import drawn
+from fairloop.tasks.campaigns import export, model_file
+from fairloop.tasks.pages import campaign_html
+from fairloop_gateway.campaigns import all_statuses, change_settings, report_of, set_paused, status_of
+from fairloop_gateway.context import context, current, run
+from fairloop_gateway.transfers import respond
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
 
 _DOWNLOADS: dict[str, tuple[str, Callable[[str], Page]]] = {
-    "labels.csv": ("Labels", partial(results.download, name="labels")),
-    "training-set.csv": ("Training set", partial(results.download, name="training-set")),
-    "answers.csv": ("Every answer", partial(results.download, name="answers")),
-    "model.json": ("Model", results.model),
-    "report.html": ("Report", reports.report),
+    "labels.csv": ("Labels", lambda campaign_id: respond(run(export, campaign_id, "labels"))),
+    "training-set.csv": ("Training set", lambda campaign_id: respond(run(export, campaign_id, "training-set"))),
+    "answers.csv": ("Every answer", lambda campaign_id: respond(run(export, campaign_id, "answers"))),
+    "model.json": ("Model", lambda campaign_id: respond(run(model_file, campaign_id))),
+    "report.html": ("Report", report_of),
 }
 _LABELER = [Field("labeler", "Labeler's name", "text", "They get a link that opens only their own rows.", True)]
 _CHANGES = [setting("budget", "Budget", "whole", hint=""), setting("max_gap", "Goal", "share", hint="")]
@@ -35,19 +35,18 @@ def campaigns() -> Page:
 
 
 def _page(campaign_id: str, code: int = 200, invite: Form | None = None, change: Form | None = None) -> Page:
-    facts = reports.facts_of(campaign_id, may_lag=True)
-    status = facts["status"]
-    settings: Json = status["settings"]
+    sections, status = Markup(run(campaign_html, campaign_id)), status_of(campaign_id)
+    settings = status["settings"]
     return render(
         "campaign.html",
         code,
         status=status,
-        paused=context().replicas[campaign_id].ledger.paused,
+        paused=context().journals[campaign_id].ledger.paused,
         title=title_of(settings),
         goal=goal_of(settings),
-        sections=drawn(campaign_sections, facts),
+        sections=sections,
         downloads={name: title for name, (title, _) in _DOWNLOADS.items()},
-        failing=[each for each in connections_of(campaign_id) if each["error"]],
+        failing=[each for each in connection_statuses(context().store, campaign_id) if each["error"]],
         keys=list_keys(context().store, campaign_id),
         invite=invite or Form(_LABELER),
         change=change or Form(_CHANGES, values={each.name: settings[each.name] for each in _CHANGES}),
@@ -75,10 +74,10 @@ def change(campaign_id: str) -> Page:
 
 @route("POST", "/campaigns/<campaign_id>/keys")
 def invite(campaign_id: str) -> Page:
-    replica = current(campaign_id)
+    journal = current(campaign_id)
     with (form := Form(_LABELER)).catching("labeler"):
         labeler = check_labeler(form.read()["labeler"])
-        key = issue_key(replica.store, LabelerKey(campaign_id, labeler))
+        key = issue_key(journal.store, LabelerKey(campaign_id, labeler))
         return render("key.html", campaign_id=campaign_id, labeler=labeler, key=key)
     return _page(campaign_id, 422, invite=form)
 
@@ -91,7 +90,7 @@ def revoke(campaign_id: str, key_id: str) -> Page:
 
 @route("GET", "/campaigns/<campaign_id>/report")
 def open_report(campaign_id: str) -> Page:
-    return reports.report(campaign_id)
+    return report_of(campaign_id)
 
 
 @route("GET", "/campaigns/<campaign_id>/files/<name>")

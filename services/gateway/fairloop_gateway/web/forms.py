@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from flask import request
 
-from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.errors import InputError
 
@@ -45,7 +44,7 @@ def setting(
 class Form:
     fields: Sequence[Field]
     more: Sequence[Field] = ()  # folded away until they are wanted
-    values: Json = field(default_factory=dict)
+    values: dict[str, object] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # under "" is an error of no one field
 
     def __post_init__(self) -> None:
@@ -54,9 +53,9 @@ class Form:
     def __iter__(self) -> Iterator[Field]:
         return iter([*self.fields, *self.more])
 
-    def read(self) -> Json:
+    def read(self) -> dict[str, object]:
         """What was filled in, files aside. The form keeps it, to show again beside any error."""
-        given: Json = {}
+        given: dict[str, object] = {}
         for each in (each for each in self if each.kind != "file"):
             text = request.form.get(each.name, "")
             self.values[each.name] = request.form.getlist(each.name) if each.kind == "boxes" else text

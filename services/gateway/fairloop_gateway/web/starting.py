@@ -1,17 +1,17 @@
 """Start a campaign: upload a file, see its columns, choose the settings."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from fairloop.arrays import Json
 from fairloop.report.wording import METRIC_MEANINGS
-from fairloop.simulation import ADULT_SETTINGS, hide_labels
+from fairloop.simulation import ADULT_SETTINGS
 from fairloop.strategies import STRATEGIES
-from fairloop.tables.read import ADULT
+from fairloop.tasks.outlines import Outline, outline_table
+from fairloop.tasks.tables import practice_tables
 from fairloop_gateway.campaigns import start_campaign
-from fairloop_gateway.context import context, offload
+from fairloop_gateway.context import run
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
-from fairloop_gateway.web.uploads import FILE, Outline, outline_of, store_required_upload, store_upload
+from fairloop_gateway.web.uploads import FILE, store_required_upload, store_upload
 
 _BUDGET = 1000
 _HELD_OUT = {
@@ -68,28 +68,26 @@ def upload_pool() -> Page:
 
 @route("POST", "/campaigns/sample")
 def start_sample() -> Page:
-    return go_to("campaign", campaign_id=_start_practice(ADULT, ADULT_SETTINGS | {"budget": _BUDGET}))
+    return go_to("campaign", campaign_id=_start_practice(None, ADULT_SETTINGS | {"budget": _BUDGET}))
 
 
-def _start_practice(labeled: Any, settings: Json) -> str:
-    scenario, put = offload(hide_labels, labeled, settings), context().store.tables.put
-    return start_campaign(settings | {role: offload(put, getattr(scenario, role)) for role in ("table", *_HELD_OUT)})
+def _start_practice(table_id: str | None, settings: Mapping[str, object]) -> str:
+    return start_campaign({**settings, **run(practice_tables, table_id, settings)})
 
 
 @route("GET", "/campaigns/new/<table_id>")
 def set_up(table_id: str) -> Page:
-    outline = outline_of(table_id)
+    outline = run(outline_table, table_id)
     return render("set_up.html", outline=outline, form=_form(outline))
 
 
 @route("POST", "/campaigns/new/<table_id>", uploads=True)
 def start(table_id: str) -> Page:
-    outline = outline_of(table_id)
+    outline = run(outline_table, table_id)
     with (form := _form(outline)).catching():
         settings = form.read()
         if settings.pop(_PRACTICE.name, False):
-            labeled = offload(context().store.tables.get, table_id)
-            return go_to("campaign", campaign_id=_start_practice(labeled, settings))
+            return go_to("campaign", campaign_id=_start_practice(table_id, settings))
         tables = {"table": table_id} | {role: store_upload(role) for role in _HELD_OUT}
         return go_to("campaign", campaign_id=start_campaign(settings | tables))
     return render("set_up.html", 422, outline=outline, form=form)

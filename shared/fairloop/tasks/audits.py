@@ -1,0 +1,63 @@
+"""Calls that audit a stored table."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from fairloop.analysis.audit import AuditResult, audit
+from fairloop.analysis.compare import compare
+from fairloop.errors import InputError
+from fairloop.report.audit import audit_report, audit_sections, audit_title
+from fairloop.report.blocks import Empty, Section
+from fairloop.report.compare import compare_blocks
+from fairloop.store.calls import call
+from fairloop.store.runner import Context
+from fairloop.tasks.bodies import Body, body_of, json_body
+from fairloop.tasks.pages import sections_html
+from fairloop.tasks.tables import named_table
+
+_SHARED_WITH_COMPARE = ("label", "positive", "sensitive", "id_column", "categorical")
+_QUICK_METHODS = ["none", "drop_sensitive", "drop_proxies", "reweighing", "penalty", "thresholds"]
+
+
+class AuditPage(msgspec.Struct):
+    title: str
+    positive: str
+    html: str
+
+
+@call
+def audit_table(context: Context, table_id: str, settings: Mapping[str, object]) -> Body:
+    return json_body(context, _audit(context, table_id, settings))
+
+
+@call
+def audit_page(context: Context, table_id: str, settings: Mapping[str, object], trade_off: bool) -> AuditPage:
+    result = _audit(context, table_id, settings)
+    sections = [*audit_sections(result), *(_trade_off(context, table_id, result) if trade_off else [])]
+    return AuditPage(audit_title(result), str(result["settings"]["positive"]), sections_html(sections))
+
+
+@call
+def audit_file(context: Context, table_id: str, settings: Mapping[str, object], trade_off: bool) -> Body:
+    result = _audit(context, table_id, settings)
+    page = audit_report(result, _trade_off(context, table_id, result) if trade_off else [])
+    return body_of(context, page.encode(errors="replace"), "text/html")
+
+
+def _audit(context: Context, table_id: str, settings: Mapping[str, object]) -> AuditResult:
+    return audit(named_table(context, table_id, "table"), **settings)
+
+
+def _trade_off(context: Context, table_id: str, audited: AuditResult) -> list[Section]:
+    title, settings = "The trade-off between accuracy and fairness", audited["settings"]
+    if settings["label"] is None:
+        return [Section(title, [Empty("It needs true labels", "Choose the true label column, and audit again.")])]
+    shared = {name: settings[name] for name in _SHARED_WITH_COMPARE}
+    shared |= {"ignore": [*settings["ignore"], settings["prediction"]]}
+    try:
+        result = compare(context.store.tables.get(table_id), **shared, methods=_QUICK_METHODS)
+    except InputError as error:
+        return [Section(title, [Empty("No model could be fitted", str(error))])]
+    about = "These are new models, fitted on the file's other columns. `fairloop compare` has more methods and goals."
+    return [Section(title, [about, *compare_blocks(result)])]

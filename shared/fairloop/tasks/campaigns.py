@@ -1,0 +1,123 @@
+"""Calls for the operations on a campaign that can take long."""
+
+import time
+from collections.abc import Mapping
+from typing import TypedDict
+
+import orjson
+from redis import RedisError
+
+from fairloop.batch import Item
+from fairloop.campaign.dataset import prepare
+from fairloop.campaign.journal import Definition
+from fairloop.campaign.settings import load_settings
+from fairloop.errors import NotFoundError
+from fairloop.store import deleting
+from fairloop.store.calls import call
+from fairloop.store.leases import CALLS, Lease, Task
+from fairloop.store.runner import Context
+from fairloop.tables.read import read_table
+from fairloop.tables.write import MEDIA_TYPES, table_bytes
+from fairloop.tasks.bodies import Body, body_of, json_body
+from fairloop.tasks.tables import named_table, read_upload
+
+CLEAN_UP = Task(CALLS, "clean-up")
+_CLEAN_UP_SECONDS = 3600
+_ROWS = "rows"  # new rows are checked against all before them, so a campaign takes one set at a time
+
+
+class Predictions(TypedDict):
+    labels: list[object]
+    scores: list[float]
+    model_version: int
+
+
+class StreamReceipt(TypedDict):
+    """`ids` has each row's id if it is sent for labeling, or null. `seen` and `sent` count the whole stream."""
+
+    ids: list[str | None]
+    seen: int
+    sent: int
+
+
+@call
+def create_campaign(
+    context: Context, campaign_id: str, settings: Mapping[str, object], table_ids: dict[str, str]
+) -> None:
+    """Check the settings and the tables, whose ids are given by role, and store the campaign."""
+    store, checked = context.store, load_settings(dict(settings))
+    tables = {role: named_table(context, table_id, role) for role, table_id in table_ids.items()}
+    data = prepare(checked, tables.pop("table"), tables)
+    store.matrices.put(campaign_id, data)
+    try:
+        store.create(campaign_id, Definition(data.plan, table_ids, time.time()))
+    except (RedisError, NotFoundError):
+        store.matrices.delete(campaign_id)
+        raise
+
+
+@call
+def finish_deleting(context: Context) -> None:
+    deleting.finish_deleting(context.store)
+    context.journals.tidy()
+
+
+def clean_up(context: Context, _: Lease) -> float:
+    """A recurring duty: finish the deletions and remove the files that killed processes left."""
+    deleting.finish_deleting(context.store)
+    context.store.transit.remove_abandoned()
+    return time.time() + _CLEAN_UP_SECONDS
+
+
+@call(exclusive=_ROWS)
+def add_rows(context: Context, campaign_id: str, table_id: str) -> None:
+    context.campaign(campaign_id).add_rows(named_table(context, table_id, "table"), table_id)
+
+
+@call(exclusive=_ROWS)
+def offer_rows(context: Context, campaign_id: str, file_id: str, is_json: bool) -> StreamReceipt:
+    table = read_table(_records(context, file_id)) if is_json else read_upload(context, file_id)
+    campaign = context.campaign(campaign_id)
+    ids, stream = campaign.offer(table), campaign.journal.ledger.added.stream
+    assert stream is not None  # the offer has just recorded it
+    return {"ids": ids, "seen": stream.seen, "sent": stream.sent}
+
+
+@call(exclusive=_ROWS)
+def synthesize_rows(context: Context, campaign_id: str, count: int) -> list[str]:
+    return context.campaign(campaign_id).synthesize(count)
+
+
+@call
+def batch_items(context: Context, campaign_id: str, ids: list[str]) -> list[Item]:
+    journal = context.journals[campaign_id]
+    journal.refresh()
+    return journal.rows.items([row for row in journal.rows.locate(ids) if row is not None])
+
+
+@call
+def export(context: Context, campaign_id: str, name: str, file_format: str = "csv") -> Body:
+    table = context.campaign(campaign_id).export(name)
+    return body_of(context, table_bytes(table, file_format), MEDIA_TYPES[file_format])
+
+
+@call
+def model_file(context: Context, campaign_id: str, version: int | None = None) -> Body:
+    return json_body(context, context.campaign(campaign_id).model(version).to_json())
+
+
+@call
+def predict(context: Context, campaign_id: str, file_id: str) -> Body:
+    records, model = _records(context, file_id), context.campaign(campaign_id).model()
+    labels, scores = model.predict_with_scores(records)
+    return json_body(context, Predictions(labels=labels.tolist(), scores=scores.tolist(), model_version=model.version))
+
+
+@call
+def labelers(context: Context, campaign_id: str) -> Body:
+    return json_body(context, context.campaign(campaign_id).labelers())
+
+
+def _records(context: Context, file_id: str) -> object:
+    """People's rows come as a file, however few, so that Redis never writes them to its disk."""
+    return orjson.loads(b"".join(context.store.transit.take(file_id)))["rows"]

@@ -1,0 +1,57 @@
+"""A description of a table's columns, for a form to choose from."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairloop.report.charts import thinned
+from fairloop.store.calls import call
+from fairloop.store.runner import Context
+from fairloop.tables.text import plain, texts
+
+_MAX_CELLS, _MIN_ROWS, _MAX_VALUES = 1_000_000, 200, 20
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    empty: float  # the share of cells
+    distinct: int
+    values: list[str]  # commonest first
+
+
+@dataclass(frozen=True)
+class Outline:
+    rows: int
+    rows_read: int
+    columns: list[Column]
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {column.name: "" for column in self.columns}
+
+    @property
+    def id_column(self) -> str:
+        """A guess, for the user to confirm."""
+        unique = (column.name for column in self.columns if column.distinct == self.rows_read)
+        return next((name for name in unique if name.casefold().replace(" ", "_").split("_")[-1] == "id"), "")
+
+
+@call
+def outline_table(context: Context, table_id: str) -> Outline:
+    table = context.store.tables.get(table_id)
+    most = max(_MIN_ROWS, _MAX_CELLS // table.num_columns)
+    sample = table if table.num_rows <= most else table.take(thinned(table.num_rows, most))
+    return Outline(table.num_rows, sample.num_rows, [_column(name, sample[name]) for name in sample.column_names])
+
+
+def _column(name: str, cells: pa.ChunkedArray) -> Column:
+    try:
+        written = texts(plain(cells))
+    except pa.ArrowException:  # lists, records or bytes, which have no spelling
+        return Column(name, cells.null_count / len(cells), 0, [])
+    filled = written.filter(pc.not_equal(written, ""))
+    tally = pc.value_counts(filled)
+    commonest = pc.array_sort_indices(tally.field("counts"), order="descending")[:_MAX_VALUES]
+    return Column(name, 1 - len(filled) / len(cells), len(tally), tally.field("values").take(commonest).to_pylist())

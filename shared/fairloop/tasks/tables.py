@@ -1,0 +1,67 @@
+"""Calls that read, store and delete tables."""
+
+from collections.abc import Mapping
+from typing import TypedDict
+
+import pyarrow as pa
+
+from fairloop.errors import InputError, NotFoundError, field_errors
+from fairloop.simulation import hide_labels
+from fairloop.store import deleting
+from fairloop.store.calls import call
+from fairloop.store.runner import Context
+from fairloop.tables.read import ADULT, read_table
+
+
+class NewTable(TypedDict):
+    id: str
+    rows: int
+    columns: list[str]
+
+
+class StoredTable(TypedDict):
+    id: str
+    bytes: int
+
+
+def named_table(context: Context, table_id: str, field: str) -> pa.Table:
+    """The stored table that a field of the request names."""
+    with field_errors(field):
+        try:
+            return context.store.tables.get(table_id)
+        except NotFoundError as error:
+            raise InputError(str(error)) from None
+
+
+def read_upload(context: Context, file_id: str) -> pa.Table:
+    with context.store.transit.taken_as_file(file_id) as path:
+        return read_table(path)
+
+
+@call
+def store_table(context: Context, file_id: str) -> NewTable:
+    """Read an upload, and keep the table in its place."""
+    try:
+        table = read_upload(context, file_id)
+        return {"id": context.store.tables.put(table), "rows": table.num_rows, "columns": table.column_names}
+    finally:
+        table = None
+        pa.default_memory_pool().release_unused()
+
+
+@call
+def list_tables(context: Context) -> list[StoredTable]:
+    return [{"id": table_id, "bytes": size} for table_id, size in sorted(context.store.tables.sizes().items())]
+
+
+@call
+def delete_table(context: Context, table_id: str) -> None:
+    deleting.delete_table(context.store, table_id)
+
+
+@call
+def practice_tables(context: Context, table_id: str | None, settings: Mapping[str, object]) -> dict[str, str]:
+    """Split a labeled table, or the Adult sample, and hide most labels. Returns the new tables' ids by role."""
+    tables = context.store.tables
+    scenario = hide_labels(tables.get(table_id) if table_id else ADULT, dict(settings))
+    return {role: tables.put(getattr(scenario, role)) for role in ("table", "validation", "test")}
