@@ -1,12 +1,13 @@
 """Monitors in Redis: for each, a definition, its windows and alerts, its recent rows, and an outbox."""
 
 import time
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
+import msgspec
 import orjson
 import pyarrow as pa
 
@@ -17,32 +18,44 @@ from fairloop.analysis.monitor.watch import Traffic, Watch
 from fairloop.arrays import Json
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
-from fairloop.phrases import timestamp
 from fairloop.store.connection import PREFIX
-from fairloop.store.outbox import Outbox
-from fairloop.store.replica import Offload, in_place
+from fairloop.store.outbox import Outbox, OutboxStatus
 
 MONITORS = f"{PREFIX}:monitors"
 
 
-def monitor_ids(redis: Any) -> list[str]:
+class MonitorDefinition(msgspec.Struct):
+    watch: Json
+    created_at: str
+    campaign: str | None  # the campaign that it follows
+    settings: Json  # that campaign's, which one started from an alert inherits
+
+
+class MonitorOrigin(TypedDict):
+    id: str
+    campaign: str | None
+    created_at: str
+
+
+class ListedMonitor(MonitorOrigin, views.MonitorSummary):
+    pass
+
+
+class StoredMonitorStatus(MonitorOrigin, views.MonitorStatus):
+    webhook: OutboxStatus | None
+
+
+def all_monitors(redis: Any) -> Iterator[tuple["StoredMonitor", MonitorState]]:
     """Newest first."""
-    return [found.decode() for found in redis.zrange(MONITORS, 0, -1, desc=True)]
+    for found in redis.zrange(MONITORS, 0, -1, desc=True):
+        with suppress(NotFoundError):  # deleted meanwhile
+            monitor = StoredMonitor(redis, found.decode())
+            state, _ = monitor.state(), monitor.watch
+            yield monitor, state
 
 
-def create_monitor(redis: Any, watch: Watch, origin: Json, webhook: tuple[str, str] | None) -> str:
-    """`origin` holds the `campaign` that the monitor follows, or None, and the `settings` that a new one inherits."""
-    monitor, now = StoredMonitor(redis, uuid.uuid4().hex), time.time()
-    definition = {"watch": watch.to_json(), "created_at": timestamp(now), **origin}
-    with redis.pipeline() as writes:
-        if webhook:
-            monitor.outbox(writes).open(*webhook)
-        writes.mset(
-            {monitor.key("definition"): json_bytes(definition), monitor.key("state"): json_bytes(MonitorState())}
-        )
-        writes.zadd(MONITORS, {monitor.id: now})
-        writes.execute()
-    return monitor.id
+def list_monitors(redis: Any) -> list[ListedMonitor]:
+    return [{**monitor.origin(), **views.summary(monitor.watch, state)} for monitor, state in all_monitors(redis)]
 
 
 @dataclass(frozen=True)
@@ -51,26 +64,40 @@ class StoredMonitor:
 
     redis: Any
     id: str
-    offload: Offload = in_place
 
     def key(self, part: str) -> str:
         return f"{PREFIX}:monitor:{self.id}:{part}"
 
-    def _read(self, redis: Any, part: str) -> Json:
+    def _read(self, redis: Any, part: str) -> bytes:
         if (stored := redis.get(self.key(part))) is None:
             raise NotFoundError(f"No monitor has the id {self.id[:64]!r}.")
-        return dict(orjson.loads(stored))
+        return bytes(stored)
 
     @cached_property
-    def definition(self) -> Json:
-        return self._read(self.redis, "definition")
+    def definition(self) -> MonitorDefinition:
+        return msgspec.json.decode(self._read(self.redis, "definition"), type=MonitorDefinition)
 
     @cached_property
     def watch(self) -> Watch:
-        return Watch.from_json(self.definition["watch"])
+        return Watch.from_json(self.definition.watch)
 
-    def state(self) -> MonitorState:
-        return MonitorState.from_json(self._read(self.redis, "state"))
+    def create(self, definition: MonitorDefinition, webhook: tuple[str, str] | None) -> None:
+        """`webhook` is the URL that alerts go to, and their signing secret."""
+        with self.redis.pipeline() as writes:
+            if webhook:
+                self.outbox(writes).open(*webhook)
+            writes.mset({self.key("definition"): json_bytes(definition), self.key("state"): json_bytes(MonitorState())})
+            writes.zadd(MONITORS, {self.id: time.time()})
+            writes.execute()
+
+    def state(self, redis: Any = None) -> MonitorState:
+        return MonitorState.from_json(orjson.loads(self._read(self.redis if redis is None else redis, "state")))
+
+    def origin(self) -> MonitorOrigin:
+        return {"id": self.id, "campaign": self.definition.campaign, "created_at": self.definition.created_at}
+
+    def status(self) -> StoredMonitorStatus:
+        return {**self.origin(), **views.status(self.watch, self.state()), "webhook": self.outbox().status()}
 
     def outbox(self, redis: Any = None) -> Outbox:
         return Outbox(self.redis if redis is None else redis, self.key("outbox"))
@@ -78,9 +105,7 @@ class StoredMonitor:
     def _transaction(self, work: Callable[[Any, MonitorState], Any]) -> Any:
         _ = self.watch  # read first: a transaction that waits for a second connection could starve the pool
         return self.redis.transaction(
-            lambda pipe: work(pipe, MonitorState.from_json(self._read(pipe, "state"))),
-            self.key("state"),
-            value_from_callable=True,
+            lambda pipe: work(pipe, self.state(pipe)), self.key("state"), value_from_callable=True
         )
 
     def _marks(self, redis: Any, ids: Sequence[str]) -> list[Any]:
@@ -94,7 +119,7 @@ class StoredMonitor:
 
     def _take(self, ids: list[str], step: Callable[[Tracker, list[Mark | None]], Changes]) -> MonitorReceipt:
         def work(pipe: Any, state: MonitorState) -> MonitorReceipt:
-            changes: Changes = self.offload(step, Tracker(self.watch, state, time.time()), self._marks(pipe, ids))
+            changes = step(Tracker(self.watch, state, time.time()), self._marks(pipe, ids))
             forgotten = [self.key(f"rows:{window}") for window in changes.forgotten]
             chunks = [orjson.loads(chunk) for key in forgotten for chunk in pipe.lrange(key, 0, -1)]
             pipe.multi()
@@ -123,21 +148,17 @@ class StoredMonitor:
 
     def recent(self) -> pa.Table:
         """The kept rows, with their decisions and outcomes."""
-        windows, _ = self._stored_windows(self.state()), self.watch
+        windows = self._stored_windows(self.state())
         with self.redis.pipeline() as reads:  # one moment, with no retry that steady traffic could make endless
             reads.hgetall(self.key("marks"))
             for window in windows:
                 reads.lrange(self.key(f"rows:{window}"), 0, -1)
             marks, *lists = reads.execute()
+        rows = views.kept_rows(chunk for chunks in lists for chunk in chunks)
+        ids = rows[self.watch.settings.id_column].to_pylist()
+        return views.with_outcomes(self.watch, rows, [orjson.loads(marks[name.encode()]) for name in ids])
 
-        def assemble() -> pa.Table:
-            rows = views.kept_rows(chunk for chunks in lists for chunk in chunks)
-            ids = rows[self.watch.settings.id_column].to_pylist()
-            return views.with_outcomes(self.watch, rows, [orjson.loads(marks[name.encode()]) for name in ids])
-
-        return self.offload(assemble)
-
-    def note_campaign(self, alert_id: int, campaign_id: str) -> None:
+    def link_campaign(self, alert_id: int, campaign_id: str) -> None:
         def work(pipe: Any, state: MonitorState) -> None:
             for alert in state.alerts:
                 if alert["id"] == alert_id:

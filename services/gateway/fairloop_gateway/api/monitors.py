@@ -1,9 +1,7 @@
-import logging
-from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from collections.abc import Iterator
+from typing import NotRequired, TypedDict, get_args
 
 from flask import Response, jsonify
-from gevent.lock import Semaphore
 from marshmallow import INCLUDE, Schema, fields
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -14,29 +12,28 @@ from fairloop.analysis.monitor.tracker import MonitorReceipt
 from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.arrays import Json
 from fairloop.campaign.status import Status
-from fairloop.errors import InputError, field_errors
-from fairloop.tables.read import read_table
-from fairloop.tables.write import csv_bytes
+from fairloop.errors import field_errors
+from fairloop.store.monitors import ListedMonitor, StoredMonitor, StoredMonitorStatus, all_monitors, list_monitors
+from fairloop.tasks import monitors as tasks
 from fairloop.vendors.http import check_url
 from fairloop.vendors.signing import new_secret
 from fairloop_gateway import schemas
 from fairloop_gateway.campaigns import status_of
-from fairloop_gateway.context import offload
-from fairloop_gateway.monitors import (
-    all_monitors,
-    campaign_from_alert,
-    list_monitors,
-    monitor_of,
-    monitor_status,
-    start_monitor,
-)
+from fairloop_gateway.context import context, run
 from fairloop_gateway.routing import Blueprint, answer
+from fairloop_gateway.transfers import respond
 
-log = logging.getLogger(__name__)
 routes = Blueprint("monitors", __name__, url_prefix="/v1/monitors", description="Watch a model in use")
 
 _KINDS = get_args(AlertKind)
-_TURNS = [Semaphore() for _ in range(16)]  # posts to one monitor queue here, rather than retry against each other
+
+
+class CreatedMonitor(StoredMonitorStatus):
+    webhook_secret: NotRequired[str]
+
+
+class MonitorList(TypedDict):
+    monitors: list[ListedMonitor]
 
 
 class MonitorSources(Schema):
@@ -76,7 +73,7 @@ def metrics() -> Iterator[Metric]:
         )
         for kind in _KINDS
     }
-    for monitor, state in all_monitors():
+    for monitor, state in all_monitors(context().store.redis):
         decisions.add_metric([monitor.id], state.decisions)
         latest = views.latest_figures(monitor.watch, state)
         for kind in _KINDS:
@@ -88,87 +85,69 @@ def metrics() -> Iterator[Metric]:
     yield from (alert, raised, decisions, *gauges.values())
 
 
-def _posted(monitor_id: str, take: Callable[[Any], MonitorReceipt], checked: Any) -> Response:
-    with _TURNS[hash(monitor_id) % len(_TURNS)]:
-        receipt = take(checked)
-    for alert in receipt["alerts"]:
-        log.warning("Alert changed", extra={"monitor": monitor_id, "kind": alert["kind"], "state": alert["state"]})
-    return answer(dict(receipt), 202)
-
-
 @routes.post("")
 @routes.doc(requestBody={"required": True, "content": {"application/json": {"schema": NewMonitor}}})
 @routes.arguments(MonitorSources)
-@routes.response(201)
+@routes.returns(201, CreatedMonitor)
 def create(body: Json) -> Response:
     """Start a monitor. With `webhook_url`, the answer holds the signing secret, this once."""
-    secret = new_secret() if "webhook_url" in body else None
-    monitor_id = start_monitor(body, secret)
-    return answer(
-        monitor_status(monitor_id) | ({"webhook_secret": secret} if secret else {}), 201, f"/v1/monitors/{monitor_id}"
-    )
+    status, secret = run(tasks.start_monitor, body)
+    return answer({**status, "webhook_secret": secret} if secret else status, 201, f"/v1/monitors/{status['id']}")
 
 
 @routes.get("")
-@routes.response(200)
+@routes.returns(200, MonitorList)
 def list_all() -> Response:
     """Every monitor's summary, newest first."""
-    return jsonify(monitors=list_monitors())
+    return jsonify(monitors=list_monitors(context().store.redis))
 
 
 @routes.get("/<monitor_id>")
-@routes.response(200)
+@routes.returns(200, StoredMonitorStatus)
 def show(monitor_id: str) -> Response:
     """Gaps, accuracy and drift by window, and the alerts."""
-    return jsonify(monitor_status(monitor_id))
+    return jsonify(run(tasks.monitor_status, monitor_id))
 
 
 @routes.delete("/<monitor_id>")
 @routes.response(204)
 def delete(monitor_id: str) -> Response:
     """Delete the monitor, with its rows and any webhooks that wait."""
-    monitor_of(monitor_id).delete()
+    StoredMonitor(context().store.redis, monitor_id).delete()
     return Response(status=204)
 
 
 @routes.put("/<monitor_id>/webhook")
 @routes.arguments(Webhook)
 @routes.response(200)
-def put_webhook(body: Json, monitor_id: str) -> Response:
+def put_webhook(body: dict[str, str], monitor_id: str) -> Response:
     """Send alerts, those that wait included, to this URL, under a new secret."""
     with field_errors("url"):
-        monitor_of(monitor_id).set_webhook(check_url(body["url"]), secret := new_secret())
+        StoredMonitor(context().store.redis, monitor_id).set_webhook(check_url(body["url"]), secret := new_secret())
     return jsonify(webhook_secret=secret)
 
 
 @routes.post("/<monitor_id>/decisions")
-@routes.arguments(Decisions)
-@routes.response(202)
-def post_decisions(body: Json, monitor_id: str) -> Response:
+@routes.arguments(Decisions, as_kwargs=True)
+@routes.returns(202, MonitorReceipt)
+def post_decisions(monitor_id: str, rows: list[Json]) -> Response:
     """Take decisions from production. An id counts once, so sending again is safe."""
-    monitor = monitor_of(monitor_id)
-    watch = monitor.watch
-    return _posted(monitor_id, monitor.take_decisions, offload(lambda: watch.read_decisions(read_table(body["rows"]))))
+    return answer(run(tasks.take_decisions, monitor_id, rows), 202)
 
 
 @routes.post("/<monitor_id>/outcomes")
-@routes.arguments(Outcomes)
-@routes.response(202)
-def post_outcomes(body: Json, monitor_id: str) -> Response:
+@routes.arguments(Outcomes, as_kwargs=True)
+@routes.returns(202, MonitorReceipt)
+def post_outcomes(monitor_id: str, outcomes: list[Json]) -> Response:
     """Take what really happened, by id. Ids that are not, or no longer, kept are listed in the answer."""
-    monitor = monitor_of(monitor_id)
-    for place, item in enumerate(body["outcomes"]):
-        if item.keys() != {"id", "outcome"} or not isinstance(item["id"], str | int | float):
-            raise InputError(f"Item {place + 1} of `outcomes` must have just an `id` and an `outcome`.")
-    pairs = ((item["id"], item["outcome"]) for item in body["outcomes"])
-    return _posted(monitor_id, monitor.take_outcomes, offload(monitor.watch.read_outcomes, pairs))
+    return answer(run(tasks.take_outcomes, monitor_id, outcomes), 202)
 
 
 @routes.get("/<monitor_id>/rows")
 @routes.response(200, {"type": "string"}, content_type="text/csv")
 def download_rows(monitor_id: str) -> Response:
     """The recent rows, with their decisions and outcomes."""
-    return Response(offload(csv_bytes, monitor_of(monitor_id).recent()), mimetype="text/csv")
+    return respond(run(tasks.export_recent_rows, monitor_id))
 
 
 @routes.post("/<monitor_id>/alerts/<int:alert_id>/campaign")
@@ -176,5 +155,5 @@ def download_rows(monitor_id: str) -> Response:
 @routes.returns(201, Status)
 def post_campaign(body: Json, monitor_id: str, alert_id: int) -> Response:
     """Start a campaign on the recent rows. The body holds its `budget`, and any other setting to change."""
-    campaign_id = campaign_from_alert(monitor_id, alert_id, body)
+    campaign_id = run(tasks.campaign_from_alert, monitor_id, alert_id, body)
     return answer(status_of(campaign_id), 201, f"/v1/campaigns/{campaign_id}")

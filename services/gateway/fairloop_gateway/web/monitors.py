@@ -2,15 +2,16 @@
 
 from typing import cast
 
-from fairloop.analysis.monitor.views import MonitorStatus
+from markupsafe import Markup
+
 from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
-from fairloop.report.monitor import STATES, monitor_sections, monitor_summary, monitor_title
-from fairloop_gateway.campaigns import all_statuses
-from fairloop_gateway.monitors import campaign_from_alert, list_monitors, monitor_status
-from fairloop_gateway.monitors import start_monitor as start
-from fairloop_gateway.web.drawing import drawn
+from fairloop.report.monitor import STATES, monitor_summary, monitor_title
+from fairloop.store.monitors import list_monitors
+from fairloop.tasks import monitors as tasks
+from fairloop_gateway.campaigns import ListedStatus, all_statuses
+from fairloop_gateway.context import context, run
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
 
@@ -18,11 +19,8 @@ _RESPONSE = [setting("budget", "Budget", "whole", hint="Labels to buy among the 
 
 
 def _form() -> Form:
-    campaigns = {
-        status["id"]: f"{title_of(status['settings'])}, started {minute(status['created_at'])}"
-        for status in all_statuses()
-        if "settings" in status
-    }
+    statuses = [cast(ListedStatus, status) for status in all_statuses() if "settings" in status]
+    campaigns = {each["id"]: f"{title_of(each['settings'])}, started {minute(each['created_at'])}" for each in statuses}
     hint = "The monitor takes this campaign's groups, metric and goal."
     name = setting("name", "Name", "text", hint="Such as where the model is used.", of=MONITOR_FIELDS)
     return Form([Field("campaign", "Campaign", "select", hint, True, campaigns), name])
@@ -32,7 +30,7 @@ def _list(form: Form, code: int = 200) -> Page:
     return render(
         "monitors.html",
         code,
-        monitors=list_monitors(),
+        monitors=list_monitors(context().store.redis),
         states=STATES,
         title_of=monitor_title,
         minute=minute,
@@ -48,19 +46,20 @@ def monitors() -> Page:
 @route("POST", "/monitors")
 def start_monitor() -> Page:
     with (form := _form()).catching("campaign"):
-        return go_to("monitor", monitor_id=start(form.read()))
+        status, _ = run(tasks.start_monitor, form.read())
+        return go_to("monitor", monitor_id=status["id"])
     return _list(form, 422)
 
 
 def _page(monitor_id: str, code: int = 200, form: Form | None = None) -> Page:
-    status = cast(MonitorStatus, monitor_status(monitor_id))
+    status, sections = run(tasks.monitor_page, monitor_id)
     return render(
         "monitor.html",
         code,
         status=status,
         title=monitor_title(status, monitor_id),
         summary=monitor_summary(status),
-        sections=drawn(monitor_sections, status, monitor_id),
+        sections=Markup(sections),
         minute=minute,
         form=form or Form(_RESPONSE, values={"budget": 500}),
     )
@@ -74,5 +73,5 @@ def monitor(monitor_id: str) -> Page:
 @route("POST", "/monitors/<monitor_id>/alerts/<int:alert_id>/campaign")
 def respond(monitor_id: str, alert_id: int) -> Page:
     with (form := Form(_RESPONSE)).catching():
-        return go_to("campaign", campaign_id=campaign_from_alert(monitor_id, alert_id, form.read()))
+        return go_to("campaign", campaign_id=run(tasks.campaign_from_alert, monitor_id, alert_id, form.read()))
     return _page(monitor_id, 422, form)
