@@ -14,7 +14,6 @@ from fairloop_gateway.access import check_access
 from fairloop_gateway.context import Context
 from fairloop_gateway.openapi import register_api
 from fairloop_gateway.problems import as_json
-from fairloop_gateway.web.drawing import prepare_drawing
 
 
 class _FastJson(JSONProvider):
@@ -30,7 +29,6 @@ def create_app() -> Flask:
     app.json = _FastJson(app)
     app.config["MAX_CONTENT_LENGTH"] = MAX_JSON_BYTES
     app.extensions["fairloop"] = Context()
-    prepare_drawing()
     app.before_request(check_access)
     register_api(app, api.BLUEPRINTS)
     app.register_blueprint(web.BLUEPRINT)

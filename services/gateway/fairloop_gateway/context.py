@@ -1,8 +1,7 @@
 """What the routes share."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import gevent
 from flask import current_app
@@ -19,22 +18,6 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _PATIENCE_SECONDS = 20  # for a trainer to start, when none runs
-
-
-def offload(work: Callable[..., Result], *arguments: Any) -> Result:
-    """Run slow work on a real thread, so that other requests go on. It must not use Redis."""
-
-    def attempt() -> tuple[Any, Exception | None]:
-        try:
-            return work(*arguments), None
-        except Exception as error:  # the pool would print it, with any row that it quotes
-            return None, error
-
-    result: Result
-    result, error = gevent.get_hub().threadpool.apply(attempt)
-    if error:
-        raise error
-    return result
 
 
 class Context:

@@ -9,7 +9,7 @@ from flask_smorest import Api
 
 import fairloop
 from fairloop_gateway.problems import ProblemDetails
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import REFERENCE, Blueprint
 
 
 def register_api(app: Flask, blueprints: list[Blueprint]) -> None:
@@ -34,10 +34,11 @@ def register_api(app: Flask, blueprints: list[Blueprint]) -> None:
             for each in getattr(app.view_functions[rule.endpoint], "returns", ())
             for method in (rule.methods or set()) - {"HEAD", "OPTIONS"}
         ]
-        (problem, *schemas), components = msgspec.json.schema_components(
-            [ProblemDetails, *(kind for _, _, kind in typed)], ref_template="#/components/schemas/{name}"
+        kinds = [kind for _, _, kind, _ in typed] + [kind for *_, referred in typed for kind in referred]
+        (*schemas, problem), components = msgspec.json.schema_components(
+            [*kinds, ProblemDetails], ref_template=REFERENCE, schema_hook=lambda _: {"description": "Any JSON value."}
         )
-        for (responses, status, _), schema in zip(typed, schemas, strict=True):
+        for (responses, status, *_), schema in zip(typed, schemas, strict=False):
             responses[str(status)]["content"] = {"application/json": {"schema": schema}}
         for error in described["components"]["responses"].values():
             error["content"] = {"application/problem+json": {"schema": problem}}

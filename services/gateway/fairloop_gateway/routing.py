@@ -2,16 +2,23 @@
 
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import orjson
 from flask import Request, Response, jsonify
 from marshmallow import missing
 from webargs.flaskparser import FlaskParser
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
+REFERENCE = "#/components/schemas/{name}"
 FILE_BODY = {
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
+
+
+def any_of(*kinds: type) -> msgspec.Meta:
+    """Describes a union of TypedDicts, which msgspec cannot do itself."""
+    return msgspec.Meta(extra_json_schema={"anyOf": [{"$ref": REFERENCE.format(name=kind.__name__)} for kind in kinds]})
 
 
 def answer(body: Any, status: int, location: str | None = None) -> Response:
@@ -46,7 +53,7 @@ if TYPE_CHECKING:
         def __init__(self, name: str, import_name: str, **options: Any) -> None: ...
         def arguments(self, schema: Any, **options: Any) -> Callable[[View], View]: ...
         def response(self, status: int, schema: Any = None, **options: Any) -> Callable[[View], View]: ...
-        def returns(self, status: int, kind: object) -> Callable[[View], View]: ...
+        def returns(self, status: int, kind: object, *referred: object) -> Callable[[View], View]: ...
         def alt_response(self, status: int, **options: Any) -> Callable[[View], View]: ...
         def doc(self, **members: Any) -> Callable[[View], View]: ...
 
@@ -59,12 +66,15 @@ else:
         def arguments(self, schema, **options):  # given a class, webargs would build the schema anew for each request
             return super().arguments(schema() if isinstance(schema, type) else schema, **options)
 
-        def returns(self, status, kind):
-            """Answer with this status, and with JSON of a declared type, which the OpenAPI document describes."""
+        def returns(self, status, kind, *referred):
+            """Answer with this status, and with JSON of a declared type, which the OpenAPI document describes.
+
+            `referred` are the types that it names only through `any_of`.
+            """
 
             def decorate(view):
                 view = self.response(status)(view)
-                view.returns = [*getattr(view, "returns", ()), (status, kind)]
+                view.returns = [*getattr(view, "returns", ()), (status, kind, referred)]
                 return view
 
             return decorate

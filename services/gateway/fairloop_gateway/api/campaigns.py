@@ -1,6 +1,6 @@
 import hashlib
-from collections.abc import Mapping
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypedDict
 
 import orjson
 from flask import Response, request
@@ -20,7 +20,7 @@ from fairloop_gateway.campaigns import (
     status_of,
 )
 from fairloop_gateway.context import campaign
-from fairloop_gateway.routing import Blueprint, answer
+from fairloop_gateway.routing import Blueprint, answer, any_of
 
 routes = Blueprint("campaigns", __name__, url_prefix="/v1/campaigns", description="Start, watch and change campaigns")
 
@@ -33,7 +33,7 @@ _IDEMPOTENCY_KEY = {
 
 
 class CampaignList(TypedDict):
-    campaigns: list[ListedStatus | UnreadableCampaign]
+    campaigns: Sequence[Annotated[object, any_of(ListedStatus, UnreadableCampaign)]]
 
 
 class History(TypedDict):
@@ -55,7 +55,7 @@ def create(body: Mapping[str, object]) -> Response:
 
 
 @routes.get("")
-@routes.returns(200, CampaignList)
+@routes.returns(200, CampaignList, ListedStatus, UnreadableCampaign)
 def list_all() -> CampaignList:
     """Every campaign's status, newest first."""
     return {"campaigns": all_statuses()}

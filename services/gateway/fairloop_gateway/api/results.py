@@ -2,6 +2,7 @@ from typing import TypedDict
 
 from flask import Response
 
+from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.exports import EXPORTS
 from fairloop.campaign.model import ModelEntry
 from fairloop.tasks import campaigns as tasks
@@ -63,7 +64,7 @@ def predict(_: object, campaign_id: str) -> Response:
 
 
 @routes.get("/labelers")
-@routes.response(200, {"type": "object"})
+@routes.returns(200, Agreement)
 def show_labelers(campaign_id: str) -> Response:
     """Each labeler's progress and agreement, and disagreement by group."""
     return respond(run(tasks.labelers, campaign_id))
