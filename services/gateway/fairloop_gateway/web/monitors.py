@@ -1,7 +1,5 @@
 """Monitors: gaps over time, and alerts that start a campaign."""
 
-from typing import cast
-
 from markupsafe import Markup
 
 from fairloop.analysis.settings import MONITOR_FIELDS
@@ -10,7 +8,7 @@ from fairloop.report.campaign import title_of
 from fairloop.report.monitor import STATES, monitor_summary, monitor_title
 from fairloop.store.monitors import list_monitors
 from fairloop.tasks import monitors as tasks
-from fairloop_gateway.campaigns import ListedStatus, all_statuses
+from fairloop_gateway.campaigns import all_statuses
 from fairloop_gateway.context import context, run
 from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
@@ -19,7 +17,7 @@ _RESPONSE = [setting("budget", "Budget", "whole", hint="Labels to buy among the 
 
 
 def _form() -> Form:
-    statuses = [cast(ListedStatus, status) for status in all_statuses() if "settings" in status]
+    statuses = [status for status in all_statuses() if "settings" in status]
     campaigns = {each["id"]: f"{title_of(each['settings'])}, started {minute(each['created_at'])}" for each in statuses}
     hint = "The monitor takes this campaign's groups, metric and goal."
     name = setting("name", "Name", "text", hint="Such as where the model is used.", of=MONITOR_FIELDS)
