@@ -41,8 +41,7 @@ def test_the_learner_resists_the_attack_that_it_is_set_for():
     matrix = encoder.transform(table)
     attacked = matrix[600:] - np.outer(1.5 * (2 * labels[600:] - 1), [1, 0, 0, 0])
     exposed, defended = (
-        learner.fit(matrix, np.arange(600), labels[:600], classes=3, seed=0, encoder=encoder, epsilon=epsilon)
-        for epsilon in (0.01, 1.5)
+        learner.CfaLearner(3, 0, encoder, epsilon).fit(matrix, np.arange(600), labels[:600]) for epsilon in (0.01, 1.5)
     )
     # Only the category is out of the attacker's reach, and it is right for 85% of the rows.
     assert (exposed.predict(attacked) == labels[600:]).mean() < 0.4

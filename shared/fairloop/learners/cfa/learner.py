@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
 from fairloop.features.encoder import Encoder
 from fairloop.learners.base import Learner, Scorer
-from fairloop.learners.cfa.settings import TABLE_EPSILON, Settings
+from fairloop.learners.cfa.settings import Settings
 
 _ATTACK_STEPS = 3  # a campaign refits after every batch, and a table's few numbers need few steps
 _EPOCHS = 20
@@ -47,19 +47,16 @@ class RobustPredictor:
 
     def robust_hits(self, matrix: Matrix, labels: Array) -> Array:
         """How many rows of each class are classified correctly under attack."""
-        from fairloop.learners.cfa.attack import Threat
-        from fairloop.learners.cfa.inputs import matrix_inputs
-        from fairloop.learners.cfa.networks import mlp
-        from fairloop.learners.cfa.scores import Examples, measure
+        from fairloop.learners.cfa import attack, inputs, networks, scores
         from fairloop.pytorch import one_torch_thread, seeded, torch
 
         with seeded(0), one_torch_thread():
-            network = mlp(self.movable.shape, len(self.layers[-1][1]))
+            network = networks.mlp(self.movable.shape, len(self.layers[-1][1]))
             values = [torch.tensor(array) for layer in self.layers for array in layer]
             network.load_state_dict(dict(zip(network.state_dict(), values, strict=True)))
-            examples = Examples(matrix_inputs(matrix), torch.tensor(labels).long())
-            threat = Threat(self.epsilon, None, torch.tensor(self.movable))
-            return measure(network, examples, threat, steps=_ATTACK_STEPS).robust
+            examples = scores.Examples(inputs.matrix_inputs(matrix), torch.tensor(labels).long())
+            threat = attack.Threat(self.epsilon, None, torch.tensor(self.movable))
+            return scores.measure(network, examples, threat, steps=_ATTACK_STEPS).robust
 
     def to_json(self) -> Json:
         layers = [[pack(weights), pack(biases)] for weights, biases in self.layers]
@@ -80,42 +77,19 @@ class CfaLearner(Learner):
     takes_mitigation = False
 
     def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> RobustPredictor:
-        return fit(
-            matrix, rows, labels, classes=self.classes, seed=self.seed, encoder=self.encoder, epsilon=self.epsilon
-        )
+        """Fit on `matrix[rows]` against an attacker who moves each number by `epsilon` standard deviations."""
+        from fairloop.learners.cfa import attack, inputs, networks, scores, training
+        from fairloop.pytorch import one_torch_thread, seeded, torch
 
-
-def fit(
-    matrix: Matrix,
-    rows: Array,
-    labels: Array,
-    *,
-    classes: int,
-    seed: int,
-    encoder: Encoder,
-    epsilon: float = TABLE_EPSILON,
-) -> RobustPredictor:
-    """Fit on `matrix[rows]` against an attacker who moves each number by `epsilon` standard deviations."""
-    from fairloop.learners.cfa.attack import Threat
-    from fairloop.learners.cfa.inputs import hold_out, matrix_inputs, number_columns
-    from fairloop.learners.cfa.networks import mlp
-    from fairloop.learners.cfa.scores import Examples
-    from fairloop.learners.cfa.training import fit_network
-    from fairloop.pytorch import one_torch_thread, seeded, torch
-
-    movable = number_columns(encoder)
-    # The campaign's validation sample is left alone, so that it stays a fair measure of this model.
-    training = held = Examples(matrix_inputs(matrix[rows]), torch.tensor(labels).long())
-    if len(rows) >= _MIN_TO_HOLD_OUT:  # with fewer, a held-out part would cost more than it tells
-        training, held = hold_out(training, Settings.validation_share, seed)
-    settings = Settings(
-        epochs=_EPOCHS,
-        batch_size=min(512, max(8, len(training) // _BATCHES_IN_EPOCH)),
-        steps=_ATTACK_STEPS,
-        seed=seed,
-    )
-    with seeded(seed), one_torch_thread():  # on the CPU, so that every replica fits the same model
-        network = mlp(tuple(movable.shape), classes)
-        fit_network(network, training, held, classes, Threat(epsilon, None, movable), settings)
-    values = [weight.detach().numpy() for weight in network.parameters()]
-    return RobustPredictor(list(zip(values[::2], values[1::2], strict=True)), movable.numpy(), epsilon)
+        movable = inputs.number_columns(self.encoder)
+        # The campaign's validation sample is left alone, so that it stays a fair measure of this model.
+        fitted = held = scores.Examples(inputs.matrix_inputs(matrix[rows]), torch.tensor(labels).long())
+        if len(rows) >= _MIN_TO_HOLD_OUT:  # with fewer, a held-out part would cost more than it tells
+            fitted, held = inputs.hold_out(fitted, Settings.validation_share, self.seed)
+        batch_size = min(512, max(8, len(fitted) // _BATCHES_IN_EPOCH))
+        settings = Settings(epochs=_EPOCHS, batch_size=batch_size, steps=_ATTACK_STEPS, seed=self.seed)
+        with seeded(self.seed), one_torch_thread():  # on the CPU, so that every process fits the same model
+            network, threat = networks.mlp(movable.shape, self.classes), attack.Threat(self.epsilon, None, movable)
+            training.fit_network(network, fitted, held, self.classes, threat, settings)
+        values = [weight.detach().numpy() for weight in network.parameters()]
+        return RobustPredictor(list(zip(values[::2], values[1::2], strict=True)), movable.numpy(), self.epsilon)

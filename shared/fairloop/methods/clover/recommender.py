@@ -36,8 +36,8 @@ class Recommendation(TypedDict):
     expected: float
 
 
-class _Header(msgspec.Struct):
-    """What a saved recommender holds besides its weights."""
+class Description(msgspec.Struct, frozen=True):
+    """What a recommender holds besides its weights."""
 
     settings: Settings
     user_columns: list[str]
@@ -45,7 +45,7 @@ class _Header(msgspec.Struct):
     item_fields: list[Field]
     item_ids: list[str]
     scale: list[float]
-    strategy: str
+    strategy: str  # the way to choose questions
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,8 @@ class Recommender:
     """
 
     network: Network
-    user_columns: list[str]
-    user_fields: list[Field]
-    item_fields: list[Field]
-    item_ids: list[str]
     reputations: Tensor
-    scale: list[float]
-    strategy: str = "popular"
+    about: Description
 
     def predict(
         self, ratings: Mapping[Any, Any], items: Iterable[Any], profile: Profile | None = None
@@ -103,7 +98,7 @@ class Recommender:
             profile: Any of that user's columns; the sensitive one is not needed.
             count: How many to give.
         """
-        places = self._without(np.arange(len(self.item_ids)), _mapping(ratings))
+        places = self._without(np.arange(len(self.about.item_ids)), _mapping(ratings))
         logits = self._logits(ratings, profile, self._catalogue)
         best = places[_highest(self._expected(logits)[places], count)]
         return self._recommendations(best, logits[best])
@@ -133,9 +128,9 @@ class Recommender:
             return []
         user = self._profile(profile), self._support(ratings)
         values = question_scores(
-            strategy or self.strategy, self.network, *user, self._rated(places), np.random.default_rng(seed)
+            strategy or self.about.strategy, self.network, *user, self._rated(places), np.random.default_rng(seed)
         )
-        return [self.item_ids[place] for place in places[_highest(values[0].numpy(), count)]]
+        return [self.about.item_ids[place] for place in places[_highest(values[0].numpy(), count)]]
 
     def read_users(self, ratings: Any = None, users: Any = None) -> dict[str, tuple[dict[str, float], Profile]]:
         """Give each user's ratings and profile, by user id, from tables like those trained on.
@@ -144,11 +139,13 @@ class Recommender:
             ratings: A table of ratings. Without user ids, they are one user's.
             users: A table of profiles.
         """
-        settings, found = self.network.settings, dict[str, tuple[dict[str, float], Profile]]()
+        settings, found = self.about.settings, dict[str, tuple[dict[str, float], Profile]]()
         if users is not None:
             table = read_table(users)
             ids = texts(column_of(table, settings.user_column, "user_column", "users")).to_pylist()
-            known = table.select([name for name in table.column_names if fold(name) in map(fold, self.user_columns)])
+            known = table.select(
+                [name for name in table.column_names if fold(name) in map(fold, self.about.user_columns)]
+            )
             found = {user: ({}, profile) for user, profile in zip(ids, known.to_pylist(), strict=True)}
         if ratings is not None:
             log = read_table(ratings)
@@ -168,7 +165,7 @@ class Recommender:
 
     @cached_property
     def _index(self) -> dict[str, int]:
-        return {item: place for place, item in enumerate(self.item_ids)}
+        return {item: place for place, item in enumerate(self.about.item_ids)}
 
     @cached_property
     def _by_popularity(self) -> Array:
@@ -177,7 +174,7 @@ class Recommender:
     @cached_property
     def _catalogue(self) -> Tensor:
         """Every item's embedding, which is the same for all users."""
-        return self._embedded(np.arange(len(self.item_ids)))
+        return self._embedded(np.arange(len(self.about.item_ids)))
 
     @torch.no_grad()
     def _embedded(self, places: Array) -> Tensor:
@@ -200,17 +197,19 @@ class Recommender:
     def _support(self, ratings: Mapping[Any, Any]) -> Rated:
         if not _mapping(ratings):
             return replace(self._rated(np.zeros(1, dtype=np.int64)), mask=torch.zeros(1, 1))
-        items, values = zip(*list(ratings.items())[-self.network.settings.most_support :], strict=True)
-        levels = {key(value): level for level, value in enumerate(self.scale)}
+        items, values = zip(*list(ratings.items())[-self.about.settings.most_support :], strict=True)
+        levels = {key(value): level for level, value in enumerate(self.about.scale)}
         if wrong := [value for value in values if key(value) not in levels]:
             raise InputError(f"The rating {wrong[0]!r} is not on the model's scale: {', '.join(levels)}.")
         return replace(self._rated(self._places(items)), levels=torch.tensor([[levels[key(one)] for one in values]]))
 
     def _profile(self, profile: Profile | None) -> Tensor:
         for name in profile or {}:
-            if fold(name) not in map(fold, self.user_columns):
-                raise InputError(unknown("profile column", name, self.user_columns))
-        return torch.tensor(encode(self.user_fields, read_table([profile]) if profile else pa.table({"": [None]})))
+            if fold(name) not in map(fold, self.about.user_columns):
+                raise InputError(unknown("profile column", name, self.about.user_columns))
+        return torch.tensor(
+            encode(self.about.user_fields, read_table([profile]) if profile else pa.table({"": [None]}))
+        )
 
     @torch.no_grad()
     def _logits(self, ratings: Mapping[Any, Any], profile: Profile | None, items: Tensor) -> Tensor:
@@ -219,11 +218,12 @@ class Recommender:
         return torch.cat([forward(weights, user, some).logits[0] for some in torch.split(items, _ITEMS_AT_ONCE, 1)])
 
     def _expected(self, logits: Tensor) -> Array:
-        return np.asarray(logits.softmax(-1).numpy() @ np.array(self.scale))
+        return np.asarray(logits.softmax(-1).numpy() @ np.array(self.about.scale))
 
     def _recommendations(self, places: Array, logits: Tensor) -> list[Recommendation]:
         lines = zip(places.tolist(), self.network.decide(logits).tolist(), self._expected(logits).tolist(), strict=True)
-        return [{"item": self.item_ids[at], "rating": self.scale[level], "expected": mean} for at, level, mean in lines]
+        ids, scale = self.about.item_ids, self.about.scale
+        return [{"item": ids[at], "rating": scale[level], "expected": mean} for at, level, mean in lines]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, which holds no code and no pickle.
@@ -231,8 +231,7 @@ class Recommender:
         Args:
             path: The file to write.
         """
-        header = _Header(self.network.settings, *(getattr(self, name) for name in _Header.__struct_fields__[1:]))
-        save_weights(path, _KIND, self.network.state_dict() | {"reputations": self.reputations}, header)
+        save_weights(path, _KIND, self.network.state_dict() | {"reputations": self.reputations}, self.about)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recommender":
@@ -241,14 +240,12 @@ class Recommender:
         Args:
             path: The file.
         """
-        weights, stored = load_weights(path, _KIND, _Header)
+        weights, stored = load_weights(path, _KIND, Description)
         try:
-            fields, reputations = (stored.user_fields, stored.item_fields), weights.pop("reputations")
-            network = Network(*fields, weights["item_tokens"], len(stored.scale), stored.settings)
+            reputations, tokens = weights.pop("reputations"), weights["item_tokens"]
+            network = Network(stored.user_fields, stored.item_fields, tokens, len(stored.scale), stored.settings)
             network.load_state_dict(weights)
-            return cls(
-                network, stored.user_columns, *fields, stored.item_ids, reputations, stored.scale, stored.strategy
-            )
+            return cls(network, reputations, stored)
         except (KeyError, RuntimeError, TypeError):
             raise InputError(f"{path} is damaged: its weights do not fit its settings. Train it again.") from None
 

@@ -12,7 +12,7 @@ from fairloop.errors import InputError
 from fairloop.methods.clover.evaluation import evaluate, rules_of_thumb
 from fairloop.methods.clover.questions import Trial, try_strategies
 from fairloop.methods.clover.ratings import read_ratings
-from fairloop.methods.clover.recommender import Recommender
+from fairloop.methods.clover.recommender import Description, Recommender
 from fairloop.methods.clover.scores import Scores, Summary, summarise
 from fairloop.methods.clover.settings import QUESTIONS, STRATEGIES, Settings, baseline_settings, load_settings
 from fairloop.methods.clover.tasks import Problem, split_users
@@ -119,16 +119,10 @@ def train(
         scores[name] = evaluate(other, fit(other, progress, name).network)
     scores |= rules_of_thumb(problem)
     trials = try_strategies(problem, fitted.network, sorted(set(questions)), progress)
-    model = Recommender(
-        deepcopy(fitted.network).cpu(),  # one user at a time is quickest there
-        data.users.column_names,
-        problem.user_fields,
-        problem.item_fields,
-        data.item_ids,
-        torch.tensor(problem.reputations),
-        data.scale.tolist(),
-        trials[-1].chosen if trials else Recommender.strategy,
-    )
+    fields, strategy = (problem.user_fields, problem.item_fields), trials[-1].chosen if trials else "popular"
+    about = Description(settings, data.users.column_names, *fields, data.item_ids, data.scale.tolist(), strategy)
+    network = deepcopy(fitted.network).cpu()  # one user at a time is quickest there
+    model = Recommender(network, torch.tensor(problem.reputations), about)
     return Study(model, _results(problem, fitted, scores, trials), scores, trials)
 
 
