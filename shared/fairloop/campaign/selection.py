@@ -1,6 +1,5 @@
 """The select step: credit rewards, postpone or recall, and make the next batch. No I/O."""
 
-from copy import copy
 from itertools import islice
 
 import msgspec
@@ -103,7 +102,7 @@ def _round(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection
     if not trained.latest.model:
         return None
     context = trained.latest.round(data, ledger)
-    context.bandits, context.memory, context.executor = dict(selection.bandits), copy(selection.memory), executor
+    context.bandits, context.memory, context.executor = dict(selection.bandits), replace(selection.memory), executor
     return context
 
 

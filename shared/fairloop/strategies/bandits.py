@@ -131,5 +131,5 @@ class Bandit(msgspec.Struct, frozen=True, dict=True):
             return weights, rate
         eta = self.gamma / arms / 2
         bonus = eta * math.sqrt(math.log(arms / _DELTA) / (arms * self._horizon))
-        hopeful = [weight + bonus / chance for weight, chance in zip(weights, self.probabilities, strict=True)]
+        hopeful = [weight + bonus / share for weight, share in zip(weights, self.probabilities, strict=True)]
         return hopeful, eta / probability

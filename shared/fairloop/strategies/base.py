@@ -156,7 +156,7 @@ class Round:
 
 def _read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)  # `write`; passing it by keyword is slower
     return view
 
 
