@@ -104,32 +104,26 @@ class Answers:
         return Answers(self.rows[chosen], self.labelers[chosen], self.labels[chosen])
 
 
-class Ballots:
-    """What the report needs of a ledger, copied so that it can be worked on while the ledger moves on."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        last_answers = {event.labeler: event.at for event in ledger.answers if event.labeler}
-        self.names = sorted({*ledger.given, *last_answers})
-        codes = {name: code for code, name in enumerate(self.names)}
-        self.settings, self.seed_labels, self.awaiting = ledger.settings, ledger.seed_labels, len(ledger.awaiting)
-        self.votes, self.checks = Answers.of(ledger.votes, codes), Answers.of(ledger.checks, codes)
-        skips = Counter(
-            name
-            for row, names in ledger.skips.items()
-            for name in names
-            if ledger.votes.get(row, {}).get(name, NO_LABEL) == NO_LABEL and name not in ledger.checks.get(row, ())
-        )
-        self.progress: list[Progress] = [
-            {
-                "labeler": name,
-                "sent": len(ledger.given.get(name, ())),
-                "open": len(lease.open) if (lease := ledger.leases.get(name)) else 0,
-                "expires_at": timestamp(lease.expires_at) if lease else None,
-                "skipped": skips[name],
-                "last_answer_at": timestamp(last_answers[name]) if name in last_answers else None,
-            }
-            for name in self.names
-        ]
+def _progress(ledger: Ledger) -> list[Progress]:
+    """Of everyone who was sent a row or gave an answer, in order of name."""
+    last_answers = {event.labeler: event.at for event in ledger.answers if event.labeler}
+    skips = Counter(
+        name
+        for row, names in ledger.skips.items()
+        for name in names
+        if ledger.votes.get(row, {}).get(name, NO_LABEL) == NO_LABEL and name not in ledger.checks.get(row, ())
+    )
+    return [
+        {
+            "labeler": name,
+            "sent": len(ledger.given.get(name, ())),
+            "open": len(lease.open) if (lease := ledger.leases.get(name)) else 0,
+            "expires_at": timestamp(lease.expires_at) if lease else None,
+            "skipped": skips[name],
+            "last_answer_at": timestamp(last_answers[name]) if name in last_answers else None,
+        }
+        for name in sorted({*ledger.given, *last_answers})
+    ]
 
 
 @dataclass(frozen=True)
@@ -165,19 +159,17 @@ class _Panel:
 
 def agreement(rows: Rows, ledger: Ledger) -> Agreement:
     """The report that `docs/votes.md` describes."""
-    return report(rows, Ballots(ledger))
-
-
-def report(rows: Rows, ballots: Ballots) -> Agreement:
-    groups, settings = rows.groups, ballots.settings
-    votes, checks = (each.where(each.labels != NO_LABEL) for each in (ballots.votes, ballots.checks))
+    groups, settings, progress = rows.groups, ledger.settings, _progress(ledger)
+    codes = {each["labeler"]: code for code, each in enumerate(progress)}
+    all_votes, all_checks = Answers.of(ledger.votes, codes), Answers.of(ledger.checks, codes)
+    votes, checks = (each.where(each.labels != NO_LABEL) for each in (all_votes, all_checks))
     # With one vote a row, a second answer is a correction: only doubted rows get one, so they are no sample.
-    comparable = (ballots.seed_labels[votes.rows] == NO_LABEL) & (settings.votes > 1)
+    comparable = (ledger.seed_labels[votes.rows] == NO_LABEL) & (settings.votes > 1)
     panel = _Panel.of(votes.where(comparable), len(rows.plan.classes))
-    truth = ballots.seed_labels[checks.rows]
+    truth = ledger.seed_labels[checks.rows]
 
     def by_labeler(answers: Answers, weights: Array | None = None) -> Array:
-        shape = len(ballots.names), len(groups.names)
+        shape = len(progress), len(groups.names)
         cells = answers.labelers * shape[1] + groups.codes[answers.rows]
         return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
 
@@ -187,7 +179,7 @@ def report(rows: Rows, ballots: Ballots) -> Agreement:
         return counted.reshape(*answered.shape, 2, 2)
 
     answered = by_labeler(votes) + by_labeler(checks)
-    withdrawn = by_labeler(ballots.votes) + by_labeler(ballots.checks) - answered
+    withdrawn = by_labeler(all_votes) + by_labeler(all_checks) - answered
     shares = {
         "agreement": (by_labeler(panel.votes, panel.agreeing), by_labeler(panel.votes)),
         "known_answers": (by_labeler(checks, checks.labels == truth), by_labeler(checks)),
@@ -203,7 +195,7 @@ def report(rows: Rows, ballots: Ballots) -> Agreement:
 
     labelers = [
         Labeler(
-            **progress,
+            **own,
             answered=int(answered[who].sum()),
             withdrawn=int(withdrawn[who].sum()),
             agreement=_rate(*(part[who].sum() for part in shares["agreement"])),
@@ -211,7 +203,7 @@ def report(rows: Rows, ballots: Ballots) -> Agreement:
             bias=_bias(counts[who], groups.names, level),
             groups=[in_group(who, group) for group in np.flatnonzero(answered[who]).tolist()],
         )
-        for who, progress in enumerate(ballots.progress)
+        for who, own in enumerate(progress)
     ]
 
     split = panel.tally.max(axis=1) < panel.tally.sum(axis=1)
@@ -222,7 +214,7 @@ def report(rows: Rows, ballots: Ballots) -> Agreement:
     caveats = {_ONE_VOTE: settings.votes == 1, _TWO_VOTES: settings.votes == 2, _NO_CHECKS: not settings.known_answers}
     return {
         "votes": settings.votes,
-        "rows": {"compared": len(panel.rows), "tied": tied, "awaiting": ballots.awaiting},
+        "rows": {"compared": len(panel.rows), "tied": tied, "awaiting": len(ledger.awaiting)},
         "alpha": panel.alpha,
         "disagreement": _rate(split.sum(), len(split)),
         "groups": [

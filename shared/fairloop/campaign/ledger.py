@@ -98,11 +98,11 @@ class Ledger:
             return None
         if self.stopped:
             return self.stopped
-        if not self.left:
+        if not (left := self.left):
             return "The budget is spent."
-        if self.affordable_rows or self.owed_votes:
+        if self.owed_votes or (self.free_count and left >= self.settings.votes):
             return None
-        if self.settings.stream_rate and self.left >= self.settings.votes:
+        if self.settings.stream_rate and left >= self.settings.votes:
             return None  # more rows will come
         return (
             "The rest of the budget does not cover a row's votes." if self.free_count else "No rows are left to label."

@@ -76,28 +76,29 @@ class Operations:
         message: str | None = None,
     ) -> events.Receipt:
         """Take labels by id. `only_given` allows only rows that the labeler was sent; a `message` id counts once."""
-        pairs = list(answers.items() if isinstance(answers, Mapping) else answers)
-        return self._record_answers(
-            partial(requests.labels, labeler=labeler, answers=pairs, only_given=only_given), message
-        )
+        pairs = list(answers.items() if hasattr(answers, "items") else answers)
+        return self._record_answers(requests.labels, labeler, pairs, only_given, message)
 
     def withdraw(
         self, ids: Iterable[Any], labeler: str | None = None, *, only_given: bool = False, message: str | None = None
     ) -> events.Receipt:
         """Take back one labeler's answers to these rows, or everyone's."""
-        return self._record_answers(
-            partial(requests.withdrawal, labeler=labeler, ids=list(ids), only_given=only_given), message
-        )
+        return self._record_answers(requests.withdrawal, labeler, list(ids), only_given, message)
 
     def _record_answers(
-        self, checked: Callable[..., events.LabelsReceived | events.LabelsWithdrawn], message: str | None
+        self,
+        checked: Callable[..., events.LabelsReceived | events.LabelsWithdrawn],
+        labeler: str | None,
+        answers: list[Any],
+        only_given: bool,
+        message: str | None,
     ) -> events.Receipt:
-        journal = self.journal
+        journal, now = self.journal, self.journal.clock()
         try:  # what an older ledger allows, every later one does, so most calls need no read
-            event = checked(journal.rows, journal.ledger, now=journal.clock(), message=message)
+            event = checked(journal.rows, journal.ledger, labeler, answers, now, only_given, message)
         except InputError:
             journal.refresh()
-            event = checked(journal.rows, journal.ledger, now=journal.clock(), message=message)
+            event = checked(journal.rows, journal.ledger, labeler, answers, now, only_given, message)
         return event.receipt(journal.record(event))
 
     def update(self, changes: Mapping[str, object]) -> None:

@@ -42,7 +42,6 @@ def labels(
     labeler: str,
     answers: Iterable[tuple[Any, Any]],
     now: float,
-    *,
     only_given: bool = False,
     message: str | None = None,
 ) -> events.LabelsReceived:
@@ -54,14 +53,14 @@ def labels(
     pairs = list(answers)
     ids = [id_text(row_id) for row_id, _ in pairs]
     located, problems = _locate(rows, ids, ledger.given.get(labeler, set()) if only_given else None)
-    known = rows.plan.class_codes | {"": NO_LABEL}
+    known = rows.plan.class_codes
     spellings: dict[str, int | None] = {}
     codes: list[int | None] = []
     first_answers: dict[int | None, int | None] = {}
     for place, (_, label) in enumerate(pairs):
         spelling = repr(label)
         if spelling not in spellings:
-            spellings[spelling] = known.get(key(label))
+            spellings[spelling] = known.get(text) if (text := key(label)) else NO_LABEL
         codes.append(code := spellings[spelling])
         if code is None:
             problems.append((place, f"{label!r} is not a label. Use one of {listing(rows.plan.choices, 100)}."))
@@ -69,7 +68,7 @@ def labels(
             problems.append((place, "It has two different answers here. Send the right one."))
     _refuse(problems, ids)
     return events.LabelsReceived(
-        labeler, cast(list[int], codes), at=now, rows=cast(list[int], located), message=message
+        labeler, cast("list[int]", codes), at=now, rows=cast("list[int]", located), message=message
     )
 
 
@@ -79,7 +78,6 @@ def withdrawal(
     labeler: str | None,
     ids: Iterable[Any],
     now: float,
-    *,
     only_given: bool = False,
     message: str | None = None,
 ) -> events.LabelsWithdrawn:
@@ -88,7 +86,7 @@ def withdrawal(
     names = [id_text(row_id) for row_id in ids]
     located, problems = _locate(rows, names, ledger.given.get(labeler or "", set()) if only_given else None)
     _refuse(problems, names)
-    return events.LabelsWithdrawn(labeler, at=now, rows=cast(list[int], located), message=message)
+    return events.LabelsWithdrawn(labeler, at=now, rows=cast("list[int]", located), message=message)
 
 
 def settings_change(ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:
