@@ -32,6 +32,10 @@ class CreatedMonitor(StoredMonitorStatus):
     webhook_secret: NotRequired[str]
 
 
+class WebhookSecret(TypedDict):
+    webhook_secret: str
+
+
 class MonitorList(TypedDict):
     monitors: list[ListedMonitor]
 
@@ -119,7 +123,7 @@ def delete(monitor_id: str) -> Response:
 
 @routes.put("/<monitor_id>/webhook")
 @routes.arguments(Webhook)
-@routes.response(200)
+@routes.returns(200, WebhookSecret)
 def put_webhook(body: dict[str, str], monitor_id: str) -> Response:
     """Send alerts, those that wait included, to this URL, under a new secret."""
     with field_errors("url"):

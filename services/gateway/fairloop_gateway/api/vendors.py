@@ -1,7 +1,7 @@
 import hmac
 import secrets
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import orjson
 from flask import Response, jsonify, request
@@ -16,7 +16,13 @@ from fairloop.errors import InputError
 from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_NAME_LENGTH
 from fairloop.store.connections import Connection, connection_statuses
 from fairloop.tasks.vendors import set_up_label_studio
-from fairloop.vendors.connections import ConnectionSettings, ConnectionStatus, LabelStudioSettings, WebhookSettings
+from fairloop.vendors.connections import (
+    Connected,
+    ConnectionSettings,
+    ConnectionStatus,
+    LabelStudioSettings,
+    WebhookSettings,
+)
 from fairloop.vendors.http import check_url
 from fairloop.vendors.signing import check_secret, new_secret
 from fairloop_gateway.access import unguarded
@@ -66,9 +72,16 @@ class Callback(Schema):
     data = fields.Raw(load_default=None, **_about("`{labels: [{id, label}]}` or `{ids: [...]}`."))
 
 
-def connections_of(campaign_id: str) -> list[ConnectionStatus]:
-    campaign(campaign_id).journal.refresh()  # raises if there is no such campaign
-    return connection_statuses(context().store, campaign_id)
+class ConnectionList(TypedDict):
+    connections: list[ConnectionStatus]
+
+
+class CallbackReceipt(TypedDict, total=False):
+    """Empty for Label Studio's call. `ignored` says why a vendor's message was not read."""
+
+    accepted: int
+    duplicates: int
+    ignored: str
 
 
 def _connection(campaign_id: str, connection_id: str) -> Connection:
@@ -96,7 +109,7 @@ def _connected(connection: Connection, settings: ConnectionSettings, created: bo
 
 @routes.post("/connections/webhook")
 @routes.arguments(NewWebhook)
-@routes.response(201)
+@routes.returns(201, Connected)
 def connect_webhook(body: Json, campaign_id: str) -> Response:
     """Push a labeler's batches and the campaign's events to a URL. Sending it again changes the connection."""
     connection, earlier = _new_connection(campaign_id, WebhookSettings, body)
@@ -109,7 +122,7 @@ def connect_webhook(body: Json, campaign_id: str) -> Response:
 
 @routes.post("/connections/label-studio")
 @routes.arguments(NewLabelStudio)
-@routes.response(201)
+@routes.returns(201, Connected)
 def connect_label_studio(body: Json, campaign_id: str) -> Response:
     """Make a Label Studio project for a labeler, and keep it in step. Sending it again changes the connection."""
     instructions, with_webhook = body.pop("instructions"), bool(body["gateway_url"])
@@ -125,10 +138,11 @@ def connect_label_studio(body: Json, campaign_id: str) -> Response:
 
 
 @routes.get("/connections")
-@routes.response(200)
+@routes.returns(200, ConnectionList)
 def list_connections(campaign_id: str) -> Response:
     """How each connection does."""
-    return jsonify(connections=connections_of(campaign_id))
+    campaign(campaign_id).journal.refresh()  # raises if there is no such campaign
+    return jsonify(connections=connection_statuses(context().store, campaign_id))
 
 
 @routes.post("/connections/<connection_id>/retry")
@@ -157,7 +171,7 @@ def disconnect(campaign_id: str, connection_id: str) -> Response:
 
 @routes.post("/callbacks/<connection_id>")
 @routes.doc(security=[], requestBody={"required": True, "content": {"application/json": {"schema": Callback}}})
-@routes.response(202)
+@routes.returns(202, CallbackReceipt)
 @unguarded
 def callback(campaign_id: str, connection_id: str) -> Response:
     """Labels from a vendor, signed as a Standard Webhook; or Label Studio's word that something changed."""
@@ -166,7 +180,7 @@ def callback(campaign_id: str, connection_id: str) -> Response:
     if isinstance(settings, WebhookSettings):
         receipt = _take_callback(connection, settings)
         connection.sync_now()
-        return answer(dict(receipt), 202)
+        return answer(receipt, 202)
     if not hmac.compare_digest(request.headers.get("Authorization", "").encode(), f"Bearer {settings.secret}".encode()):
         raise Unauthorized("This is not the secret that the connection gave to Label Studio.")
     connection.poll_now()
