@@ -5,6 +5,7 @@ from typing import Any
 import click
 from marshmallow import fields
 
+from fairloop.analysis.simulation_result import SimulationResult
 from fairloop.analysis.trade_off import GapAndAccuracy
 from fairloop.api.client import Client
 from fairloop.api.simulate import simulate as run_simulation
@@ -17,7 +18,7 @@ from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, play
-from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, SimulationResult, staged
+from fairloop.simulation.comparison import COMPARED, DEFAULT_SEEDS, Comparison, staged
 from fairloop.tables.read import ADULT, read_table
 
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Literal
 
+from fairloop.analysis.simulation_result import SimulationResult, VariantResult
 from fairloop.analysis.trade_off import pareto_front
 from fairloop.phrases import counted, words
 from fairloop.report import wording
 from fairloop.report.blocks import Block, Section, Table
 from fairloop.report.charts import COLOURS, Point, Series, curves, trade_off
 from fairloop.report.page import Report, report
-from fairloop.simulation.comparison import SimulationResult, VariantResult
 
 
 def simulation_report(result: SimulationResult) -> Report:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from fairloop.analysis.simulation_result import SimulationResult, Variant, VariantResult
 from fairloop.analysis.trade_off import GapAndAccuracy
 from fairloop.arrays import Array
 from fairloop.campaign.memory import MemoryJournal
@@ -29,41 +30,9 @@ SIMULATION_FIELDS = {
 _TITLES = {"budget": "budget", "batch_size": "batch", "fairness_share": "λ"}
 
 
-class Variant(TypedDict):
-    """The settings that a simulation compares. Only Falcon has a `fairness_share`."""
-
-    strategy: str
-    budget: int
-    batch_size: int
-    fairness_share: float | None
-
-
 class Replay(TypedDict):
     curve: list[list[float | None]]  # labels spent, and the held-out gap and accuracy, at each tenth of the budget
     test_rows: int
-
-
-class CurvePoint(GapAndAccuracy):
-    spent: int
-
-
-class VariantResult(Variant, GapAndAccuracy):
-    """Held-out figures, as means over the seeds. `against_random` has their paired differences from random labels."""
-
-    name: str
-    against_random: GapAndAccuracy | None
-    undefined_seeds: int
-    curve: list[CurvePoint]
-
-
-class SimulationResult(TypedDict):
-    format: int
-    metric: str
-    max_gap: float
-    seeds: int
-    test_rows: int
-    variants: list[VariantResult]
-    notes: list[str]
 
 
 @dataclass(frozen=True)

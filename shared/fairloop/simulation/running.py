@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from fairloop.analysis.simulation_result import SimulationResult
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import NotReadyError
-from fairloop.simulation.comparison import Comparison, Replay, SimulationResult, staged
+from fairloop.simulation.comparison import Comparison, Replay, staged
 from fairloop.simulation.scenario import play
 
 _CURVE_STEPS = 10
