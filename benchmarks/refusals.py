@@ -1,4 +1,4 @@
-"""Small files that unpack past a limit: how soon a gateway under a memory cap refuses each."""
+"""Small files that unpack past a limit: how soon a trainer under a memory cap refuses each."""
 
 import gzip
 import io
@@ -42,15 +42,17 @@ TOO_LARGE = {
 
 
 def cap_memory(cluster):
-    """Let the gateway take 1 GiB more than it holds now. Returns its process."""
-    (worker,) = psutil.Process(cluster.processes["gateway"].pid).children()
-    worker.rlimit(psutil.RLIMIT_DATA, (worker.memory_info().data + 2**30,) * 2)
-    return worker
+    """Let each of the trainer's processes take 1 GiB more than it holds after reading a small table."""
+    cluster.http("POST", "/v1/tables", body=b"a,b\n1,2\n")
+    trainer = psutil.Process(cluster.processes["trainer"].pid)
+    for process in (children := trainer.children()):
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 2**30,) * 2)
+    return children
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder) / "data") as cluster:
-        cap_memory(cluster.start("redis", "gateway"))
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder) / "data", FAIRLOOP_MAX_PROCESSES="1") as cluster:
+        cap_memory(cluster.start("redis", "gateway", "trainer"))
         for kind, make in TOO_LARGE.items():
             body, start = make(), time.perf_counter()
             answer = cluster.http("POST", "/v1/tables", body=body)

@@ -54,7 +54,7 @@ def main(retrains):
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        Cluster(Path(folder) / "data") as cluster,
+        Cluster(Path(folder) / "data", FAIRLOOP_MAX_PROCESSES="1") as cluster,  # a trainer stands for one core
         ThreadPoolExecutor(8) as pool,
     ):
         cluster.start("redis", "gateway", "trainer", "selector")

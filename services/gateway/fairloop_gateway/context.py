@@ -12,6 +12,7 @@ from fairloop.campaign.operations import Operations
 from fairloop.store.calls import Call, PendingCall
 from fairloop.store.campaigns import Store
 from fairloop.store.journal import JournalCache, RedisJournal
+from fairloop_gateway.object_store import Helpers
 from fairloop_gateway.waiting import Waiters
 
 Arguments = ParamSpec("Arguments")
@@ -23,7 +24,7 @@ _PATIENCE_SECONDS = 20  # for a trainer to start, when none runs
 class Context:
     def __init__(self) -> None:
         self.token = config.token(create=True)
-        self.store = Store()
+        self.store = Store(Helpers().transfer)
         self.journals = JournalCache(self.store)
         self.waiters = Waiters(self.store)
         gevent.spawn(self._keep_tidy)

@@ -21,9 +21,18 @@ def _yielding(pieces: Iterable[bytes]) -> Iterator[bytes]:
         gevent.sleep(0.0001)  # with 0, gevent would not look at the sockets
 
 
-def hand_over(file: IO[bytes]) -> str:
-    """Put a file where a worker can take it. Returns its id there."""
-    return context().store.transit.put(_yielding(iter(partial(file.read, PIECE_BYTES), b"")))
+def hand_over(file: IO[bytes], length: int = 0) -> str:
+    """Put a file, of at least `length` bytes, where a worker can take it. Returns its id there."""
+
+    def pieces() -> Iterator[bytes]:
+        missing = length
+        while piece := file.read(PIECE_BYTES):
+            missing -= len(piece)
+            yield piece
+        if missing > 0:
+            raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
+
+    return context().store.transit.put(_yielding(pieces()))
 
 
 def receive_upload() -> str:
@@ -31,11 +40,7 @@ def receive_upload() -> str:
     if request.mimetype == "multipart/form-data":
         raise UnsupportedMediaType("Send the file's bytes as the body, not a form: `curl --data-binary @FILE`.")
     request.max_content_length = MAX_UPLOAD_BYTES
-    file_id = hand_over(request.stream)
-    if context().store.transit.size(file_id) < (request.content_length or 0):
-        context().store.transit.delete(file_id)
-        raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
-    return file_id
+    return hand_over(request.stream, request.content_length or 0)
 
 
 def receive_json() -> str:

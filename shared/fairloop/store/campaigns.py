@@ -10,6 +10,7 @@ from fairloop.campaign import events
 from fairloop.campaign.journal import Definition
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
+from fairloop.store import objects
 from fairloop.store.connection import PREFIX, campaign_key, connect, run_script
 from fairloop.store.leases import SELECTOR, TRAINER, Queue
 from fairloop.store.matrices import MatrixStore
@@ -50,9 +51,9 @@ redis.call('SADD', KEYS[2], unpack(ARGV, 4))
 redis.call('ZADD', KEYS[4], ARGV[2], ARGV[1])
 redis.call('ZADD', KEYS[5], ARGV[2], ARGV[1])
 """
-# KEYS: state, log. ARGV: position, then fields.
+# KEYS: state, log. ARGV: the first and the last position, then fields.
 _READ = """
-return {redis.call('LRANGE', KEYS[2], ARGV[1], -1), redis.call('HMGET', KEYS[1], 'epoch', unpack(ARGV, 2))}
+return {redis.call('LRANGE', KEYS[2], ARGV[1], ARGV[2]), redis.call('HMGET', KEYS[1], 'epoch', unpack(ARGV, 3))}
 """
 _FOR_SELECTOR = (events.BatchRequested, events.PauseSet)
 
@@ -76,11 +77,11 @@ class Notice(msgspec.Struct):
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, transfer: objects.Transfer = objects.transfer) -> None:
         self.redis: Any = connect()
-        self.tables = TableStore()
+        self.tables = TableStore(transfer=transfer)
         self.matrices = MatrixStore()
-        self.transit = Transit()
+        self.transit = Transit(transfer)
         self.celery = celery_app()
 
     def run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:
@@ -103,11 +104,11 @@ class Store:
         return [stored.decode() for stored in self.redis.zrevrange(CAMPAIGNS, 0, -1)]
 
     def read(
-        self, campaign_id: str, position: int, *fields: str, epoch: bytes | None = None
+        self, campaign_id: str, position: int, *fields: str, epoch: bytes | None = None, limit: int = 0
     ) -> tuple[list[bytes], list[bytes | None]]:
-        """The events after `position` and some fields of the state, as of one moment."""
+        """The events after `position`, up to any `limit`, and some fields of the state, as of one moment."""
         keys = [campaign_key(campaign_id, "state"), campaign_key(campaign_id, "log")]
-        stored, (found, *values) = self.run(_READ, keys, [position, *fields])
+        stored, (found, *values) = self.run(_READ, keys, [position, position + limit - 1 if limit else -1, *fields])
         if found is None:
             raise no_campaign(campaign_id)
         if epoch not in (None, found):

@@ -21,6 +21,7 @@ from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
 from fairloop.store.connection import campaign_key
 
+_PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
 _BYTES_PER_LABEL = 600  # in the ledger's dicts
 
 # Keeps a served model, from the trainer's copy if that is still there. Answers 0 if it needs the model's text.
@@ -71,11 +72,13 @@ class RedisJournal(Journal):
 
     def read(self, *fields: str) -> list[bytes | None]:
         """Apply what is new in the log, and read fields of the campaign's state as of the same moment."""
-        position = self.ledger.position
-        with self._stale_if_gone():
-            events, values = self.store.read(self.id, position, *fields, epoch=self._epoch)
-        self._apply(position, events)
-        return values
+        while True:
+            position = self.ledger.position
+            with self._stale_if_gone():
+                events, values = self.store.read(self.id, position, *fields, epoch=self._epoch, limit=_PAGE_EVENTS)
+            self._apply(position, events)
+            if len(events) < _PAGE_EVENTS:
+                return values
 
     def _apply(self, position: int, events: Sequence[bytes | Event]) -> None:
         """Apply the events that follow `position`, less any that another call has applied meanwhile."""

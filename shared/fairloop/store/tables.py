@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -17,8 +16,8 @@ from fairloop import config
 from fairloop.campaign.archive import write_table
 from fairloop.errors import FairloopError, NotFoundError
 from fairloop.files import replacing
+from fairloop.store import objects
 
-_PIECE_BYTES = 8 * 2**20
 _MIN_MAPPED_BYTES = 2**20  # a stream adds many small tables, and a process may map only some 65,000 files
 
 
@@ -29,8 +28,9 @@ def no_table(table_id: str) -> NotFoundError:
 class FileStore:
     """The folder or bucket at FAIRLOOP_TABLES_URL, or else `tables` in the data directory."""
 
-    def __init__(self, suffix: str) -> None:
+    def __init__(self, suffix: str, transfer: objects.Transfer = objects.transfer) -> None:
         self._suffix = suffix  # its number is the format
+        self._transfer = transfer
         url = os.environ.get("FAIRLOOP_TABLES_URL") or str(config.private_dir("tables"))
         try:
             self._files, self._root = pyarrow.fs.FileSystem.from_uri(url)
@@ -61,14 +61,34 @@ class FileStore:
         except FileNotFoundError:
             raise no_table(table_id) from None
 
+    @contextmanager
+    def _local_copy(self, table_id: str) -> Iterator[str]:
+        """The path of the file on this machine, for the block."""
+        try:
+            if self._is_local:
+                yield self._path(table_id)
+            else:
+                with _scratch_file() as copy:
+                    self._transfer("download", self._path(table_id), copy.name)
+                    yield copy.name
+        except FileNotFoundError:
+            raise no_table(table_id) from None
+
+    @contextmanager
+    def _uploading(self, table_id: str) -> Iterator[Any]:
+        with _scratch_file() as draft:  # Arrow would complete an upload that an error cut short
+            yield draft
+            draft.flush()
+            self._transfer("upload", self._path(table_id), draft.name)
+
     def delete(self, table_id: str) -> None:
         with suppress(FileNotFoundError, NotFoundError):
-            self._files.delete_file(self._path(table_id))
+            os.unlink(self._path(table_id)) if self._is_local else self._transfer("delete", self._path(table_id), "")
 
 
 class TableStore(FileStore):
-    def __init__(self, suffix: str = ".1.arrow") -> None:
-        super().__init__(suffix)
+    def __init__(self, suffix: str = ".1.arrow", transfer: objects.Transfer = objects.transfer) -> None:
+        super().__init__(suffix, transfer)
 
     def sizes(self) -> dict[str, int]:
         """The bytes of every table, by id."""
@@ -80,11 +100,9 @@ class TableStore(FileStore):
         if self._is_local:
             with replacing(Path(self._path(table_id))) as path, pa.OSFile(str(path), "wb") as file:
                 yield file
-            return
-        with _scratch_file() as draft:  # Arrow would complete an upload that an error cut short
-            yield draft
-            draft.flush()
-            pyarrow.fs.copy_files(draft.name, self._path(table_id), destination_filesystem=self._files)
+        else:
+            with self._uploading(table_id) as file:
+                yield file
 
     def put(self, table: pa.Table, table_id: str | None = None) -> str:
         table_id = table_id or uuid.uuid4().hex
@@ -93,21 +111,11 @@ class TableStore(FileStore):
         return table_id
 
     def get(self, table_id: str) -> pa.Table:
-        with self.reading(table_id) as source:
-            if source.size() < _MIN_MAPPED_BYTES:
-                return pa.ipc.open_file(source.read_buffer()).read_all()
-            if self._is_local:
-                return _mapped(self._path(table_id))
-            with _scratch_file() as copy:  # the mapping keeps the copy alive for just as long as the table
-                shutil.copyfileobj(source, copy, _PIECE_BYTES)
-                copy.flush()
-                return _mapped(copy.name)
+        """A mapping keeps a downloaded copy alive for just as long as the table."""
+        with self._local_copy(table_id) as path, pa.memory_map(path) as file:
+            is_small = file.size() < _MIN_MAPPED_BYTES
+            return pa.ipc.open_file(pa.py_buffer(file.read()) if is_small else file).read_all()
 
 
 def _scratch_file() -> Any:
     return tempfile.NamedTemporaryFile(dir=config.private_dir("uploads"))
-
-
-def _mapped(path: str) -> pa.Table:
-    with pa.memory_map(path) as file:
-        return pa.ipc.open_file(file).read_all()

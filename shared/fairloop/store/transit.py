@@ -6,9 +6,11 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from fairloop import config
+from fairloop.store.objects import Transfer
 from fairloop.store.tables import FileStore
 
 PIECE_BYTES = 2**20
@@ -18,45 +20,35 @@ _ABANDONED_SECONDS = 86_400
 class Transit(FileStore):
     """Each file is written once and taken once. None is synced to disk, since none outlives its request."""
 
-    def __init__(self) -> None:
-        super().__init__(".1.transit")
+    def __init__(self, transfer: Transfer) -> None:
+        super().__init__(".1.transit", transfer)
 
     def put(self, pieces: Iterable[bytes]) -> str:
         file_id = uuid.uuid4().hex
         try:
-            with self._files.open_output_stream(self._path(file_id)) as file:
-                for piece in pieces:
-                    file.write(piece)
+            with open(self._path(file_id), "wb") if self._is_local else self._uploading(file_id) as file:
+                file.writelines(pieces)
         except BaseException:
             self.delete(file_id)
             raise
         return file_id
 
-    def size(self, file_id: str) -> int:
-        return int(self._files.get_file_info(self._path(file_id)).size)
-
     def take(self, file_id: str) -> Iterator[bytes]:
-        try:
-            with self.reading(file_id) as file:
-                while piece := file.read(PIECE_BYTES):
-                    yield piece
-        finally:
-            self.delete(file_id)
+        with self.taken_as_file(file_id) as path, path.open("rb") as file:
+            yield from iter(partial(file.read, PIECE_BYTES), b"")
 
     @contextmanager
     def taken_as_file(self, file_id: str) -> Iterator[Path]:
         """The file on this machine, which is gone after the block. Error messages call it "the upload"."""
-        with tempfile.TemporaryDirectory(dir=config.private_dir("uploads")) as folder:
-            path = Path(folder) / "the upload"
-            try:
-                if self._is_local:
-                    path.symlink_to(self._path(file_id))
-                else:
-                    with path.open("wb") as copy:
-                        copy.writelines(self.take(file_id))
+        try:
+            with (
+                self._local_copy(file_id) as copy,
+                tempfile.TemporaryDirectory(dir=config.private_dir("uploads")) as folder,
+            ):
+                (path := Path(folder) / "the upload").symlink_to(copy)
                 yield path
-            finally:
-                self.delete(file_id)
+        finally:
+            self.delete(file_id)
 
     def remove_abandoned(self) -> None:
         """Remove what killed processes left behind. Newer files may still be in use."""

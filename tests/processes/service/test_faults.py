@@ -162,9 +162,11 @@ def test_a_campaign_that_keeps_killing_its_trainer_is_set_aside(cluster):
 
 @pytest.fixture(scope="module")
 def capped(cluster):
-    worker = cap_memory(cluster)
+    cluster.kill("trainer")
+    cluster.env["FAIRLOOP_MAX_PROCESSES"] = "1"  # so that no new process, without the cap, takes an upload
+    processes = cap_memory(cluster.start("trainer"))
     yield cluster
-    assert worker.is_running()
+    assert all(process.is_running() for process in processes)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
@@ -172,7 +174,7 @@ def capped(cluster):
 def test_a_table_past_a_limit_is_refused_under_a_memory_cap(capped, kind):
     response = capped.http("POST", "/v1/tables", body=TOO_LARGE[kind]())
     assert response.status == 413, response.data[:300]
-    assert "gateway's memory" not in response.json()["detail"]
+    assert "'s memory" not in response.json()["detail"]
 
 
 @pytest.mark.parametrize(("path", "most"), [("/v1/tables", MAX_UPLOAD_BYTES), ("/v1/campaigns", MAX_JSON_BYTES)])

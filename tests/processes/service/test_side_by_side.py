@@ -77,7 +77,9 @@ def test_stuck_requests_hold_up_no_other_and_are_told_when_their_workers_die(ser
         assert len(play(campaign, ANSWERS)) == 3
         assert campaign.download("labels").count(b"\n") > 30
         assert not any(audit.done() for audit in audits)
-        (trainer,) = (each for each in psutil.Process(service.process.pid).children() if "fairloop_trainer" in each.cmdline())
+        (trainer,) = (
+            each for each in psutil.Process(service.process.pid).children() if "fairloop_trainer" in each.cmdline()
+        )
         for child in trainer.children():
             child.kill()
         for response in (audit.result() for audit in audits):
@@ -89,7 +91,7 @@ def test_stuck_requests_hold_up_no_other_and_are_told_when_their_workers_die(ser
 def test_rows_and_results_leave_no_file_in_transit_and_no_row_in_redis(service):
     campaign = service.client.create(TABLE, **SMALL)
     play(campaign, ANSWERS)
-    assert len(campaign.predict([{"skill": 1, "network": 0, "job": "a-private-value", "sex": "F"}])) == 1
+    assert len(campaign.predict([{"skill": 1, "network": 0, "job": "a-private-value", "sex": "F"}])["labels"]) == 1
     report = service.http("GET", campaign.path("/report"))
     assert len(report.data) == int(report.headers["Content-Length"]) > 20_000
     assert service.http("HEAD", campaign.path("/report")).status == 200
