@@ -27,7 +27,7 @@ def wait_for_stop() -> None:
 @click.command()
 @_host
 @_port
-@click.option("--trainers", default=1, type=click.IntRange(1), show_default=True, help="Trainer processes.")
+@click.option("--trainers", default=1, type=click.IntRange(1), show_default=True, help="Trainers; one uses every core.")
 def serve(host: str, port: int, trainers: int) -> None:
     """Run the gateway, the workers and, unless FAIRLOOP_REDIS_URL is set, a private Redis."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -47,7 +47,7 @@ def gateway(host: str, port: int) -> None:
 
 @click.command()
 def trainer() -> None:
-    """Run one trainer on the Redis at FAIRLOOP_REDIS_URL. Start more to retrain more campaigns at once."""
+    """Run one trainer on the Redis at FAIRLOOP_REDIS_URL. It uses every core; start more on other machines."""
     os.execv(sys.executable, service_command("trainer"))
 
 

@@ -11,6 +11,7 @@ import redis
 
 import fairloop
 from fairloop import simulate
+from fairloop.arrays import pack
 from fairloop.evidence.uses import TRAINING
 from fairloop.store import jobs as store_jobs
 from fairloop.store.connection import campaign_key
@@ -105,7 +106,7 @@ def test_the_selector_takes_what_trainers_have_done_and_never_waits_for_the_rest
 
     def work(place):
         if not own:  # meanwhile a trainer finishes the last part, and dies with the one before
-            Part(store, unwatched.claim(connection)).finish(JOB, store_jobs.pack(np.array([3])))
+            Part(store, unwatched.claim(connection)).finish(JOB, pack(np.array([3])))
             assert Part(store, unwatched.claim(connection)).place == 2
         own.append(place)
         return np.array([place])
