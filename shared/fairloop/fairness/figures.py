@@ -3,13 +3,19 @@
 `decided` counts every row and gives the selection rates. `labeled` counts the rows with a label and gives the rest.
 """
 
-from typing import TypedDict
+from functools import cache
+from operator import itemgetter
+from typing import TypedDict, TypeVar
 
 import numpy as np
 
 from fairloop.arrays import Array
-from fairloop.fairness.counts import METRICS, RATES, metric_gap, undefined_rates, widest_spread
-from fairloop.fairness.intervals import ALPHA, Estimate, gap_interval, wilson
+from fairloop.fairness.count_table import CountTable
+from fairloop.fairness.counts import METRICS, RATES, Rate, undefined_rates
+from fairloop.fairness.intervals import ALPHA, BoundsAt, Estimate, RateBounds, Z, gap_bounds, ratio_bounds, wilson
+
+Counts = Array | CountTable  # plain counts by [group, label, decision], or an estimate of them
+Either = TypeVar("Either", bound=Counts)
 
 
 class RateFigure(Estimate):
@@ -54,59 +60,75 @@ def accuracy_figures(correct: int, rows: int) -> AccuracyFigures:
     return {"accuracy": found["value"], "accuracy_interval": found["interval"]}
 
 
-def group_figures(names: list[str], decided: Array, labeled: Array) -> list[GroupFigures]:
-    groups: list[GroupFigures] = [
-        {"name": name, "rows": rows, "rates": {}}
-        for name, rows in zip(names, decided.sum(axis=(1, 2)).tolist(), strict=True)
+def _table(counts: Counts) -> CountTable:
+    return counts if isinstance(counts, CountTable) else CountTable.of(counts)
+
+
+def rate_figures(counts: Counts, rate: Rate) -> list[RateFigure]:
+    """One rate, for each group."""
+    table = _table(counts)
+    found = zip(*(part.tolist() for part in (*table.bounds(rate, Z), table.rows_behind(rate))), strict=True)
+    return [
+        {"value": value if defined else None, "interval": [low, high] if defined else None, "rows": rows}
+        for value, low, high, defined, rows in found
     ]
-    for name, rate in RATES.items():
-        hits, total = rate.parts(labeled if rate.needs_labels else decided)
-        intervals = np.column_stack(wilson(hits, total)).tolist()
-        for group, some, rows, interval in zip(groups, hits.tolist(), total.tolist(), intervals, strict=True):
-            group["rates"][name] = {
-                "value": some / rows if rows else None,
-                "interval": interval if rows else None,
-                "rows": rows,
-            }
-    return groups
 
 
-def counts_for(metric: str, decided: Array, labeled: Array) -> Array:
+def group_figures(names: list[str], decided: Counts, labeled: Counts) -> list[GroupFigures]:
+    rates = {name: rate_figures(labeled if rate.needs_labels else decided, rate) for name, rate in RATES.items()}
+    return [
+        {
+            "name": name,
+            "rows": rates["selection_rate"][group]["rows"],
+            "rates": {rate: rates[rate][group] for rate in rates},
+        }
+        for group, name in enumerate(names)
+    ]
+
+
+def counts_for(metric: str, decided: Either, labeled: Either) -> Either:
     return labeled if METRICS[metric].needs_labels else decided
 
 
-def gap_figures(names: list[str], counts: Array, metric: str) -> GapFigures:
-    spread = widest_spread(counts, metric)
+def gap_figures(names: list[str], counts: Counts, metric: str, z: float = Z, *, tuned: bool = False) -> GapFigures:
+    """A metric's gap. `z` and `tuned` are as in `gap_bounds`."""
+    table = _table(counts)
+    bounds_at, undefined = _bounds_at(table, metric), undefined_rates(table.labeled, metric, names)
+    found = dict(zip(METRICS[metric], bounds_at(z), strict=True))
+    spreads = {
+        name: np.ptp(bounds.values[bounds.defined]) for name, bounds in found.items() if bounds.defined.sum() > 1
+    }
+    widest = max(spreads, key=spreads.__getitem__, default=None)
+    lowest, highest = _ends(names, found[widest]) if widest else (None, None)
     return {
-        "gap": metric_gap(counts, metric),
-        "interval": list(gap_interval(counts, metric)) if spread else None,
-        "partial_gap": spread.gap if spread else None,
-        "rate": spread.rate if spread else None,
-        "lowest": names[spread.lowest] if spread else None,
-        "highest": names[spread.highest] if spread else None,
-        "undefined": undefined_rates(counts, metric, names),
+        "gap": float(spreads[widest]) if widest and not undefined else None,
+        "interval": list(gap_bounds(bounds_at, z, tuned=tuned)) if widest else None,
+        "partial_gap": float(spreads[widest]) if widest else None,
+        "rate": widest,
+        "lowest": lowest,
+        "highest": highest,
+        "undefined": undefined,
     }
 
 
-def impact_figures(names: list[str], decided: Array) -> ImpactFigures:
-    """The lowest selection rate over the highest; undefined when nobody is selected."""
-    hits, total = RATES["selection_rate"].parts(decided)
-    if len(names) < 2 or not hits.any():
+def impact_figures(
+    names: list[str], counts: Counts, metric: str = "demographic_parity", z: float = Z, *, tuned: bool = False
+) -> ImpactFigures:
+    """The lowest group's rate over the highest's: by default the impact ratio. Undefined where all rates are zero."""
+    bounds_at = _bounds_at(_table(counts), metric)
+    if len(names) < 2 or not all(rates.defined.all() and rates.values.any() for rates in bounds_at(z)):
         return {"value": None, "interval": None, "lowest": None, "highest": None}
-    rates = hits / total
-    low, high = wilson(hits, total, ALPHA / (len(names) * (len(names) - 1) // 2))
-    # Each pair's ratio gets Newcombe's treatment on the log scale; a rate of zero falls back on the ends themselves.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        down, up, ratios = np.log(rates / low), np.log(high / rates), rates[:, None] / rates
-        has_zero = (hits == 0)[:, None] | (hits == 0)
-        least = np.where(has_zero, low[:, None] / high, ratios / np.exp(np.hypot(down[:, None], up)))
-        most = np.where(has_zero, high[:, None] / low, ratios * np.exp(np.hypot(up[:, None], down)))
-    np.fill_diagonal(least, 1)
-    np.fill_diagonal(most, 1)
-    value = float(rates.min() / rates.max())
-    return {
-        "value": value,
-        "interval": [min(float(least.min()), value), float(most.min())],
-        "lowest": names[rates.argmin()],
-        "highest": names[rates.argmax()],
-    }
+    value, worst = min(((rates.values.min() / rates.values.max(), rates) for rates in bounds_at(z)), key=itemgetter(0))
+    lowest, highest = _ends(names, worst)
+    interval = list(ratio_bounds(bounds_at, z, tuned=tuned))
+    return {"value": float(value), "interval": interval, "lowest": lowest, "highest": highest}
+
+
+def _bounds_at(table: CountTable, metric: str) -> BoundsAt:
+    return cache(lambda z: [table.bounds(RATES[name], z) for name in METRICS[metric]])
+
+
+def _ends(names: list[str], rates: RateBounds) -> tuple[str, str]:
+    """The groups with the lowest and the highest rate."""
+    groups = np.flatnonzero(rates.defined)
+    return names[groups[rates.values[groups].argmin()]], names[groups[rates.values[groups].argmax()]]

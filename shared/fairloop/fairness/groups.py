@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from fairloop.tables.cells import categories
 from fairloop.tables.text import MISSING
 
 UNKNOWN = "unknown"
+_AND = " & "
+
+
+class Family(NamedTuple):
+    """Groups that are compared with each other."""
+
+    names: list[str]
+    codes: Array  # for each of the table's groups, the one of these that it is part of, or -1 if that is unknown
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,32 @@ class Groups:
         index = {group: code for code, group in enumerate(names)}
         codes = np.array([index[group] for group in self.keys], dtype=np.int32)[self.codes]
         return Groups(codes, list(names), list(names.values()))
+
+    @property
+    def known(self) -> Array:
+        """Marks the groups with a value in every sensitive column."""
+        return np.array([UNKNOWN not in key for key in self.keys], dtype=bool)
+
+    def families(self, *, intersect: bool = True) -> list[Family]:
+        """The groups to compare: the intersections, or each column's values. "Unknown" is counted, but never compared.
+
+        >>> groups = Groups(np.array([0, 1, 2]), [("f",), (UNKNOWN,), ("m",)], ["F", UNKNOWN, "M"])
+        >>> groups.families()
+        [Family(names=['F', 'M'], codes=array([ 0, -1,  1]))]
+        """
+        columns = len(self.keys[0]) if self.keys else 1
+        if intersect or columns == 1:
+            return [Family(list(compress(self.names, self.known)), np.where(self.known, self.known.cumsum() - 1, -1))]
+        families = []
+        for column in range(columns):
+            names = {
+                key[column]: (parts if len(parts := name.split(_AND)) == columns else key)[column]
+                for key, name in zip(self.keys, self.names, strict=True)
+                if key[column] != UNKNOWN
+            }
+            index = {value: code for code, value in enumerate(names)}
+            families.append(Family(list(names.values()), np.array([index.get(key[column], -1) for key in self.keys])))
+        return families
 
 
 def find_groups(columns: Sequence[Any], missing: Collection[str] = MISSING) -> Groups:
@@ -53,7 +88,7 @@ def find_groups(columns: Sequence[Any], missing: Collection[str] = MISSING) -> G
         pairs = [divmod(pair, len(parts)) for pair in present.tolist()]
         keys = [(*keys[earlier], parts[part]) for earlier, part in pairs]
         names = [(*names[earlier], spelled[parts[part]]) for earlier, part in pairs]
-    return Groups(codes.astype(np.int32, copy=False), keys, [" & ".join(name) for name in names])
+    return Groups(codes.astype(np.int32, copy=False), keys, [_AND.join(name) for name in names])
 
 
 def check_comparable(groups: Groups, min_groups: int = 2) -> Groups:

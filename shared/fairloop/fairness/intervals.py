@@ -1,7 +1,12 @@
-"""95% intervals for rates and gaps."""
+"""95% intervals for rates, and for the gap and the ratio between groups.
 
+A goal holds only if every pair of groups passes, so the end that decides "met" needs no correction for the number of
+pairs (an intersection-union test). One pair is enough to fail it, so the other end shares its level among them.
+"""
+
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -18,34 +23,126 @@ class Estimate(TypedDict):
     interval: list[float] | None
 
 
-def wilson(hits: Array, total: Array, alpha: float = ALPHA) -> tuple[Array, Array]:
-    """Wilson's score interval; 0 to 1 where there are no rows."""
-    z = NormalDist().inv_cdf(1 - alpha / 2)
+class RateBounds(NamedTuple):
+    """Each group's rate, and the ends of its interval. An undefined rate reads as a half, between 0 and 1."""
+
+    values: Array
+    low: Array
+    high: Array
+    defined: Array
+
+
+class _Pairs(NamedTuple):
+    """How much worse off one group is than another, for each ordered pair."""
+
+    values: Array
+    low: Array
+    high: Array
+
+
+BoundsAt = Callable[[float], Sequence[RateBounds]]  # of each compared rate, for a critical value
+
+
+def critical_value(alpha: float = ALPHA) -> float:
+    """How many standard errors an interval reaches if it is to miss with the chance `alpha`."""
+    return -NormalDist().inv_cdf(alpha / 2)
+
+
+def shared_among(z: float, tests: float) -> float:
+    """The critical value for each of several tests that together may err as often as one at `z` (Bonferroni)."""
+    from scipy.special import ndtr, ndtri
+
+    return z if tests <= 1 else -float(ndtri(ndtr(-z) / tests))
+
+
+Z = critical_value()
+
+
+def score_interval(hits: Array, total: Array, z: float) -> tuple[Array, Array]:
+    """Wilson's interval, reaching `z` standard errors; 0 to 1 where there are no rows."""
     centre = (hits + z * z / 2) / (total + z * z)
     half = z * np.sqrt(hits * (total - hits) / np.where(total > 0, total, 1) + z * z / 4) / (total + z * z)
     return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)
 
 
-def gap_interval(counts: Array, metric: str, alpha: float = ALPHA) -> tuple[float, float]:
-    """An interval for the gap, from Newcombe's intervals for the difference of each pair of groups.
+def wilson(hits: Array, total: Array, alpha: float = ALPHA) -> tuple[Array, Array]:
+    """Wilson's interval at the level `alpha`."""
+    return score_interval(hits, total, critical_value(alpha))
 
-    The gap is the largest of many differences, so the level is shared among them (Bonferroni).
-    A group with no denominator may have any rate, which keeps the upper end high.
+
+def rate_bounds(hits: Array, total: Array, z: float) -> RateBounds:
+    """The groups' rates, from rows that count equally."""
+    values = np.divide(hits, total, out=np.full(len(total), 0.5), where=total > 0)
+    return RateBounds(values, *score_interval(hits, total, z), total > 0)
+
+
+def gap_interval(counts: Array, metric: str, alpha: float = ALPHA) -> tuple[float, float]:
+    """An interval for a metric's gap, from a table of plain counts."""
+    parts = [RATES[name].parts(counts) for name in METRICS[metric]]
+    return gap_bounds(lambda z: [rate_bounds(*part, z) for part in parts], critical_value(alpha))
+
+
+def gap_bounds(bounds_at: BoundsAt, z: float, *, tuned: bool = False) -> tuple[float, float]:
+    """An interval for the widest difference between two groups' rates.
+
+    With `tuned`, the decisions were chosen to look fair on this very evidence. Then any pair may have been flattered,
+    and the upper end holds for all of them at once.
     """
-    groups = len(counts)
-    comparisons = max(1, len(METRICS[metric]) * groups * (groups - 1) // 2)
-    lower = upper = 0.0
-    for name in METRICS[metric]:
-        hits, total = RATES[name].parts(counts)
-        low, high = wilson(hits, total, alpha / comparisons)
-        rates = np.where(total > 0, hits / np.where(total > 0, total, 1), 0.5)
-        difference = rates[:, None] - rates
-        reach = np.hypot((high - rates)[:, None], rates - low)
-        unknown = (total == 0)[:, None] | (total == 0)
-        most = np.where(unknown, high[:, None] - low, difference + reach)
-        np.fill_diagonal(most, 0)
-        lower, upper = max(lower, -float((most + np.eye(groups)).min())), max(upper, float(most.max()))
-    return lower, min(upper, 1.0)
+    return _widest(_differences, bounds_at, z, tuned=tuned)
+
+
+def ratio_bounds(bounds_at: BoundsAt, z: float, *, tuned: bool = False) -> tuple[float, float]:
+    """An interval for the lowest group's rate over the highest's; otherwise as `gap_bounds`."""
+    low, high = _widest(_shortfalls, bounds_at, z, tuned=tuned)
+    return 1 - high, 1 - low
+
+
+def _widest(
+    compare: Callable[[RateBounds], _Pairs], bounds_at: BoundsAt, z: float, *, tuned: bool
+) -> tuple[float, float]:
+    def pairs_at(reach: float) -> _Pairs:
+        found = np.array([compare(rates) for rates in bounds_at(reach)])  # by [rate, part, group, group]
+        return _Pairs(*found[:, :, ~np.eye(found.shape[-1], dtype=bool)].swapaxes(0, 1).reshape(3, -1))
+
+    pairs = pairs_at(z)
+    if not len(pairs.values):
+        return 0.0, 0.0
+    shared = pairs if len(pairs.values) == 2 else pairs_at(shared_among(z, len(pairs.values) / 2))
+    high = _for_all(pairs, z) if tuned else float(pairs.high.max())
+    return max(0.0, float(shared.low.max())), min(max(high, 0.0), 1.0)
+
+
+def _for_all(pairs: _Pairs, z: float) -> float:
+    """The value that the pairs' chances of exceeding add up to the chance of exceeding `z` standard errors."""
+    from scipy.optimize import brentq
+    from scipy.special import ndtr
+
+    errors, start = (pairs.high - pairs.values) / z + 1e-9, float(pairs.high.max())
+
+    def excess(end: float) -> float:
+        return float(ndtr((pairs.values - end) / errors).sum() - ndtr(-z))
+
+    return float(brentq(excess, start, start + 10 * errors.max(), xtol=1e-5)) if excess(start) > 0 else start
+
+
+def _differences(rates: RateBounds) -> _Pairs:
+    """Newcombe's intervals. A group with no rate may have any."""
+    values = rates.values[:, None] - rates.values
+    high = values + np.hypot((rates.high - rates.values)[:, None], rates.values - rates.low)
+    high = np.where(rates.defined[:, None] & rates.defined, high, rates.high[:, None] - rates.low)
+    return _Pairs(values, -high.T, high)
+
+
+def _shortfalls(rates: RateBounds) -> _Pairs:
+    """One less the ratio of each pair's rates, with the intervals of Donner and Zou (2012)."""
+    values, low, high, defined = rates
+    products = values[:, None] * values
+    above, below = (low * (2 * values - low))[:, None], high * (2 * values - high)
+    least = above / np.maximum(products + np.sqrt(np.maximum(products**2 - above * below, 0)), 1e-12)
+    # That form is 0 / 0 where the divisor's rate is zero.
+    least = np.where(defined[:, None] & defined & (values > 0), least, low[:, None] / np.maximum(high, 1e-12))
+    ratios = np.maximum(values[:, None] / np.maximum(values, 1e-12), least)
+    return _Pairs(1 - ratios, 1 - 1 / np.maximum(least.T, 1e-12), 1 - least)
 
 
 def growth_to_decide(counts: Array, metric: str, goal: float, true_gap: float) -> float | None:
