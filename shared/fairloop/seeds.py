@@ -16,6 +16,8 @@ class Stream(IntEnum):
     PROXY_SAMPLE = 6
     COMPARISON_SAMPLE = 7
     FOLDS = 8
+    LOTTERY = 20
+    WAVE_ORDER = 21
 
     def generator(self, seed: int, *position: int) -> np.random.Generator:
         """This stream's generator for a seed and, if it is drawn from again and again, a batch or row number.

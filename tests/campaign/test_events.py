@@ -37,7 +37,7 @@ def test_every_kind_of_event_of_the_first_release_is_written_back_as_it_was_read
         event = events.decode(line)
         assert json.loads(events.encode(event)) == json.loads(line)
         kinds.add(type(event))
-    assert kinds == set(get_args(events.Event))
+    assert kinds == set(get_args(events.Event)) - {events.WaveDrawn}
 
 
 def test_numpy_numbers_are_stored_as_plain_ones():

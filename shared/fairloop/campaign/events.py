@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Struct
 
+from fairloop.evidence.draws import Wave
 from fairloop.evidence.measurement import Checkpoint
 from fairloop.strategies.bandits import Arm
 
@@ -136,6 +137,13 @@ class BatchLeased(_Event, tag="batch"):
     picks: list[PickedRows]
 
 
+class WaveDrawn(_Event, tag="wave"):
+    """More rows are drawn as evidence. Later batches take them in order."""
+
+    at: float
+    wave: Wave
+
+
 class LeasesExpired(_Event, tag="expire"):
     """The unanswered rows of these batches go back to the pool."""
 
@@ -161,6 +169,7 @@ class Stopped(_Event, tag="stop"):
 
     at: float
     reason: str
+    revision: int | None = None  # of the evidence that gave a verdict; then any change undoes it
 
 
 class Finished(_Event, tag="finish"):
@@ -180,6 +189,7 @@ Event = (
     | StreamAdvanced
     | ModelTrained
     | BatchLeased
+    | WaveDrawn
     | LeasesExpired
     | RowsMoved
     | Stopped

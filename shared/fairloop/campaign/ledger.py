@@ -15,7 +15,7 @@ import numpy as np
 from fairloop.arrays import Array
 from fairloop.campaign import events
 from fairloop.campaign.plan import NO_LABEL, POOL
-from fairloop.campaign.progress import AddedRows, ClosedBatch, ModelHistory, QueuedRow, Revisions
+from fairloop.campaign.progress import AddedRows, ClosedBatch, Draws, ModelHistory, QueuedRow, Revisions
 from fairloop.campaign.settings import Settings
 from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED, VALIDATION
 from fairloop.strategies.bandits import Arm
@@ -62,6 +62,7 @@ class Ledger:
         self.messages: set[tuple[str | None, str]] = set()  # vendors' ids for their callbacks, by labeler
 
         self.revisions, self.history, self.added = Revisions(), ModelHistory(), AddedRows()
+        self.draws = Draws()
         self.paused = False
         self.stopped: str | None = None
         self.finished: str | None = None
@@ -148,8 +149,13 @@ class Ledger:
                 self.added.stream = event.state
             case events.PauseSet():
                 self.paused = event.paused
+            case events.WaveDrawn():
+                self.draws.add(event.wave)
+                if not self.free[event.wave.rows].all():  # labels that were there already now count
+                    self._changed(in_batch=False)
             case events.Stopped():
-                self.stopped = event.reason
+                if event.revision in (None, self.revision):
+                    self.stopped, self.draws.stopped = event.reason, event.revision is not None
             case events.Finished():
                 if event.revision == self.revision:
                     self.finished = self.ending
@@ -168,6 +174,7 @@ class Ledger:
                     lease.open[row] = None
                     lease.arm = lease.arm or pick.arm
                     self.in_flight += 1
+                    self.draws.note_leased(row, lease.id)
                     self.holders.setdefault(row, []).append(lease)
                     if self.free.item(row):
                         self.picks[row] = (lease.id, pick)
@@ -332,6 +339,8 @@ class Ledger:
 
     def _changed(self, *, in_batch: bool) -> None:
         self.revisions.latest += 1
+        if self.draws.stopped:
+            self.stopped, self.draws.stopped = None, False
         self.finished = None
         if not in_batch:
             self.revisions.settled = self.revision
@@ -347,6 +356,7 @@ class Ledger:
 
     def _change_settings(self, event: events.SettingsChanged) -> None:
         changed = dataclasses.replace(self.settings, **event.changes)
+        self.draws.note_budget(self.settings.budget, changed.budget, self.spent)
         self.settings = dataclasses.replace(changed, budget=max(changed.budget, self.spent + self.in_flight))
         self.stopped = None
         self._changed(in_batch=False)
@@ -356,6 +366,7 @@ class Ledger:
         # Rows that were checked without some that came before them could repeat an id.
         if event.table in self.added.tables or event.follows not in (None, len(self.added.tables)):
             return
+        self.draws.plans += bool(self.ending)
         seed_labels = np.full(event.count, NO_LABEL, dtype=np.int8)
         seed_labels[event.labeled] = event.labels
         more = Ledger(self.settings, seed_labels)

@@ -14,9 +14,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fairloop.campaign.events import ModelTrained, ModelVersion, Reward, StreamState
+from fairloop.evidence.draws import Wave
 from fairloop.evidence.measurement import Checkpoint
 from fairloop.evidence.uses import USES
 from fairloop.strategies.bandits import Arm
+
+_UNPLANNED = 10
 
 
 @dataclass(slots=True)
@@ -54,6 +57,29 @@ class ModelHistory:
             self.versions.append(event.model)
         if event.checkpoint:
             self.checkpoints.append(event.checkpoint)
+
+
+@dataclass(slots=True)
+class Draws:
+    """The evidence that was drawn in waves, and how often its last look has been moved."""
+
+    waves: list[Wave] = field(default_factory=list)
+    first_batch: dict[int, int] = field(default_factory=dict)  # for each drawn row, in order; 0 until it goes out
+    plans: int = 1  # each costs some of the chance of a wrong verdict, since the user saw the figures first
+    stopped: bool = False  # by a verdict
+
+    def add(self, wave: Wave) -> None:
+        self.waves.append(wave)
+        self.first_batch.update(dict.fromkeys(wave.rows, 0))
+
+    def note_leased(self, row: int, batch: int) -> None:
+        if self.first_batch.get(row) == 0:
+            self.first_batch[row] = batch
+
+    def note_budget(self, old: int, new: int, used: int) -> None:
+        """A change early on is as good as the first plan. Ending at a moment of one's choice is no plan at all."""
+        if new != old and 2 * used >= min(old, new):
+            self.plans += 1 if new > old else _UNPLANNED
 
 
 class QueuedRow(NamedTuple):
