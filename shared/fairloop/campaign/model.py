@@ -2,8 +2,9 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import orjson
@@ -11,20 +12,24 @@ import orjson
 from fairloop.arrays import Array, Json, Matrix
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.model_file import deciding_parts, model_digest, verify_checksum, with_checksum
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.training import Trained, train
-from fairloop.errors import InputError, NotFoundError, NotReadyError
+from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError
 from fairloop.features.encoder import Encoder
 from fairloop.files import write_private
-from fairloop.formats import FORMAT, migrated
+from fairloop.formats import FORMAT, json_bytes, migrated
+from fairloop.learners.labels import label_array, sorted_codes
 from fairloop.phrases import timestamp
 from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.tables.read import read_table
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Model:
     """A trained model: features, a scorer and a decision rule. It reads raw rows, and needs no campaign or service.
+
+    To scikit-learn it is a classifier that is already fitted, so its scorers, SHAP and MLflow take it.
 
     Attributes:
         classes: The label values; the second is the positive one.
@@ -35,12 +40,14 @@ class Model:
         >>> table["hired"] += [None] * 4
         >>> campaign = fairloop.Campaign(table, label="hired", positive="yes", sensitive=["sex"], budget=4)
         >>> campaign.model.save("model.json")
-        >>> model = Model.load("model.json")
-        >>> model.predict([{"skill": 0}, {"skill": 10}]).tolist()
-        ['no', 'yes']
-        >>> labels, scores = model.predict_with_scores([{"skill": 10}])
-        >>> float(scores[0]) > 0.5
-        True
+        >>> model, rows = Model.load("model.json"), [{"skill": 0}, {"skill": 10}]
+        >>> model.predict(rows).tolist(), model.digest == campaign.model.digest
+        (['no', 'yes'], True)
+        >>> labels, scores = model.predict_with_scores(rows)
+        >>> model.classes_.tolist(), bool((model.predict_proba(rows)[:, 1] == scores).all())
+        (['no', 'yes'], True)
+        >>> model.score(rows, ["no", "no"])
+        0.5
     """
 
     encoder: Encoder
@@ -48,12 +55,35 @@ class Model:
     predictor: Predictor
     version: int
 
-    def _encode(self, rows: Any) -> Matrix:
-        return self.encoder.transform(read_table(rows))
+    def __repr__(self) -> str:
+        return f"Model(version={self.version}, classes={self.classes}, columns={len(self.encoder.columns)})"
 
-    def _values(self, codes: Array) -> Array:
-        alike = len({type(value) for value in self.classes}) == 1 and not isinstance(self.classes[0], str)
-        return np.asarray(np.array(self.classes, dtype=None if alike else object)[codes])
+    @cached_property
+    def digest(self) -> str:
+        """The SHA-256 of the features, the classes, the scorer and the rule. Reports name the model by it."""
+        return model_digest(self.encoder, self.classes, self.predictor)
+
+    @cached_property
+    def classes_(self) -> Array:
+        """The label values in sorted order, which is that of the columns of `predict_proba`."""
+        return np.asarray(label_array(self.classes)[sorted_codes(self.classes)])
+
+    @cached_property
+    def feature_names_in_(self) -> Array:
+        """The columns that the model reads, in the order in which it takes those of an array without names."""
+        return np.array(self.encoder.columns, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """How many columns the model reads."""
+        return len(self.encoder.columns)
+
+    def _encode(self, rows: Any) -> Matrix:
+        table, names = read_table(rows), self.encoder.columns
+        is_unnamed = table.column_names == [str(place) for place in range(len(names))] and not hasattr(rows, "columns")
+        return self.encoder.transform(
+            table.rename_columns(names) if is_unnamed and not set(names) <= set(table.column_names) else table
+        )
 
     def predict(self, rows: Any) -> Array:
         """Give each row's decision, as one of your label values.
@@ -61,58 +91,113 @@ class Model:
         Args:
             rows: A path, or a table in memory, with the feature columns. Other columns are ignored.
         """
-        return self._values(self.predictor.predict(self._encode(rows)))
+        return np.asarray(label_array(self.classes)[self.predictor.predict(self._encode(rows))])
+
+    def predict_proba(self, rows: Any) -> Array:
+        """Give each row's probability of each class, with a column for each of `classes_`.
+
+        These are the scorer's. The fair rule comes after them, so decide by `predict`, and not by the likeliest class.
+
+        Args:
+            rows: As for `predict`.
+        """
+        return np.asarray(self.predictor.predict_proba(self._encode(rows))[:, sorted_codes(self.classes)])
 
     def predict_with_scores(self, rows: Any) -> tuple[Array, Array]:
         """Give the decisions, and each row's probability of the positive class.
 
-        Under a mitigation, a decision need not agree with a probability over 0.5.
+        Under a fair rule, a decision need not agree with a probability over 0.5.
 
         Args:
-            rows: A path, or a table in memory, with the feature columns. Other columns are ignored.
+            rows: As for `predict`.
         """
         matrix = self._encode(rows)
-        return self._values(self.predictor.predict(matrix)), self.predictor.predict_proba(matrix)[:, 1]
+        return label_array(self.classes)[self.predictor.predict(matrix)], self.predictor.predict_proba(matrix)[:, 1]
+
+    def score(self, rows: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy of the decisions.
+
+        Args:
+            rows: As for `predict`.
+            y: The true labels.
+            sample_weight: A weight for each row.
+        """
+        from sklearn.metrics import accuracy_score
+
+        return float(accuracy_score(y, self.predict(rows), sample_weight=sample_weight))
+
+    # scikit-learn's protocol for a frozen estimator. Its base classes would add a second to every prediction's start.
+
+    def fit(self, *_: object, **__: object) -> Self:
+        """Changes nothing, as with `FrozenEstimator`. @private"""
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """There are none to tune. @private"""
+        return {}
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(allow_nan=True, categorical=True, string=True)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
+
+    def __getstate__(self) -> dict[str, str]:
+        """Other tools, such as MLflow, then keep the model file itself, which later releases go on reading."""
+        return {"file": json_bytes(self.to_json()).decode()}
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        vars(self).update(vars(self.from_json(orjson.loads(state["file"]))))
 
     def to_json(self) -> Json:
         """The stored form. @private"""
-        predictor = self.predictor.to_json()
-        return {
-            "format": FORMAT,
-            "encoder": self.encoder.to_json(),
-            "classes": self.classes,
-            "predictor": predictor,
-            "version": self.version,
-        }
+        parts = deciding_parts(self.encoder, self.classes, self.predictor)
+        return with_checksum({"format": FORMAT, **parts, "version": self.version})
 
     @classmethod
     def from_json(cls, stored: Json) -> "Model":
         """From the stored form, of any format. @private"""
         migrated(stored)
+        verify_checksum(stored)
         encoder, predictor = Encoder.from_json(stored["encoder"]), load_predictor(stored["predictor"])
-        return cls(encoder, stored["classes"], predictor, stored["version"])
+        model = cls(encoder, list(stored["classes"]), predictor, int(stored["version"]))
+        if "checksum" not in stored:  # damage would otherwise show only in use
+            blank = np.eye(1, encoder.width, encoder.width - 1, dtype=np.float32)
+            with np.errstate(all="ignore"):
+                predictor.predict(blank), predictor.predict_proba(blank).reshape(len(model.classes))
+        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as a JSON file, with no pickle in it.
+        """Write the model as a JSON file, with a checksum and with no pickle in it.
 
         Args:
             path: The file to write. Only its owner can read it.
         """
-        write_private(Path(path), orjson.dumps(self.to_json()))
+        write_private(Path(path), json_bytes(self.to_json()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
-        """Read a model that `save`, or an earlier release, wrote.
+        """Read a model that `save`, or an earlier release, wrote. A file that has changed since is refused.
 
         Args:
             path: The file.
         """
         try:
-            return cls.from_json(orjson.loads(Path(path).read_bytes()))
+            content = Path(path).read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-        except (orjson.JSONDecodeError, AttributeError, KeyError, TypeError):
-            raise InputError(f"{path} is not a model that Fairloop saved.") from None
+        try:
+            return cls.from_json(orjson.loads(content))
+        except FairloopError:
+            raise
+        except Exception as error:  # skops, zipfile and NumPy each fail in many ways of their own
+            raise InputError(f"{path} is damaged, or is not a model that Fairloop saved.") from error
 
 
 def model_of(plan: Plan, trained: Trained) -> Model:

@@ -175,20 +175,27 @@ class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", 
 
     name: str
     keys: list[str]
+    values: list[str | int | float | bool | None] = []  # each key as the table spelled it; format 1 did not keep them
 
     entries = 1
 
     @classmethod
     def fit(cls, name: str, found: Categories) -> "CategoryFeature":
         commonest = np.argsort(-np.bincount(found.codes), kind="stable")[:MAX_CATEGORIES]
-        return cls(name, sorted({"" if found.keys[code] in MISSING else found.keys[code] for code in commonest}))
+        values = {
+            "" if found.keys[code] in MISSING else found.keys[code]: found.values[code] for code in commonest[::-1]
+        }
+        spelled = [
+            value if isinstance(value, int | float | None) else str(value) for _, value in sorted(values.items())
+        ]
+        return cls(name, sorted(values), [None if value != value else value for value in spelled])
 
     @property
     def width(self) -> int:
         return len(self.keys)
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
+    def codes(self) -> dict[str, int]:
         """`NA` in a file and the NaN that pandas makes of it are one category, as are `1.5` and `1,5`."""
         codes = {name: code for code, name in enumerate(self.keys)}
         marks = str.maketrans(",.", ".,")
@@ -200,7 +207,7 @@ class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", 
         for feature in features:
             found = job.parsed.pop(feature.name, None)
             found = found if isinstance(found, Categories) else categories(job.cells[feature.name])
-            job.draft.put_codes(*job.places[feature.name], found.recode(feature._codes))
+            job.draft.put_codes(*job.places[feature.name], found.recode(feature.codes))
 
 
 class SparseFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="sparse"):

@@ -12,9 +12,12 @@ import orjson
 
 from fairloop.arrays import Array, one_thread
 from fairloop.campaign.model import Model
+from fairloop.campaign.model_file import with_checksum
 from fairloop.checks import fields_of, load, shows_settings
 from fairloop.errors import InputError, NotReadyError, unknown
 from fairloop.fairness.counts import count, undefined_rates
+from fairloop.features.columns import CategoryFeature
+from fairloop.features.encoder import Encoder
 from fairloop.files import write_private
 from fairloop.formats import json_bytes
 from fairloop.learners.logistic import Logistic
@@ -217,7 +220,7 @@ class Federation:
         """
         clients = {name: _stored_path(source) for name, source in self._sources.items()}
         stored = _Stored(self.settings, clients, self.forgotten, *map(_stored_path, self._held_out.values()))
-        write_private(Path(path), json_bytes(self.model.to_json() | {"federation": stored}))
+        write_private(Path(path), json_bytes(with_checksum(self.model.to_json() | {"federation": stored})))
 
     @classmethod
     def load(
@@ -257,13 +260,21 @@ class Federation:
             test=stored.test or None if test is None else test,
             **asdict(stored.settings) | changes,
         )
-        if federation._plan.encoder != model.encoder or (linear := model.predictor.linear) is None:
+        if (
+            _encoding(federation._plan.encoder) != _encoding(model.encoder)
+            or (linear := model.predictor.linear) is None
+        ):
             raise InputError(
                 "The validation table is not the one that the model was trained with. "
                 "Give that one, or train a new federation without the leaver and delete this model."
             )
         federation._weights, federation.forgotten = linear.weights, stored.forgotten
         return federation
+
+
+def _encoding(encoder: Encoder) -> list[object]:
+    """Without the categories' spellings, which change no feature."""
+    return [(each.name, each.keys) if isinstance(each, CategoryFeature) else each for each in encoder.features]
 
 
 def _stored_path(source: Any) -> str | None:
