@@ -2,9 +2,12 @@
 
 import hashlib
 
+import numpy as np
 import orjson
+import pyarrow as pa
 
 from fairloop.formats import json_bytes
+from fairloop.tables.text import as_text
 
 
 def digest_of(content: bytes) -> str:
@@ -18,3 +21,23 @@ def json_digest(value: object) -> str:
     True
     """
     return digest_of(orjson.dumps(orjson.loads(json_bytes(value)), option=orjson.OPT_SORT_KEYS))
+
+
+def table_digest(table: pa.Table) -> str:
+    """Of the columns' names, and their cells as text. It does not depend on how the table is stored or split up.
+
+    >>> table_digest(pa.table({"age": [30, None]})) == table_digest(pa.table({"age": ["30", ""]}))
+    True
+    """
+    return json_digest([[name, *_column_hashes(table[name])] for name in table.column_names])
+
+
+def _column_hashes(column: pa.ChunkedArray) -> list[str]:
+    lengths, characters = hashlib.sha256(), hashlib.sha256()
+    for chunk in filter(len, column.chunks):
+        cells = as_text(chunk).fill_null("")
+        _, offsets, content = cells.buffers()
+        ends = np.frombuffer(offsets, np.int64)[cells.offset : cells.offset + len(cells) + 1]
+        lengths.update(np.diff(ends).astype("<i8").tobytes())
+        characters.update(memoryview(content or b"")[ends[0] : ends[-1]])
+    return [lengths.hexdigest(), characters.hexdigest()]
