@@ -49,6 +49,11 @@ def share(**options: Any) -> fields.Float:
     return fields.Float(validate=validate.Range(0, 1), **options)
 
 
+def inner_share() -> fields.Float:
+    """More than 0 and less than 1."""
+    return fields.Float(validate=validate.Range(0, 1, min_inclusive=False, max_inclusive=False))
+
+
 def number(low: float, high: float, *, above: bool = False) -> fields.Float:
     return fields.Float(validate=validate.Range(low, high, min_inclusive=not above))
 

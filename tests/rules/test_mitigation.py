@@ -18,9 +18,10 @@ from fairloop.analysis.compare import compare
 from fairloop.analysis.estimators import Adversarial, Penalty, Reductions, Reweighing, Thresholds
 from fairloop.cli import main
 from fairloop.fairness.counts import METRICS
+from fairloop.fairness.groups import Family
 from fairloop.rules import METHODS
 from fairloop.rules.penalty import unfairness
-from fairloop.rules.problem import Population
+from fairloop.rules.population import Population
 from fairloop.rules.rules import load_predictor
 from tests.people import SETTINGS, hide, people, play
 
@@ -92,7 +93,13 @@ def test_power_one_gives_the_papers_weights():
 def test_the_penalty_has_the_gradient_that_it_claims(metric):
     random = np.random.default_rng(0)
     groups = random.integers(3, size=400)
-    population = Population(random.normal(size=(400, 3)), groups, random.random(400), np.bincount(groups))
+    population = Population(
+        random.normal(size=(400, 3)),
+        groups,
+        random.random(400),
+        np.bincount(groups),
+        [Family(list("abc"), np.arange(3))],
+    )
     term, weights = unfairness(population, metric, 10), random.normal(size=3)
     numeric = optimize.approx_fprime(weights, lambda at: term(at)[0], 1e-7)
     assert term(weights)[1] == pytest.approx(numeric, rel=1e-3, abs=1e-5)

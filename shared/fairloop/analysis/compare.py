@@ -22,13 +22,13 @@ from fairloop.evidence.samples import Sample
 from fairloop.fairness.counts import count
 from fairloop.fairness.figures import accuracy_figures, gap_figures
 from fairloop.fairness.goal import MIN_STEERING_ROWS, gives_one_answer
-from fairloop.fairness.groups import Groups, check_comparable
+from fairloop.fairness.groups import Family, Groups, check_comparable
 from fairloop.features.encoder import Encoder
 from fairloop.formats import FORMAT
 from fairloop.rules import METHODS, MITIGATIONS, Mitigation
+from fairloop.rules.group_model import read_group_model
 from fairloop.rules.problem import Problem, fit_scorer, labeled_problem, stratified_share
 from fairloop.rules.rules import Predictor
-from fairloop.rules.thresholds import read_group_weights
 from fairloop.seeds import Stream
 from fairloop.tables.names import unused_name
 from fairloop.tables.read import read_table
@@ -58,6 +58,7 @@ class MethodResult(GapAndAccuracy):
     within_goal: bool
     best: bool
     one_answer: bool
+    ratio: NotRequired[float | None]  # the lowest rate over the highest
     partial_gap: NotRequired[float | None]
     undefined: NotRequired[list[str]]
 
@@ -92,6 +93,10 @@ class _Split:
         return stratified_share(self.groups.codes, self.labels, TEST_SHARE, self.plan.settings.seed)
 
     @cached_property
+    def families(self) -> list[Family]:
+        return self.groups.families(intersect=self.plan.settings.intersect)
+
+    @cached_property
     def proxies(self) -> list[str]:
         settings = self.plan.settings
         features = self.plan.encoder.without(settings.sensitive).columns
@@ -111,18 +116,19 @@ class _Split:
         settings, groups = self.plan.settings, len(self.groups.names)
         return labeled_problem(
             training,
-            groups,
+            self.groups,
             goal=settings.goal,
             learner=self.plan.learner,
             seed=settings.seed,
-            group_weights=read_group_weights(encoder, settings.sensitive, self.groups.keys, groups),
+            group_model=read_group_model(encoder, settings.sensitive, self.groups.keys, groups),
         )
 
     def refusal(self, method: str, encoder: Encoder) -> str | None:
         settings = self.plan.settings
         if not encoder.features:
             return "No feature would be left."
-        return _mitigation(method).refusal(settings.metric, self.plan.learner, len(self.groups.names))
+        groups = sum(len(family.names) for family in self.families)
+        return _mitigation(method).refusal(settings.goal, self.plan.learner, groups)
 
 
 def _mitigation(method: str) -> Mitigation:
@@ -193,7 +199,9 @@ def _prepare(table: pa.Table, given: dict[str, object], max_rows: int) -> tuple[
     own_learner = {"learner": given["learner"]} if hasattr(given.get("learner"), "fit") else {}
     settings = checked({name: value for name, value in given.items() if name not in own_learner}, COMPARE_FIELDS)
     wanted, group_aware = settings.pop("methods", None), settings.pop("group_aware", False)
-    plan, _ = make_plan(load_settings(settings | own_learner | {"budget": 1, "group_aware": True}), table, [])
+    plan, _ = make_plan(
+        load_settings({"learner": "logistic"} | settings | own_learner | {"budget": 1, "group_aware": True}), table, []
+    )
     labels, notes = plan.labels_of(table), []
     rows = np.flatnonzero(labels != NO_LABEL)
     if len(rows) > max_rows:
@@ -224,16 +232,21 @@ def _evaluate(split: _Split, method: str) -> MethodResult:
     mitigation.preload()
     started = time.perf_counter()
     with one_thread():
-        if mitigation.enforces_goal:
+        if mitigation.enforces_goal or settings.goal.moves_threshold:
             problem = split.problem(encoder, training)
             model = Predictor(problem.scorer, mitigation.fit(problem))
         else:
             model = Predictor(fit_scorer(split.plan.learner, training))
     seconds, decisions = time.perf_counter() - started, model.predict(test.matrix) == 1
     counts = count(test.groups, test.labels == 1, decisions, len(split.groups.names))
-    present = np.flatnonzero(counts.any(axis=(1, 2)))
-    fairness = gap_figures([split.groups.names[group] for group in present], counts[present], settings.metric)
-    one_answer = bool(gives_one_answer(float(decisions.mean()), float(test.labels.mean())))
+    tables = [_merged(family, counts) for family in split.families]
+    fairness = max((gap_figures(*table, settings.metric) for table in tables), key=lambda one: one["partial_gap"] or 0)
+    ratios = [ratio for _, merged in tables if (ratio := settings.goal.ratio(merged)) is not None]
+    ratio, goal = min(ratios, default=None), settings.goal
+    one_answer = not goal.moves_threshold and gives_one_answer(float(decisions.mean()), float(test.labels.mean()))
+    is_within = (
+        fairness["gap"] is not None and fairness["gap"] <= goal.max_gap and (ratio or 0) >= (goal.min_ratio or 0)
+    )
     return {
         **result,
         **accuracy_figures(int((decisions == test.labels).sum()), len(decisions)),
@@ -242,9 +255,17 @@ def _evaluate(split: _Split, method: str) -> MethodResult:
         "partial_gap": fairness["partial_gap"],
         "undefined": fairness["undefined"],
         "seconds": seconds,
-        "within_goal": fairness["gap"] is not None and fairness["gap"] <= settings.goal.max_gap and not one_answer,
+        "ratio": ratio,
+        "within_goal": is_within and not one_answer,
         "one_answer": one_answer,
     }
+
+
+def _merged(family: Family, counts: Array) -> tuple[list[str], Array]:
+    """The names and the table of counts of those of the family's groups that have test rows."""
+    merged = np.tensordot(np.arange(len(family.names))[:, None] == family.codes, counts, 1)
+    present = np.flatnonzero(merged.any(axis=(1, 2)))
+    return [family.names[group] for group in present], merged[present]
 
 
 def _mark_best(results: list[MethodResult]) -> str | None:
@@ -268,5 +289,5 @@ def _notes(split: _Split, results: list[MethodResult], recommended: str | None) 
     if unseen := [name for name, rows in zip(split.groups.names, sizes[1], strict=True) if not rows]:
         notes.append(f"The gaps leave out the groups with no test row: {listing(unseen)}.")
     if not recommended:
-        notes.append(f"No method is within the goal of {split.plan.settings.max_gap:g} on the test rows.")
+        notes.append(f"No method is within the goal of {split.plan.settings.goal.limits} on the test rows.")
     return [*notes, "The figures hold for others only if the labeled rows are a random sample of them."]

@@ -1,6 +1,7 @@
 """The mitigations as scikit-learn classifiers."""
 
 import warnings
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +11,19 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairloop.analysis.settings import COMPARE_FIELDS
-from fairloop.arrays import Array, Json, Matrix, one_thread, with_groups
+from fairloop.arrays import Array, Matrix, one_thread, with_groups
+from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.checks import checked
 from fairloop.errors import InputError, listing
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.decisions import read_groups
-from fairloop.fairness.goal import Goal
+from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.fairness.groups import Groups
 from fairloop.learners import make_learner
 from fairloop.rules import MITIGATIONS
+from fairloop.rules.group_model import CERTAIN, GroupModel
 from fairloop.rules.problem import Problem, labeled_problem
-from fairloop.rules.rules import CERTAIN, DecisionRule
+from fairloop.rules.rules import DecisionRule
 
 
 class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,7 +36,12 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         estimator: Any = None,
         *,
         metric: str = "demographic_parity",
-        max_gap: float = 0.05,
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        min_accuracy: float | None = None,
+        selection_rate: float | None = None,
+        cutoff: float = 0.5,
+        intersect: bool = True,
         group_aware: bool = False,
         positive: Any = None,
         random_state: int = 0,
@@ -43,7 +51,13 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Args:
             estimator: A scikit-learn classifier, a learner's name, or None for logistic regression.
             metric: The metric whose gap is limited.
-            max_gap: The gap to stay within.
+            max_gap: The gap to stay within; else 0.05.
+            min_ratio: The least that the lowest group's rate over the highest's may be. It is 0.8 for parity if
+                no `max_gap` is given.
+            min_accuracy: The accuracy that fairness may not push the model under.
+            selection_rate: Say yes to this share of people. Only `Thresholds` takes it.
+            cutoff: The probability from which a yes pays. Only `Thresholds` takes another than 0.5.
+            intersect: Whether the goal is for the intersections of several sensitive columns, or for each alone.
             group_aware: Whether the model reads the group. `predict` then needs `sensitive_features` too.
             positive: The class whose rates are compared; else the later one in sorted order.
             random_state: Seed of every random choice.
@@ -51,6 +65,11 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator = estimator
         self.metric = metric
         self.max_gap = max_gap
+        self.min_ratio = min_ratio
+        self.min_accuracy = min_accuracy
+        self.selection_rate = selection_rate
+        self.cutoff = cutoff
+        self.intersect = intersect
         self.group_aware = group_aware
         self.positive = positive
         self.random_state = random_state
@@ -91,7 +110,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if pool is not None:
             pool = Sample(self._design(pool, in_pool.codes), in_pool.codes, np.zeros(0))
         with one_thread():
-            problem = self._problem(Sample(self._design(features, groups.codes), groups.codes, labels), pool)
+            problem = self._problem(Sample(self._design(features, groups.codes), groups.codes, labels), pool, groups)
             self.scorer_, self.rule_ = problem.scorer, self._mitigate(problem)
         if self.rule_.cell_weights is not None:
             self.sample_weight_ = self.rule_.cell_weights[groups.codes, labels]
@@ -109,18 +128,18 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._positive_place = 1 if self.positive is None else self.classes_.tolist().index(self.positive)
         return np.asarray(y == self.classes_[self._positive_place], dtype=np.int8)
 
-    def _problem(self, labeled: Sample, pool: Sample | None) -> Problem:
-        setting, count = "logistic" if self.estimator is None else self.estimator, len(self.groups_)
-        given: Json = {"metric": self.metric, "max_gap": self.max_gap, "seed": self.random_state or 0}
-        given |= {} if hasattr(setting, "fit") else {"learner": setting}
-        given = checked(given, {name: COMPARE_FIELDS[name] for name in given})
-        goal, learner = Goal(given["metric"], given["max_gap"]), make_learner(setting, seed=given["seed"])
-        if why := MITIGATIONS[self._method].refusal(goal.metric, learner, count):
+    def _problem(self, labeled: Sample, pool: Sample | None, groups: Groups) -> Problem:
+        setting = "logistic" if self.estimator is None else self.estimator
+        given = {each.name: value for each in fields(Goal) if (value := getattr(self, each.name)) is not None}
+        given.setdefault("min_ratio", default_min_ratio(given))
+        goal = Goal(**checked(given, {name: SETTING_FIELDS[name] for name in given}))
+        given = {"seed": self.random_state or 0} | ({} if hasattr(setting, "fit") else {"learner": setting})
+        seed = checked(given, {name: COMPARE_FIELDS[name] for name in given})["seed"]
+        learner, compared = make_learner(setting, seed=seed), groups.families(intersect=goal.intersect)
+        if why := MITIGATIONS[self._method].refusal(goal, learner, sum(len(family.names) for family in compared)):
             raise InputError(why)
-        group_weights = CERTAIN * np.eye(labeled.matrix.shape[1], count) if self.group_aware else None
-        return labeled_problem(
-            labeled, count, goal=goal, learner=learner, seed=given["seed"], pool=pool, group_weights=group_weights
-        )
+        known = GroupModel(CERTAIN * np.eye(labeled.matrix.shape[1], len(groups.names))) if self.group_aware else None
+        return labeled_problem(labeled, groups, goal=goal, learner=learner, seed=seed, pool=pool, group_model=known)
 
     def _mitigate(self, problem: Problem) -> DecisionRule:
         return MITIGATIONS[self._method].fit(problem)
@@ -204,7 +223,12 @@ class Reweighing(_Mitigator):
         estimator: Any = None,
         *,
         metric: str = "demographic_parity",
-        max_gap: float = 0.05,
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        min_accuracy: float | None = None,
+        selection_rate: float | None = None,
+        cutoff: float = 0.5,
+        intersect: bool = True,
         group_aware: bool = False,
         positive: Any = None,
         random_state: int = 0,
@@ -213,13 +237,19 @@ class Reweighing(_Mitigator):
         """Set the goal and the model to mitigate.
 
         Args:
-            estimator, metric, max_gap, group_aware, positive, random_state: As for `Thresholds`.
+            estimator, metric, max_gap, min_ratio, min_accuracy, selection_rate, cutoff: As for `Thresholds`.
+            intersect, group_aware, positive, random_state: As for `Thresholds`.
             power: The power that the paper's weights are raised to; else the least that meets `max_gap`.
         """
         super().__init__(
             estimator,
             metric=metric,
             max_gap=max_gap,
+            min_ratio=min_ratio,
+            min_accuracy=min_accuracy,
+            selection_rate=selection_rate,
+            cutoff=cutoff,
+            intersect=intersect,
             group_aware=group_aware,
             positive=positive,
             random_state=random_state,

@@ -56,7 +56,8 @@ class MonitorSettings:
 
 # Every metric has a limit in audits: `max_<metric>_gap`, off by default, unless it is given a shorter name here.
 _SHORT_NAMES = {"demographic_parity": "parity", "equal_opportunity": "opportunity", "equalized_odds": "odds",
-                "predictive_parity": "predictive", "error_rate": "error"}  # fmt: skip
+                "false_positive_rate": "false_positive", "predictive_parity": "predictive",
+                "error_rate": "error"}  # fmt: skip
 _DEFAULT_GAPS = {"demographic_parity": 0.2, "equal_opportunity": 0.1}
 GAP_LIMITS = {f"max_{_SHORT_NAMES.get(metric, metric)}_gap": metric for metric in METRICS}
 AUDIT_FIELDS = fields_of(AuditSettings) | {
@@ -69,7 +70,7 @@ for _limit in (*map(AUDIT_FIELDS.__getitem__, [*GAP_LIMITS, "min_impact_ratio"])
 
 _SHARED_WITH_CAMPAIGNS = (
     "label", "positive", "sensitive", "id_column", "categorical", "ignore",
-    "metric", "max_gap", "group_aware", "seed",
+    "metric", "max_gap", "min_ratio", "selection_rate", "cutoff", "intersect", "group_aware", "seed",
 )  # fmt: skip
 COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {
     "label": described(fields.String(), "Label column. Rows with an empty cell are left out."),

@@ -140,8 +140,8 @@ class Campaign(Results):
         """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
 
         Args:
-            **changes: Any of `budget`, `max_gap`, `min_accuracy`, `stop_early`, `batch_size`, `lease_seconds` and
-                `stream_rate`.
+            **changes: Any of `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
+                `stop_early`, `batch_size`, `lease_seconds` and `stream_rate`.
 
         Example:
             >>> campaign.update(budget=100, max_gap=0.1)

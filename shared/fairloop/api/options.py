@@ -19,7 +19,10 @@ class SettingChanges(TypedDict, total=False):
 
     budget: int
     max_gap: float
+    min_ratio: float | None
     min_accuracy: float | None
+    selection_rate: float | None
+    cutoff: float
     stop_early: bool
     batch_size: int
     lease_seconds: float
@@ -38,6 +41,7 @@ class CampaignSettings(SettingChanges, total=False):
     ignore: Columns
     show: Columns | None
     metric: str
+    intersect: bool
     strategy: str
     accuracy_strategy: str
     group_aware: bool

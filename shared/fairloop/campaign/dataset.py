@@ -174,7 +174,8 @@ def _check_apart(rows: Rows, role: str, held: pa.Table) -> None:
 
 def _checked(data: Dataset) -> Dataset:
     plan = data.plan
-    if why := plan.mitigation.refusal(plan.settings.metric, plan.learner, len(data.group_names), len(plan.classes)):
+    groups = sum(len(family.names) for family in data.rows.groups.families(intersect=plan.settings.intersect))
+    if why := plan.mitigation.refusal(plan.settings.goal, plan.learner, groups, len(plan.classes)):
         with field_errors("mitigation"):
             raise InputError(why)
     check_comparable(data.rows.groups)

@@ -103,7 +103,9 @@ class Operations:
 
     def update(self, changes: Mapping[str, object]) -> None:
         self.journal.refresh()
-        self.journal.record(requests.settings_change(self.journal.ledger, changes, self.journal.clock()))
+        event = requests.settings_change(self.journal.plan, self.journal.ledger, changes, self.journal.clock())
+        if any(getattr(self.journal.ledger.settings, name) != value for name, value in event.changes.items()):
+            self.journal.record(event)
 
     def set_paused(self, paused: bool) -> None:
         self.journal.record(events.PauseSet(self.journal.clock(), paused))

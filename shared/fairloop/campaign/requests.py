@@ -1,6 +1,7 @@
 """What users and labelers ask of a campaign, checked and turned into events for its ledger."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -10,7 +11,7 @@ from fairloop.arrays import Array, Json
 from fairloop.batch import check_labeler
 from fairloop.campaign import events
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import NO_LABEL, POOL
+from fairloop.campaign.plan import NO_LABEL, POOL, Plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.errors import InputError, listing
@@ -89,7 +90,7 @@ def withdrawal(
     return events.LabelsWithdrawn(labeler, at=now, rows=cast("list[int]", located), message=message)
 
 
-def settings_change(ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:
+def settings_change(plan: Plan, ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:
     changes = load_changes(dict(given))
     if not changes:
         raise InputError(f"Name a setting to change: {', '.join(CHANGEABLE)}.")
@@ -98,6 +99,8 @@ def settings_change(ledger: Ledger, given: Mapping[str, object], now: float) -> 
         raise InputError(f"`budget` cannot go under the {committed:,} labels that are spent or in flight.")
     if changes.get("batch_size", ledger.settings.batch_size) <= ledger.settings.known_answers:
         raise InputError("`batch_size` must be more than `known_answers`.")
+    if why := plan.mitigation.refusal(replace(ledger.settings, **changes).goal, plan.learner, 0, len(plan.classes)):
+        raise InputError(why)
     return events.SettingsChanged(now, changes)
 
 

@@ -15,12 +15,15 @@ from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import TRAINING
 from fairloop.fairness.goal import Goal
 from fairloop.learners.base import Scorer
-from fairloop.rules.problem import Population, Problem, populations
+from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_model
+from fairloop.rules.population import Population
+from fairloop.rules.problem import Problem, populations
 from fairloop.rules.rules import DecisionRule, Predictor
-from fairloop.rules.thresholds import fit_group_weights, read_group_weights
 
 GROWTH = 1.1  # the costlier rules are fitted anew when the labels have grown by so much
-_group_models: WeakKeyDictionary[PoolSample, Array] = WeakKeyDictionary()  # they need no labels, so are fitted once
+_group_models: WeakKeyDictionary[PoolSample, GroupModel] = (
+    WeakKeyDictionary()
+)  # they need no labels, so are fitted once
 
 
 class RuleBasis(msgspec.Struct, frozen=True):
@@ -48,14 +51,14 @@ def with_rule(
 ) -> tuple[Predictor, RuleBasis | None]:
     """The scorer with a rule for the ledger's goal. The `earlier` predictor's is kept while its `basis` holds."""
     mitigation = data.plan.mitigation
-    if not mitigation.enforces_goal:
+    if not (mitigation.enforces_goal or ledger.settings.goal.moves_threshold):
         return Predictor(scorer), None
     if earlier and basis and basis.still_holds(ledger):
         return Predictor(scorer, earlier.rule), basis
     rows = ledger.rows_in(TRAINING)
     validation = data.design.validation(ledger.labels, ledger.use)
     tune = partial(_tune, data, ledger.settings.goal, scorer, rows, ledger.labels[rows], validation)
-    if mitigation.post_processes:
+    if mitigation.post_processes or not mitigation.enforces_goal:
         return Predictor(scorer, tune), None
     return Predictor(scorer, tune()), RuleBasis.of(ledger, np.flatnonzero(ledger.labels != NO_LABEL).tolist())
 
@@ -65,7 +68,8 @@ def _tune(data: Dataset, goal: Goal, scorer: Scorer, rows: Array, labels: Array,
     training, validation = Sample(data.matrix[rows], data.groups[rows], labels), sample if len(sample.labels) else None
     pools: list[Sample] = [design.measured, design.tuning if len(design.tuning.rows) else design.measured]
     with one_thread():
-        measured, tuning = populations(pools, design.pool_sizes, scorer, training, validation)
+        families = data.rows.groups.families(intersect=goal.intersect)
+        measured, tuning = populations(pools, design.pool_sizes, families, scorer, training, validation)
         problem = Problem(
             goal=goal,
             learner=plan.learner,
@@ -75,14 +79,14 @@ def _tune(data: Dataset, goal: Goal, scorer: Scorer, rows: Array, labels: Array,
             tuning=tuning,
             seed=plan.settings.seed,
             validation=validation,
-            group_weights=_group_model(data, tuning) if plan.mitigation.post_processes else None,
+            group_model=_group_model(data, tuning) if plan.mitigation.post_processes else None,
         )
     return plan.mitigation.fit(problem)
 
 
-def _group_model(data: Dataset, tuning: Population) -> Array:
+def _group_model(data: Dataset, tuning: Population) -> GroupModel:
     plan, key = data.plan, data.design.tuning
     if key not in _group_models:
-        known = read_group_weights(plan.encoder, plan.settings.sensitive, data.rows.groups.keys, len(data.group_names))
-        _group_models[key] = fit_group_weights(tuning) if known is None else known
+        known = read_group_model(plan.encoder, plan.settings.sensitive, data.rows.groups.keys, len(data.group_names))
+        _group_models[key] = known or fit_group_model(tuning)
     return _group_models[key]

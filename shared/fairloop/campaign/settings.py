@@ -9,17 +9,32 @@ from typing import Any
 from marshmallow import Schema, fields, validate
 
 from fairloop.arrays import Json
-from fairloop.checks import LabelValue, Names, Whole, checked, choice, fields_of, number, setting, share, with_lists
+from fairloop.checks import (
+    LabelValue,
+    Names,
+    Whole,
+    checked,
+    choice,
+    fields_of,
+    inner_share,
+    number,
+    setting,
+    share,
+    with_lists,
+)
 from fairloop.errors import InputError
 from fairloop.fairness.counts import METRICS
-from fairloop.fairness.goal import Goal
+from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.learners import LEARNERS
 from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
 from fairloop.rules import MITIGATIONS
 from fairloop.strategies import PICKERS, STRATEGIES
 from fairloop.strategies.bandits import BANDITS
 
-CHANGEABLE = ("budget", "max_gap", "min_accuracy", "stop_early", "batch_size", "lease_seconds", "stream_rate")
+CHANGEABLE = (
+    "budget", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff",
+    "stop_early", "batch_size", "lease_seconds", "stream_rate",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -41,7 +56,21 @@ class Settings:
     )
     metric: str = setting(choice(METRICS), "The rates that should be equal across groups.", "demographic_parity")
     max_gap: float = setting(share(), "The gap to stay within.", 0.05)
+    min_ratio: float | None = setting(
+        share(),
+        "The lowest group's rate over the highest's must be at least this; 0.8 for parity if no `max_gap` is given.",
+        None,
+    )
     min_accuracy: float | None = setting(share(), "The accuracy that fairness may not push the model under.", None)
+    selection_rate: float | None = setting(
+        inner_share(), "Say yes to this share of people, as for a fixed number of places.", None
+    )
+    cutoff: float = setting(inner_share(), "The probability from which a yes pays.", 0.5)
+    intersect: bool = setting(
+        fields.Boolean(),
+        "Whether the goal is for the sensitive columns' intersections, or for each column alone.",
+        True,
+    )
     stop_early: bool = setting(fields.Boolean(), "Finish once more labels have stopped helping.", False)
     strategy: str = setting(choice(STRATEGIES), "How rows are chosen.", "auto")
     accuracy_strategy: str = setting(choice(PICKERS), "How rounds that go to accuracy choose rows.", "entropy")
@@ -66,10 +95,7 @@ class Settings:
     known_answers: int = setting(Whole(0, MAX_BATCH_ROWS), "Seed rows mixed into each batch to check labelers.", 0)
     fairness_share: float = setting(share(), "Falcon's lambda: the share of rounds that may buy for fairness.", 1.0)
     risks: list[float] = setting(
-        fields.List(
-            fields.Float(validate=validate.Range(0, 1, min_inclusive=False, max_inclusive=False)),
-            validate=validate.Length(1, 50),
-        ),
+        fields.List(inner_share(), validate=validate.Length(1, 50)),
         "The risks that the bandit chooses among.",
         (0.3, 0.4, 0.5, 0.6, 0.7),
     )
@@ -94,7 +120,15 @@ class Settings:
 
     @property
     def goal(self) -> Goal:
-        return Goal(self.metric, self.max_gap, self.min_accuracy)
+        return Goal(
+            self.metric,
+            self.max_gap,
+            self.min_accuracy,
+            self.min_ratio,
+            self.selection_rate,
+            self.cutoff,
+            self.intersect,
+        )
 
     def to_json(self) -> Json:
         stored = dict(vars(self))
@@ -137,6 +171,7 @@ def load_settings(given: Json) -> Settings:
 
         if not (isinstance(own_learner["learner"], BaseEstimator) and is_classifier(own_learner["learner"])):
             raise InputError("`learner` must be a name or an instance of a scikit-learn classifier.")
+    given.setdefault("min_ratio", default_min_ratio(given))
     settings = Settings(**checked(given, SettingsSchema()), **own_learner)
     if settings.learner == "cfa" and not find_spec("torch"):
         raise InputError('The cfa learner needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"')

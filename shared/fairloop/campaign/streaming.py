@@ -127,7 +127,7 @@ def _targets(context: Round) -> list[Cell]:
     goal, design, model = context.settings.goal, context.data.design, context.model
     counts = context.validation_counts(model) if goal.needs_labels else design.pool_counts(model)
     spread = widest_spread(counts, goal.metric, design.large_groups)
-    return target_cells(spread) if spread and spread.gap > goal.max_gap else []
+    return target_cells(spread) if spread and goal.excess(counts, design.large_groups) else []
 
 
 def _distances(context: Round, matrix: Matrix, groups: Array, targeted: list[int]) -> Array:

@@ -157,7 +157,7 @@ def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
     """The scorer follows the training rows. A rule that enforces the goal also follows that, and every other label."""
     last, settled = trained.latest, trained.settled
     revision = ledger.revisions.by_use[TRAINING]
-    rule_revision = ledger.revision if data.plan.mitigation.enforces_goal else 0
+    rule_revision = ledger.revision if data.plan.mitigation.enforces_goal or ledger.settings.goal.moves_threshold else 0
     if (revision, rule_revision) == (last.training_revision, last.rule_revision):
         return replace(last, spent=ledger.spent)
     rows = ledger.rows_in(TRAINING)

@@ -21,4 +21,5 @@ def aim_for(goal: Goal, measured: Array) -> float:
     margin = gap_interval(measured, goal.metric)[1] - gap + TOLERANCE if len(measured) else 0.0
     if goal.needs_labels:
         margin = min(margin, _MAX_MARGIN)
-    return goal.max_gap - min(margin, _MAX_SHARE_OF_GOAL * goal.max_gap)
+    allowed = goal.allowed_gap(measured)
+    return allowed - min(margin, _MAX_SHARE_OF_GOAL * allowed)

@@ -50,6 +50,7 @@ class Metric(tuple[str, ...]):
 METRICS = {
     "demographic_parity": Metric(["selection_rate"]),
     "equal_opportunity": Metric(["true_positive_rate"]),
+    "false_positive_rate": Metric(["false_positive_rate"]),
     "equalized_odds": Metric(["false_positive_rate", "true_positive_rate"]),
     "predictive_parity": Metric(["false_omission_rate", "precision"]),
     "error_rate": Metric(["error_rate"]),

@@ -46,7 +46,8 @@ def gap(
         y_true: The true labels. May be None for demographic parity, which needs none.
         y_pred: The decisions, not probabilities.
         groups: One column, or a table of several whose intersections are compared.
-        metric: demographic_parity, equal_opportunity, equalized_odds, predictive_parity or error_rate.
+        metric: demographic_parity, equal_opportunity, false_positive_rate, equalized_odds, predictive_parity or
+            error_rate.
         positive: The decision whose rates are compared.
 
     Returns:

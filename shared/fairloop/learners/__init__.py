@@ -13,6 +13,7 @@ MATRIX_LEARNERS = ("logistic", "mlp", "random_forest", "gradient_boosting")  # t
 LEARNERS = (*MATRIX_LEARNERS, "cfa")
 _SCORERS = {
     "logistic": "logistic:Logistic",
+    "boosted": "boosted:Boosted",
     "estimator": "estimators:FittedEstimator",
     "network": "combined:Network",
     "blend": "combined:Blend",

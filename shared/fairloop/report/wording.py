@@ -13,6 +13,7 @@ from fairloop.report.charts import Estimate, Series
 METRIC_MEANINGS = {
     "demographic_parity": "Every group gets the positive decision equally often.",
     "equal_opportunity": "Among those whose true label is positive, every group is recognised equally often.",
+    "false_positive_rate": "Among those whose true label is negative, every group gets a wrong yes equally often.",
     "equalized_odds": "Both kinds of mistake, a wrong yes and a wrong no, are equally likely in every group.",
     "predictive_parity": "A decision, yes or no, is equally likely to be right whichever group gets it.",
     "error_rate": "The model is wrong equally often in every group.",

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from fairloop.arrays import one_thread
 from fairloop.fairness.counts import METRICS
+from fairloop.fairness.goal import MAX_ENFORCED_GROUPS, Goal
 from fairloop.learners.base import Learner
 
 if TYPE_CHECKING:
     from fairloop.rules.problem import Problem
     from fairloop.rules.rules import DecisionRule
 
-MAX_GROUPS = 50
 _BY_LABEL = ("demographic_parity", "equal_opportunity", "equalized_odds")
 _WEIGHTS = "needs a learner whose `fit` takes `sample_weight`"
 
@@ -32,17 +32,24 @@ class Mitigation:
     weighs_rows: bool = False
     needs_torch: bool = False
 
-    def refusal(self, metric: str, learner: Learner, groups: int, classes: int = 2) -> str | None:
+    def refusal(self, goal: Goal, learner: Learner, groups: int, classes: int = 2) -> str | None:
         """Why it cannot do this job, with the remedy; None if it can."""
+        if goal.moves_threshold and classes > 2:
+            return f"`cutoff` and `selection_rate` need a label with two values, and this one has {classes}."
         if not self.enforces_goal:
             return None
+        if goal.moves_threshold and not self.post_processes:
+            return f"`{self.name}` takes no `cutoff` or `selection_rate`. Use `thresholds`."
         if not learner.takes_mitigation:
             return "This learner takes no `mitigation`. Leave one of the two out."
         if classes > 2:
             return f"A mitigation needs a label with two values, and this one has {classes}."
-        if groups > MAX_GROUPS:
-            return f"A mitigation evens out at most {MAX_GROUPS} groups, not {groups:,}. Use fewer or coarser columns."
-        if metric not in self.metrics:
+        if groups > MAX_ENFORCED_GROUPS:
+            return (
+                f"A mitigation evens out at most {MAX_ENFORCED_GROUPS} groups, not {groups:,}. "
+                "Use fewer or coarser columns, or set `intersect` to false."
+            )
+        if (metric := goal.metric) not in self.metrics:
             return f"`{self.name}` works on {', '.join(self.metrics)}. For {metric}, use `thresholds` or `penalty`."
         if not self.accepts(learner):
             return f"`{self.name}` {self.requirement}. With this learner, use `thresholds`."
@@ -52,8 +59,7 @@ class Mitigation:
 
     def preload(self) -> None:
         """Import what it needs, so that a timing does not count that."""
-        if self.enforces_goal:
-            import_module(f"{__name__}.{self.name}")
+        import_module(f"{__name__}.{self.name}")
         if self.needs_torch:
             import_module("fairloop.pytorch").torch.optim.Adam([{"params": []}])  # loads much of PyTorch
 
@@ -69,7 +75,12 @@ MITIGATIONS = {
         Mitigation("none", enforces_goal=False),
         Mitigation("reweighing", _BY_LABEL, lambda learner: learner.takes_weights, _WEIGHTS, weighs_rows=True),
         Mitigation("penalty", accepts=lambda learner: learner.is_linear, requirement="trains its own logistic model"),
-        Mitigation("reductions", (*_BY_LABEL, "error_rate"), lambda learner: learner.takes_weights, _WEIGHTS),
+        Mitigation(
+            "reductions",
+            (*_BY_LABEL, "false_positive_rate", "error_rate"),
+            lambda learner: learner.takes_weights,
+            _WEIGHTS,
+        ),
         Mitigation(
             "adversarial",
             _BY_LABEL,

@@ -7,7 +7,8 @@ from fairloop.arrays import Array
 from fairloop.fairness.counts import METRICS, RATES
 from fairloop.learners.linear import LinearRefits, Term
 from fairloop.learners.logistic import Logistic
-from fairloop.rules.problem import Population, Problem
+from fairloop.rules.population import Population
+from fairloop.rules.problem import Problem
 from fairloop.rules.rules import Refitted
 from fairloop.rules.search import weakest_that_works
 

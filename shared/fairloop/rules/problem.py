@@ -1,63 +1,24 @@
 """What a mitigation is given: labeled rows to learn from, and a population to be fair on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix
+from fairloop.arrays import Array
 from fairloop.evidence.aim import aim_for
 from fairloop.evidence.label_model import LabelModel, calibration_shifts, shifted
 from fairloop.evidence.samples import Sample
-from fairloop.fairness.goal import MIN_STEERING_ROWS, Goal, goal_loss
+from fairloop.fairness.goal import NEGLIGIBLE_GAP, Goal, goal_loss
+from fairloop.fairness.groups import Family, Groups
 from fairloop.learners.base import Learner, Scorer
+from fairloop.rules.group_model import GroupModel
+from fairloop.rules.population import Population
 from fairloop.seeds import Stream
 
 _TUNING_SHARE = 0.3
-_NEGLIGIBLE_GAP = 0.002
-
-
-@dataclass(frozen=True)
-class Population:
-    """Rows that stand for the people whom the model will judge."""
-
-    matrix: Matrix
-    groups: Array
-    probabilities: Array  # of a positive label: 0 or 1 where it is known
-    sizes: Array  # of the groups, which the rows may be a stratified sample of
-    is_labeled: bool = False
-
-    @cached_property
-    def totals(self) -> Array:
-        """Expected rows by [group, label]."""
-        positives = np.bincount(self.groups, self.probabilities, len(self.sizes))
-        return np.column_stack([np.bincount(self.groups, minlength=len(self.sizes)) - positives, positives])
-
-    @cached_property
-    def row_shares(self) -> Array:
-        """The share of the whole that one row of each group stands for."""
-        return np.asarray(self.sizes / self.sizes.sum() / np.maximum(self.totals.sum(axis=1), 1))
-
-    @cached_property
-    def steers(self) -> Array:
-        return np.asarray(self.sizes >= MIN_STEERING_ROWS)
-
-    @cached_property
-    def _codes(self) -> Array:
-        return self.groups.astype(np.intp)  # or `bincount` converts them each time
-
-    def counts(self, decisions: Array) -> Array:
-        """The expected table of counts."""
-        rows = np.bincount(self._codes, decisions, len(self.sizes))
-        positives = np.bincount(self._codes, decisions * self.probabilities, len(self.sizes))
-        chosen = np.column_stack([rows - positives, positives])
-        return np.stack([self.totals - chosen, chosen], axis=2).clip(0)
-
-    def whole(self, counts: Array) -> Array:
-        """Shares of the whole population, by [label, decision]."""
-        return np.tensordot(self.row_shares, counts, 1)
 
 
 class Assessment(NamedTuple):
@@ -78,28 +39,32 @@ class Problem:
     tuning: Population  # and shaped on these: others, where there are any, so that it cannot learn those by heart
     seed: int
     validation: Sample | None = None  # random labeled rows that the scorer has not seen
-    group_weights: Array | None = None  # `softmax(matrix @ group_weights)` is P(group | row), where that is known
+    group_model: GroupModel | None = None  # where there is a better one than these rows would give
 
     @cached_property
     def unmitigated_margins(self) -> Array:
         return self.scorer.decision_function(self.measured.matrix)
 
     @cached_property
-    def aim(self) -> float:
-        counts = self.measured.counts(self.unmitigated_margins > 0)
-        if self.goal.needs_labels:  # such rates are only as well known as the labels allow
+    def aimed(self) -> Goal:
+        """The goal, tightened so that it also holds on other rows."""
+        counts, goal = self.measured.counts(self.unmitigated_margins > 0), self.goal
+        if goal.needs_labels:  # such rates are only as well known as the labels allow
             labeled = np.bincount((self.validation or self.training).groups, minlength=len(counts))
             counts = counts * (labeled / np.maximum(counts.sum(axis=(1, 2)), 1))[:, None, None]
-        return aim_for(self.goal, counts[self.measured.steers])
+        counts = np.tensordot(self.measured.compared[0], counts, 1)
+        return goal.tightened(1 - aim_for(goal, counts) / allowed) if (allowed := goal.allowed_gap(counts)) else goal
+
+    @property
+    def aim(self) -> float:
+        """The same, as one gap."""
+        return self.aimed.allowed_gap(self.measured.counts(self.unmitigated_margins > 0))
 
     def assess(self, margins: Array) -> Assessment:
-        return self.assess_counts(self.measured.counts(margins > 0))
-
-    def assess_counts(self, counts: Array) -> Assessment:
-        whole = self.measured.whole(counts)
-        excess = max(0.0, self.goal.gap(counts, self.measured.steers) - max(self.aim, _NEGLIGIBLE_GAP))
-        headroom = self.goal.accuracy_headroom(whole)
-        return Assessment(goal_loss(excess, float(whole[0, 1] + whole[1, 0]), headroom), excess, headroom)
+        counts = self.measured.counts(margins > 0)
+        excess = self.measured.excess(replace(self.aimed, max_gap=max(self.aimed.max_gap, NEGLIGIBLE_GAP)), counts)
+        headroom = self.goal.accuracy_headroom(whole := self.measured.whole(counts))
+        return Assessment(goal_loss(excess, self.goal.cost(whole), headroom), excess, headroom)
 
     def best(self, scorers: Iterable[Scorer]) -> Scorer:
         return min(scorers, key=lambda scorer: self.assess(scorer.decision_function(self.measured.matrix)))
@@ -131,12 +96,18 @@ def _label_model(training: Sample, groups: int) -> LabelModel:
 
 
 def populations(
-    pools: list[Sample], sizes: Array, scorer: Scorer, training: Sample, validation: Sample | None
+    pools: list[Sample],
+    sizes: Array,
+    families: Sequence[Family],
+    scorer: Scorer,
+    training: Sample,
+    validation: Sample | None,
 ) -> list[Population]:
     """Unlabeled rows with the label model's probabilities, corrected by the validation sample if there is one."""
     model = _label_model(training, len(sizes))
     found = [
-        Population(pool.matrix, pool.groups, model.probabilities(pool.matrix, pool.groups), sizes) for pool in pools
+        Population(pool.matrix, pool.groups, model.probabilities(pool.matrix, pool.groups), sizes, families)
+        for pool in pools
     ]
     if validation is None:
         return found
@@ -146,20 +117,20 @@ def populations(
     shares = counts[:, 1] / np.maximum(counts.sum(axis=1), 1)
     shifts = calibration_shifts(shares, validation.groups, scorer.predict(validation.matrix), residuals)
     return [
-        Population(pool.matrix, pool.groups, shifted(pool.probabilities, shifts[pool.groups, decided]), sizes)
+        replace(pool, probabilities=shifted(pool.probabilities, shifts[pool.groups, decided]))
         for pool, decided in zip(found, decisions, strict=True)
     ]
 
 
 def labeled_problem(
     labeled: Sample,
-    groups: int,
+    groups: Groups,
     *,
     goal: Goal,
     learner: Learner,
     seed: int,
     pool: Sample | None = None,
-    group_weights: Array | None = None,
+    group_model: GroupModel | None = None,
 ) -> Problem:
     """With no pool, the labeled rows are taken for a random sample of the population."""
     training = rows = labeled
@@ -168,11 +139,12 @@ def labeled_problem(
         is_held = stratified_share(labeled.groups, labeled.labels, _TUNING_SHARE, seed)
         if is_held.any() and len(np.unique(labeled.labels[~is_held])) == 2:
             training, rows = (_rows_of(labeled, np.flatnonzero(chosen)) for chosen in (~is_held, is_held))
-    scorer, sizes = fit_scorer(learner, training), np.bincount((pool or rows).groups, minlength=groups)
+    scorer, sizes = fit_scorer(learner, training), np.bincount((pool or rows).groups, minlength=len(groups.names))
+    families = groups.families(intersect=goal.intersect)
     if pool is None:
-        population = Population(rows.matrix, rows.groups, rows.labels.astype(float), sizes, is_labeled=True)
+        population = Population(rows.matrix, rows.groups, rows.labels.astype(float), sizes, families, is_labeled=True)
     else:
-        (population,) = populations([pool], sizes, scorer, training, None)
+        (population,) = populations([pool], sizes, families, scorer, training, None)
     return Problem(
         goal=goal,
         learner=learner,
@@ -181,7 +153,7 @@ def labeled_problem(
         measured=population,
         tuning=population,
         seed=seed,
-        group_weights=group_weights,
+        group_model=group_model,
     )
 
 

@@ -17,6 +17,7 @@ from fairloop.rules.rules import Refitted
 _MOMENTS = {
     "demographic_parity": reductions.DemographicParity,
     "equal_opportunity": reductions.TruePositiveRateParity,
+    "false_positive_rate": reductions.FalsePositiveRateParity,
     "equalized_odds": reductions.EqualizedOdds,
     "error_rate": reductions.ErrorRateParity,
 }

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fairloop.arrays import Array
-from fairloop.rules.problem import Population, Problem
+from fairloop.rules.population import Population
+from fairloop.rules.problem import Problem
 from fairloop.rules.rules import Refitted
 from fairloop.rules.search import weakest_that_works
 

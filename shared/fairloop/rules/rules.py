@@ -11,11 +11,10 @@ from fairloop.arrays import Array, Json, Matrix, pack, unpack
 from fairloop.learners import load_scorer
 from fairloop.learners.base import Scorer
 from fairloop.learners.logistic import exact_chances
+from fairloop.rules.group_model import GroupModel
 
 if TYPE_CHECKING:
     from fairloop.learners.logistic import Logistic
-
-CERTAIN = 60.0  # log-odds that leave no doubt about a group
 
 
 class DecisionRule(ABC):
@@ -49,6 +48,19 @@ ARGMAX = Argmax()
 
 
 @dataclass(frozen=True)
+class Cutoff(DecisionRule):
+    """Yes where the scorer's log-odds are over one threshold."""
+
+    threshold: float
+
+    def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
+        return scorer.decision_function(matrix) - self.threshold
+
+    def to_json(self) -> Json:
+        return {"kind": "cutoff", "threshold": self.threshold}
+
+
+@dataclass(frozen=True)
 class Refitted(DecisionRule):
     """The decisions of a second scorer, which was fitted under the goal."""
 
@@ -67,24 +79,17 @@ class Refitted(DecisionRule):
 class Thresholded(DecisionRule):
     """Yes where 2q - 1 exceeds the price of a yes, which depends on the row's likely group and label."""
 
-    group_weights: Array
+    group_model: GroupModel
     prices: Array  # by [label, group]
     calibrated: Scorer | None = None  # gives q, where it has better probabilities than the scorer
 
     def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
         probabilities = exact_chances((self.calibrated or scorer).decision_function(matrix))
-        return priced_margins(probabilities, memberships(matrix, self.group_weights), self.prices)
+        return priced_margins(probabilities, self.group_model.membership(matrix), self.prices)
 
     def to_json(self) -> Json:
-        arrays = {"group_weights": pack(self.group_weights), "prices": pack(self.prices)}
+        arrays = self.group_model.to_json() | {"prices": pack(self.prices)}
         return {"kind": "thresholded", "calibrated": self.calibrated.to_json() if self.calibrated else None, **arrays}
-
-
-def memberships(matrix: Matrix, group_weights: Array) -> Array:
-    """P(group | row), by [group, row]."""
-    odds = np.ascontiguousarray((matrix @ group_weights.astype(matrix.dtype)).T)
-    odds = np.exp(odds - odds.max(axis=0))
-    return np.asarray(odds / odds.sum(axis=0), dtype=np.float64)
 
 
 def priced_margins(probabilities: Array, membership: Array, prices: Array) -> Array:
@@ -131,11 +136,13 @@ def _load_rule(stored: Json) -> DecisionRule:
     match stored["kind"]:
         case "argmax":
             return ARGMAX
+        case "cutoff":
+            return Cutoff(stored["threshold"])
         case "refitted":
             return Refitted(load_scorer(stored["scorer"]), stored["cell_weights"] and unpack(stored["cell_weights"]))
         case "thresholded":
             calibrated = stored["calibrated"] and load_scorer(stored["calibrated"])
-            return Thresholded(unpack(stored["group_weights"]), unpack(stored["prices"]), calibrated)
+            return Thresholded(GroupModel.from_json(stored), unpack(stored["prices"]), calibrated)
     raise KeyError(stored["kind"])
 
 
@@ -145,6 +152,7 @@ def _from_format_1(stored: Json) -> Json:
         return {"scorer": stored, "rule": ARGMAX.to_json()}
     plain, rule = stored["plain"], stored["rule"]
     if rule["kind"] == "thresholded":
-        return {"scorer": plain or rule["plain"], "rule": rule | {"calibrated": plain and rule["plain"]}}
+        added = {"calibrated": plain and rule["plain"], "boosted_groups": []}
+        return {"scorer": plain or rule["plain"], "rule": rule | added}
     refitted = {"kind": "refitted", "scorer": rule.get("model", rule), "cell_weights": rule.get("cell_weights")}
     return {"scorer": plain, "rule": refitted}

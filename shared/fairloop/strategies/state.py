@@ -21,7 +21,7 @@ class Outlook(Struct, frozen=True):
     """The part of `auto`'s state that is renewed only when the labels have grown, or `basis` has changed."""
 
     label_model: LabelModel
-    basis: tuple[float, int, int]  # `max_gap`, the user's rows, and a checksum of the labels once no more come
+    basis: tuple[float, int, int]  # the goal, the user's rows, and a checksum of the labels once no more come
     labels_seen: int
     aim: float
     proven: bool  # the verdict needs no more labels

@@ -26,6 +26,11 @@ _PRACTICE = Field(
 )
 
 
+_GOAL_HINT = (
+    "The widest gap between groups to accept. If empty: 0.05 (five points), and for parity the four-fifths rule."
+)
+
+
 def _form(outline: Outline) -> Form:
     columns = outline.names
     mostly_empty = [column for column in outline.columns if column.empty > 0.5 and 2 <= column.distinct <= 10]
@@ -36,7 +41,7 @@ def _form(outline: Outline) -> Form:
         setting("sensitive", "Groups", "boxes", columns, "Who should be treated equally. Several give every pairing."),
         setting("metric", "What should be equal?", "radios", METRIC_MEANINGS, ""),
         setting("budget", "Budget", "whole", hint="How many labels may be bought, in all."),
-        setting("max_gap", "Goal", "share", hint="The widest gap between groups to accept: 0.05 is five points."),
+        setting("max_gap", "Goal", "share", hint=_GOAL_HINT),
         setting("id_column", "Id column", "select", columns, "It names each row, and is never a feature."),
     ]
     more = [
@@ -44,13 +49,15 @@ def _form(outline: Outline) -> Form:
         setting("ignore", "Columns to leave out", "boxes", columns, "The model and the labelers will not see them."),
         setting("categorical", "Numbers that are codes", "boxes", columns, "Such as postcodes, which have no order."),
         setting("strategy", "Strategy", "select", dict.fromkeys(STRATEGIES, "")),
+        setting("min_ratio", "Least impact ratio", "share"),
+        setting("selection_rate", "Share that gets a yes", "share"),
         setting("min_accuracy", "Accuracy floor", "share"),
         setting("batch_size", "Batch size", "whole"),
         setting("votes", "Votes for a row", "whole"),
         setting("known_answers", "Known answers in a batch", "whole"),
         *(Field(role, f"{role.capitalize()} file", "file", hint) for role, hint in _HELD_OUT.items()),
     ]
-    guesses = {"budget": _BUDGET, "id_column": outline.id_column}
+    guesses = {"budget": _BUDGET, "max_gap": "", "id_column": outline.id_column}
     return Form(main, more, guesses | ({"label": mostly_empty[0].name} if len(mostly_empty) == 1 else {}))
 
 

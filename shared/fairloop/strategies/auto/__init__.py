@@ -36,7 +36,8 @@ class Auto(Strategy):
             estimate = estimate_on_pool(context, outlook.label_model)
             gain = earlier.auto.gap - estimate.gap
         checksum = int(context.labels.astype(np.int64).sum()) if context.is_last else 0
-        basis, seen = (goal.max_gap, context.data.given_rows, checksum), labels + context.use_counts[VALIDATION]
+        limit = goal.max_gap + (goal.min_ratio or 0)  # it changes when either does
+        basis, seen = (limit, context.data.given_rows, checksum), labels + context.use_counts[VALIDATION]
         if not outlook or outlook.basis != basis or abs(seen - outlook.labels_seen) > _REFRESH_GROWTH * seen:
             label_model = _fit_label_model(context, outlook.label_model if outlook else None)
             estimate = estimate_on_pool(context, label_model)

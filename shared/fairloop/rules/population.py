@@ -1,0 +1,76 @@
+"""The rows that a rule is set on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairloop.arrays import Array, Matrix
+from fairloop.fairness.goal import MAX_ENFORCED_GROUPS, MIN_STEERING_ROWS, Goal
+from fairloop.fairness.groups import Family
+
+
+@dataclass(frozen=True)
+class Population:
+    """Rows that stand for the people whom the model will judge."""
+
+    matrix: Matrix
+    groups: Array
+    probabilities: Array  # of a positive label: 0 or 1 where it is known
+    sizes: Array  # of the groups, which the rows may be a stratified sample of
+    families: Sequence[Family]
+    is_labeled: bool = False
+
+    @cached_property
+    def totals(self) -> Array:
+        """Expected rows by [group, label]."""
+        positives = np.bincount(self.groups, self.probabilities, len(self.sizes))
+        return np.column_stack([np.bincount(self.groups, minlength=len(self.sizes)) - positives, positives])
+
+    @cached_property
+    def row_shares(self) -> Array:
+        """The share of the whole that one row of each group stands for."""
+        return np.asarray(self.sizes / self.sizes.sum() / np.maximum(self.totals.sum(axis=1), 1))
+
+    @cached_property
+    def compared(self) -> tuple[Array, Array]:
+        """The groups that the goal is enforced for: which of the rows' groups each is made of, and its family."""
+        parts = np.zeros((sum(len(family.names) for family in self.families), len(self.sizes)))
+        families = np.repeat(np.arange(len(self.families)), [len(family.names) for family in self.families])
+        for place, family in enumerate(self.families):
+            known = np.flatnonzero(family.codes >= 0)
+            parts[families.searchsorted(place) + family.codes[known], known] = 1
+        sizes = parts @ self.sizes
+        largest = np.sort(np.argsort(-sizes, kind="stable")[:MAX_ENFORCED_GROUPS])
+        kept = largest[sizes[largest] >= MIN_STEERING_ROWS]
+        return parts[kept], families[kept]
+
+    @cached_property
+    def steers(self) -> Array:
+        """Marks the rows' groups that are compared, and large enough to fit a model to."""
+        return np.asarray(self.compared[0].any(axis=0) & (self.sizes >= MIN_STEERING_ROWS))
+
+    @cached_property
+    def _codes(self) -> Array:
+        return self.groups.astype(np.intp)  # or `bincount` converts them each time
+
+    def counts(self, decisions: Array) -> Array:
+        """The expected table of counts."""
+        rows = np.bincount(self._codes, decisions, len(self.sizes))
+        positives = np.bincount(self._codes, decisions * self.probabilities, len(self.sizes))
+        chosen = np.column_stack([rows - positives, positives])
+        return np.stack([self.totals - chosen, chosen], axis=2).clip(0)
+
+    def whole(self, counts: Array) -> Array:
+        """Shares of the whole population, by [label, decision]."""
+        return np.tensordot(self.row_shares, counts, 1)
+
+    def merged(self, counts: Array) -> Array:
+        """The table of the `compared` groups, in shares of the whole population."""
+        return np.tensordot(self.compared[0] * self.row_shares, counts, 1)
+
+    def excess(self, goal: Goal, counts: Array) -> float:
+        """By how much these counts break the goal in their worst family."""
+        merged, families = self.merged(counts) * self.sizes.sum(), self.compared[1]
+        return max((goal.excess(merged, families == family) for family in np.unique(families)), default=0.0)

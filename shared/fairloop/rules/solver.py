@@ -1,0 +1,200 @@
+"""The most accurate decisions that meet a goal, as a price for each group.
+
+The best such rule says yes where 2q(x) - 1 exceeds a sum of prices, each weighted by P(group | x) (Menon and
+Williamson, 2018). The prices come from the Lagrange multipliers of the goal's limits, found by sequential quadratic
+programming. Each step is planned with the likely groups, all that the rule sees, and measured on the true ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+from fairloop.arrays import Array
+from fairloop.fairness.goal import NEGLIGIBLE_GAP, Goal, goal_loss
+from fairloop.rules.population import Population
+
+_INSIDE = 3e-4  # steps aim so far inside each limit, since rates move a row at a time
+_NEAR_MISS = 0.005  # and further inside after a step that misses by less than this
+_MAX_STEPS, _MAX_FAILURES = 30, 8
+_MAX_STRETCH = 4.0  # of a planned step, in the line search
+_NEAR_SHARE = 0.1  # of the rows, those nearest the threshold, show how quickly the rates move
+_DAMPING, _MIN_DAMPING = 3e-3, 1e-4
+_TOLERATED_NOISE = 0.05  # a group's limits are widened by as much as its rate's standard error exceeds this
+_HALVINGS = 12
+_TIE = 1e-6  # margins that differ by less stay together, as single precision could not keep them apart
+
+
+def solve(population: Population, scores: Array, membership: Array, goal: Goal) -> Array:
+    """The prices, by [label, group], of the best rule that meets the goal on the population, with no room to spare.
+
+    `scores` are the rows' probabilities of a positive label, and `membership` is P(group | row), by [group, row].
+    Where the goal cannot be met, or only under `min_accuracy`, the rule comes as near as it can.
+    """
+    search = _Search(population, scores, membership, goal)
+    plain = best = trial = search.plain
+    failures, damping, inside = 0, _DAMPING, _INSIDE
+    for _ in range(_MAX_STEPS if plain.excess else 0):
+        if failures == _MAX_FAILURES or not (following := search.step(trial, damping, inside)):
+            break
+        trial = following
+        inside += trial.excess / 2 if trial.excess < _NEAR_MISS else 0
+        if trial.rank < best.rank:
+            best, damping = trial, max(damping / 3, _MIN_DAMPING)
+        elif (failures := failures + 1) % 2 == 0:  # go back, and take more careful steps (Levenberg-Marquardt)
+            if not best.excess:
+                break
+            trial, damping = best, 10 * damping
+    if goal.min_accuracy is None or best.accuracy >= goal.min_accuracy:
+        return search.prices(best)
+    accurate, fair = plain, best
+    for _ in range(_HALVINGS if plain.accuracy > goal.min_accuracy else 0):
+        middle = search.trial((accurate.multipliers + fair.multipliers) / 2)
+        accurate, fair = (middle, fair) if middle.accuracy >= goal.min_accuracy else (accurate, middle)
+    return search.prices(accurate)
+
+
+class _Trial(NamedTuple):
+    multipliers: Array  # one for each compared rate, and last for the share of yeses
+    margins: Array
+    values: Array  # of those rates
+    excess: float  # how far the worst limit is broken
+    cost: float
+    accuracy: float
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.excess > 0, goal_loss(self.excess, self.cost, 0)
+
+
+class _Search:
+    """The goal as linear limits on rates, `limits @ values <= bounds`, and the steps towards them."""
+
+    def __init__(self, population: Population, scores: Array, membership: Array, goal: Goal) -> None:
+        self._population, self._goal = population, goal
+        self._shares = population.row_shares[population.groups]
+        self._gap, self._unpriced = max(goal.max_gap, NEGLIGIBLE_GAP), 2 * scores - 1
+        shift = 1 - 2 * goal.cutoff if goal.selection_rate is None else self._shift_to_quota(self._unpriced)
+        counts = population.counts(self._unpriced + shift > 0)
+        cells, merged, (parts, families) = population.whole(counts), population.merged(counts), population.compared
+        one_row = merged.sum(axis=(1, 2)) / np.maximum(parts @ counts.sum(axis=(1, 2)), 1)
+        totals = np.array([rate.parts(merged)[1] for rate in goal.rates])
+        self._rates = kinds, compared = np.nonzero(totals > one_row)
+        totals = totals[self._rates]
+
+        # What a yes adds to each rate, by [rate, label, group], for a row that stands for everyone.
+        levels = np.nan_to_num([rate.values(cells) for rate in goal.rates])[kinds]
+        numerators, denominators = np.array([(rate.numerator, rate.denominator) for rate in goal.rates])[
+            kinds
+        ].swapaxes(0, 1)
+        by_label = np.diff((numerators - levels[:, None] * denominators).reshape(-1, 2, 2)) / totals[:, None, None]
+        self._slopes = np.concatenate([by_label * parts[compared, None], np.ones((1, 2, parts.shape[1]))])
+        self._scores, self._membership, self._centre = scores, membership, shift
+        slack = (np.sqrt(levels * (1 - levels) * one_row[compared] / totals) - _TOLERATED_NOISE).clip(0)
+        self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
+        self.plain = self.trial(np.zeros(len(kinds) + 1))
+
+    def _limits_on(self, sets: Array, slack: Array, cells: Array) -> tuple[Array, Array]:
+        """For each pair of rates in one set, and last for the share of yeses."""
+        goal, unit = self._goal, np.eye(len(sets) + 1)
+        high, low = np.nonzero((sets[:, None] == sets) & ~np.eye(len(sets), dtype=bool))
+        limits, bounds = [unit[high] - unit[low]], [self._gap + slack[high] + slack[low]]
+        if ratio := min(goal.min_ratio or 0, 1 - 10 * NEGLIGIBLE_GAP):
+            limits.append(ratio * unit[high] - unit[low])
+            bounds.append(ratio * slack[high] + slack[low])
+        # Giving everyone one answer would close any gap, so the rarer answer may not become much rarer.
+        least = min(*cells.sum(axis=0), goal.least_rare_answers(cells))
+        lowest, highest = (least, 1 - least) if goal.selection_rate is None else (goal.selection_rate,) * 2
+        return np.vstack([*limits, unit[-1], -unit[-1]]), np.concatenate([*bounds, [highest, -lowest]])
+
+    def _shift_to_quota(self, margins: Array) -> float:
+        """What to add to the margins for `selection_rate` of all people to get a yes, as nearly as ties allow."""
+        if self._goal.selection_rate is None:
+            return 0.0
+        return -quota_threshold(margins, self._shares, self._goal.selection_rate)
+
+    def _falls(self, multipliers: Array) -> Array:
+        """By how much these multipliers lower each row's margin."""
+        if_negative, if_positive = np.tensordot(multipliers, self._slopes, 1) @ self._membership
+        return np.asarray(if_negative + (if_positive - if_negative) * self._scores)
+
+    def prices(self, trial: _Trial) -> Array:
+        return np.asarray(np.tensordot(trial.multipliers, self._slopes, 1) - self._centre)
+
+    def trial(self, multipliers: Array) -> _Trial:
+        population, goal = self._population, self._goal
+        margins = self._unpriced + self._centre - self._falls(multipliers)
+        shift = self._shift_to_quota(margins)
+        margins, multipliers = margins + shift, np.append(multipliers[:-1], multipliers[-1] - shift)
+        counts = population.counts(margins > 0)
+        cells, merged = population.whole(counts), population.merged(counts)
+        values = np.array([rate.values(merged) for rate in goal.rates])[self._rates]
+        values = np.append(np.nan_to_num(values), cells[:, 1].sum())
+        broken = (self._limits @ values - self._bounds)[: None if goal.selection_rate is None else -2]
+        excess = float(broken[broken > 1e-9].max(initial=0))
+        return _Trial(multipliers, margins, values, excess, goal.cost(cells), float(cells.trace()))
+
+    def step(self, trial: _Trial, damping: float, inside: float) -> _Trial | None:
+        """The next trial; None if this one is as good as they get."""
+        curvature = self._curvature(trial.margins)
+        curvature += np.diag(damping * curvature.diagonal() + 1e-6)
+        bounds = self._bounds - np.append(np.full(len(self._bounds) - 2, min(inside, self._gap / 2)), [0, 0])
+        broken = self._limits @ (trial.values + curvature @ trial.multipliers) - bounds
+        step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
+        planned = curvature @ step
+        if np.abs(planned).max() < (1e-6 if trial.excess else 2 * inside):
+            return None
+        return self.trial(trial.multipliers + self._stretch(trial.margins, step, step @ planned) * step)
+
+    def _curvature(self, margins: Array) -> Array:
+        """By how much each multiplier lowers each rate."""
+        distances = np.abs(margins)
+        reach = max(float(np.quantile(distances[:: len(margins) // 2000 + 1], _NEAR_SHARE)), 0.01)
+        near = np.flatnonzero(distances <= reach + _TIE)
+        likely, scores = self._membership[:, near], self._scores[near]
+        effects = self._slopes.reshape(len(self._slopes), -1) @ np.vstack([likely * (1 - scores), likely * scores])
+        return np.asarray(effects * self._shares[near] @ effects.T / (2 * reach))
+
+    def _stretch(self, margins: Array, step: Array, planned: float) -> float:
+        """The least multiple of the step at which the true rates have fallen as planned, or else by most."""
+        population, falls = self._population, self._falls(step)
+        rows = np.flatnonzero(((margins > 0) == (falls > 0)) & (np.abs(margins) < _MAX_STRETCH * np.abs(falls)))
+        rows = rows[np.argsort(margins[rows] / falls[rows])]
+        turns = np.append(margins[rows] / falls[rows], _MAX_STRETCH)
+        if_negative, if_positive = np.tensordot(step, self._slopes, 1)[:, population.groups[rows]]
+        effects = if_negative + (if_positive - if_negative) * population.probabilities[rows]
+        gains = np.cumsum(np.sign(falls[rows]) * effects * self._shares[rows])
+        gains[np.diff(turns) < _TIE] = -np.inf
+        if gains.max(initial=0) <= 0:
+            return 1.0
+        last = (gains >= min(planned, gains.max())).argmax()
+        return float(turns[last] + turns[last + 1]) / 2
+
+
+def _cheapest_multipliers(curvature: Array, limits: Array, broken: Array) -> Array:
+    """The least `m' curvature m` with `limits @ curvature @ m >= broken`, as in Lawson and Hanson (1974), chapter 23.
+
+    Few of the limits bind, so the most broken are taken in by turns.
+    """
+    root, size = linalg.cholesky(curvature), len(curvature)
+    taken, left, multipliers = np.zeros(0, dtype=np.intp), broken, np.zeros(size)
+    for _ in range(_MAX_STEPS):
+        worst = np.flatnonzero(left > 1e-7)
+        if not len(worst := np.setdiff1d(worst[np.argsort(-left[worst])[: 8 * size]], taken)):
+            break
+        taken = np.concatenate([taken, worst])
+        system = np.vstack([root @ limits[taken].T, broken[taken]])
+        weights, _ = optimize.nnls(system, np.eye(size + 1)[-1], maxiter=100 * len(taken))
+        multipliers = limits[taken].T @ weights / max(1 - broken[taken] @ weights, 1e-9)
+        taken, left = taken[weights > 0], broken - limits @ (curvature @ multipliers)
+    return multipliers
+
+
+def quota_threshold(margins: Array, shares: Array, quota: float) -> float:
+    """The margin over which lie rows whose `shares` come to the quota, as nearly as ties allow."""
+    order = np.argsort(-margins)
+    ranked, taken = margins[order], shares[order].cumsum()
+    if not len(cuts := np.flatnonzero(ranked[:-1] - ranked[1:] > _TIE)):
+        return 0.0
+    cut = cuts[np.abs(taken[cuts] - quota).argmin()]
+    return float(ranked[cut] + ranked[cut + 1]) / 2

@@ -1,0 +1,100 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import optimize
+from scipy.special import expit, softmax
+
+from fairloop.fairness.counts import METRICS, count, metric_gap
+from fairloop.fairness.goal import Goal
+from fairloop.fairness.groups import Groups
+from fairloop.rules.population import Population
+from fairloop.rules.rules import priced_margins
+from fairloop.rules.solver import solve
+
+
+class World:
+    """People whose probabilities of a positive label and of each group are known exactly."""
+
+    def __init__(self, shape=(3,), rows=3000, level=0.0):
+        random, cells = np.random.default_rng(0), int(np.prod(shape))
+        traits = random.normal(size=(rows, 4))
+        self.membership = softmax(1.5 * random.normal(size=(cells, 3)) @ traits[:, :3].T, axis=0)
+        codes = (self.membership.cumsum(axis=0) < random.random(rows)).sum(axis=0)
+        keys = list(product(*([f"{column}{value}" for value in range(size)] for column, size in enumerate(shape))))
+        self.groups = Groups(codes, keys, [" & ".join(key) for key in keys])
+        self.scores = expit(traits @ (0.8, 0.5, 0.3, 1.5) + level)
+
+    def decide(self, goal):
+        codes, families = self.groups.codes, self.groups.families(intersect=goal.intersect)
+        population = Population(None, codes, self.scores, np.bincount(codes), families)
+        return priced_margins(self.scores, self.membership, solve(population, self.scores, self.membership, goal)) > 0
+
+    def accuracy(self, decisions):
+        return np.where(decisions, self.scores, 1 - self.scores).mean()
+
+    def rates(self, decisions, codes=None):
+        codes = self.groups.codes if codes is None else codes
+        return np.bincount(codes, decisions) / np.bincount(codes)
+
+    def gap(self, decisions, metric):
+        labels = np.random.default_rng(1).random((200, len(decisions))) < self.scores
+        return metric_gap(
+            sum(count(self.groups.codes, each, decisions, len(self.groups.names)) for each in labels), metric
+        )
+
+
+@pytest.mark.parametrize("metric", [metric for metric in METRICS if metric != "predictive_parity"])
+def test_the_rule_meets_the_goal_with_no_room_to_spare(metric):
+    world = World(level=-1)
+    goal = world.gap(world.scores > 0.5, metric) / 3
+    assert world.gap(world.decide(Goal(metric, goal)), metric) == pytest.approx(goal, abs=0.008)
+
+
+@pytest.mark.parametrize("groups", [2, 3, 8])
+def test_no_decisions_that_meet_the_goal_are_much_more_accurate(groups):
+    world = World((groups,), rows=1500)
+    world.membership = np.eye(groups)[:, world.groups.codes]
+    rates = world.membership / world.membership.sum(axis=1, keepdims=True)
+    pairs = (rates[:, None] - rates).reshape(groups**2, -1)
+    best = optimize.linprog(1 - 2 * world.scores, pairs, np.full(len(pairs), 0.05), bounds=(0, 1)).x
+    decisions = world.decide(Goal(max_gap=0.05))
+    assert np.ptp(world.rates(decisions)) <= 0.05 + 1e-9
+    assert world.accuracy(decisions) > world.accuracy(best.round()) - 0.002
+
+
+def test_with_rare_positives_the_ratio_binds_and_the_model_does_not_collapse():
+    world = World(level=-4.5, rows=10_000)
+    loose, strict = (world.rates(world.decide(Goal(min_ratio=ratio))) for ratio in (None, 0.8))
+    assert loose.min() / loose.max() < 0.6
+    assert 0.8 <= strict.min() / strict.max() < 0.9
+    assert strict.min() > 0.2 * world.scores.mean()
+
+
+@pytest.mark.parametrize("share", [0.1, 0.7])
+def test_a_fixed_share_gets_a_yes(share):
+    decisions = (world := World()).decide(Goal(max_gap=0.02, selection_rate=share))
+    assert decisions.mean() == pytest.approx(share, abs=0.001)
+    assert np.ptp(world.rates(decisions)) <= 0.02
+
+
+def test_where_no_limit_binds_the_cutoff_alone_decides():
+    world = World()
+    assert np.array_equal(world.decide(Goal(max_gap=1, cutoff=0.2)), world.scores > 0.2)
+
+
+def test_a_goal_for_each_column_alone_costs_less_than_one_for_their_intersections():
+    world = World((2, 3), rows=6000)
+    alone, together = (world.decide(Goal(max_gap=0.03, intersect=intersect)) for intersect in (False, True))
+    assert max(np.ptp(world.rates(alone, codes)) for codes in np.divmod(world.groups.codes, 3)) <= 0.03
+    assert np.ptp(world.rates(together)) <= 0.03 < np.ptp(world.rates(alone))
+    assert world.accuracy(alone) > world.accuracy(together)
+
+
+def test_the_gap_gives_way_to_the_accuracy_floor():
+    world = World()
+    plain, fair = world.scores > 0.5, world.decide(Goal(max_gap=0.01))
+    floor = (world.accuracy(plain) + world.accuracy(fair)) / 2
+    between = world.decide(Goal(max_gap=0.01, min_accuracy=floor))
+    assert floor <= world.accuracy(between) < floor + 0.001
+    assert 0.01 < np.ptp(world.rates(between)) < np.ptp(world.rates(plain)) / 2
