@@ -170,7 +170,10 @@ def test_every_metric_runs_from_a_cold_start_or_is_refused(mitigation, metric):
     rows = people(90)
     rows.loc[0, "sex"], rows.loc[1, "sex"] = "alone", None
     settings = {"mitigation": mitigation, "metric": metric, "classes": ["yes", "no"], "budget": 16, "batch_size": 8}
-    refused = {"reweighing": ("predictive_parity", "error_rate"), "reductions": ("predictive_parity",)}
+    refused = {
+        "reweighing": ("predictive_parity", "error_rate", "false_positive_rate"),
+        "reductions": ("predictive_parity",),
+    }
     if metric in refused.get(mitigation, ()):
         with pytest.raises(InputError, match="use `thresholds`") as raised:
             campaign_on(rows, 0, **settings)

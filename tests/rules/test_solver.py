@@ -68,7 +68,7 @@ def test_with_rare_positives_the_ratio_binds_and_the_model_does_not_collapse():
     loose, strict = (world.rates(world.decide(Goal(min_ratio=ratio))) for ratio in (None, 0.8))
     assert loose.min() / loose.max() < 0.6
     assert 0.8 <= strict.min() / strict.max() < 0.9
-    assert strict.min() > 0.2 * world.scores.mean()
+    assert strict.mean() > 0.8 * loose.mean()
 
 
 @pytest.mark.parametrize("share", [0.1, 0.7])

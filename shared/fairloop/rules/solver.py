@@ -14,7 +14,7 @@ from fairloop.arrays import Array
 from fairloop.fairness.goal import NEGLIGIBLE_GAP, Goal, goal_loss
 from fairloop.rules.population import Population
 
-_INSIDE = 3e-4  # steps aim so far inside each limit, since rates move a row at a time
+_INSIDE = 3e-4  # steps aim this and half a row inside each limit, since rates move a row at a time
 _NEAR_MISS = 0.005  # and further inside after a step that misses by less than this
 _MAX_STEPS, _MAX_FAILURES = 30, 8
 _MAX_STRETCH = 4.0  # of a planned step, in the line search
@@ -92,6 +92,7 @@ class _Search:
         self._scores, self._membership, self._centre = scores, membership, shift
         slack = (np.sqrt(levels * (1 - levels) * one_row[compared] / totals) - _TOLERATED_NOISE).clip(0)
         self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
+        self._half_rows = np.abs(self._limits[:-2, :-1]) @ (one_row[compared] / totals) / 2
         self.plain = self.trial(np.zeros(len(kinds) + 1))
 
     def _limits_on(self, sets: Array, slack: Array, cells: Array) -> tuple[Array, Array]:
@@ -138,7 +139,8 @@ class _Search:
         """The next trial; None if this one is as good as they get."""
         curvature = self._curvature(trial.margins)
         curvature += np.diag(damping * curvature.diagonal() + 1e-6)
-        bounds = self._bounds - np.append(np.full(len(self._bounds) - 2, min(inside, self._gap / 2)), [0, 0])
+        bounds = self._bounds.copy()
+        bounds[:-2] -= np.minimum(inside + self._half_rows, self._gap / 2)
         broken = self._limits @ (trial.values + curvature @ trial.multipliers) - bounds
         step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
         planned = curvature @ step
