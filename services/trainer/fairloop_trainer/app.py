@@ -38,4 +38,4 @@ def run() -> None:
         Pool(JOBS, max_processes=1, niceness=10),  # simulations and refits get the time that campaigns leave
         Pool(DUTIES, max_processes=1, threads=_MAX_DUTIES, cores=_MAX_DUTIES),
     ]
-    Worker("trainer", pools, _HANDLERS | call_handlers(_CALLS)).run(at_start={campaigns.CLEAN_UP: "service"})
+    Worker("trainer", pools, _HANDLERS | call_handlers(_CALLS), recurring=[campaigns.CLEAN_UP]).run()

@@ -34,8 +34,11 @@ class Transit(FileStore):
         return file_id
 
     def take(self, file_id: str) -> Iterator[bytes]:
-        with self.taken_as_file(file_id) as path, path.open("rb") as file:
-            yield from iter(partial(file.read, PIECE_BYTES), b"")
+        try:
+            with self._local_copy(file_id) as path, open(path, "rb") as file:
+                yield from iter(partial(file.read, PIECE_BYTES), b"")
+        finally:
+            self.delete(file_id)
 
     @contextmanager
     def taken_as_file(self, file_id: str) -> Iterator[Path]:

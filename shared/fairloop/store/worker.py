@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -115,19 +115,22 @@ class Pool:
 
 
 class Worker:
-    def __init__(self, service: str, pools: list[Pool], handlers: Mapping[Task, Handler]) -> None:
+    def __init__(
+        self, service: str, pools: list[Pool], handlers: Mapping[Task, Handler], recurring: Iterable[Task] = ()
+    ) -> None:
+        """The `recurring` tasks are scheduled as the worker starts; their handlers say when they are next due."""
+        self._unscheduled = list(recurring)
         self._service, self._pools, self._handlers = service, pools, handlers
         self._redis = connect()
         self._beat_at = 0.0
 
-    def run(self, at_start: Mapping[Task, str] = {}) -> None:
-        """Work until SIGTERM or SIGINT. The tasks `at_start` are first scheduled, each with its subject."""
+    def run(self) -> None:
+        """Work until SIGTERM or SIGINT."""
         if not check_at_start():
             log.warning("Waiting for Redis")
             while not check_at_start():
                 time.sleep(0.2)
         gc.freeze()  # or the children's collections would copy the pages that they share
-        self._unscheduled = dict(at_start)
         self._consumer = self._start_consumer()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -154,9 +157,9 @@ class Worker:
         return runner
 
     def _start_due_tasks(self) -> None:
-        for task, subject in list(self._unscheduled.items()):
-            task.schedule(self._redis, subject)
-            del self._unscheduled[task]
+        while self._unscheduled:
+            self._unscheduled[-1].schedule(self._redis, self._service)
+            self._unscheduled.pop()
         for pool in self._pools:
             if max(pool.look_at, pool.room_at()) > (now := time.monotonic()):
                 continue
