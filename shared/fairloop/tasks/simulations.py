@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal, TypedDict
 
+from fairloop.analysis.simulation_result import SimulationResult
 from fairloop.errors import NotFoundError
-from fairloop.simulation.comparison import Comparison, SimulationResult, staged
+from fairloop.simulation.comparison import Comparison, staged
 from fairloop.store.calls import call
 from fairloop.store.campaigns import Store
 from fairloop.store.jobs import Jobs, SimulationJob, simulation_key
