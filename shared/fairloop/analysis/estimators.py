@@ -1,15 +1,16 @@
 """The mitigations as scikit-learn classifiers."""
 
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from fairloop.analysis import estimator_rows
 from fairloop.analysis.settings import COMPARE_FIELDS
 from fairloop.arrays import Array, Matrix, one_thread, with_groups
 from fairloop.campaign.settings import SETTING_FIELDS
@@ -19,11 +20,15 @@ from fairloop.evidence.samples import Sample
 from fairloop.fairness.decisions import read_groups
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.fairness.groups import Groups
+from fairloop.features.encoder import Encoder
 from fairloop.learners import make_learner
+from fairloop.learners.base import Scorer
+from fairloop.learners.estimators import EstimatorLearner
+from fairloop.learners.own_columns import GivenRows
 from fairloop.rules import MITIGATIONS
 from fairloop.rules.group_model import CERTAIN, GroupModel
 from fairloop.rules.problem import Problem, labeled_problem
-from fairloop.rules.rules import DecisionRule
+from fairloop.rules.rules import DecisionRule, Refitted, Thresholded
 
 
 class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -49,7 +54,8 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Set the goal and the model to mitigate.
 
         Args:
-            estimator: A scikit-learn classifier, a learner's name, or None for logistic regression.
+            estimator: A scikit-learn classifier, a learner's name, or None for logistic regression. One that is
+                already trained goes in a `FrozenEstimator`.
             metric: The metric whose gap is limited.
             max_gap: The gap to stay within; else 0.05.
             min_ratio: The least that the lowest group's rate over the highest's may be. It is 0.8 for parity if
@@ -86,7 +92,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Fit the model, and mitigate its gap.
 
         Args:
-            X: Number features, best standardised.
+            X: A DataFrame, or an array of numbers, best standardised. Your own classifier gets it as it is.
             y: Labels of two classes.
             sensitive_features: Each row's group, in one column or several.
             pool: Unlabeled rows that are a random sample of the population, if those of `X` are not.
@@ -95,7 +101,14 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Returns:
             The fitted classifier.
         """
-        features, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        self._passes_rows = estimator_rows.gets_given_rows(self.estimator, X, group_aware=self.group_aware)
+        if (self._passes_rows and not sparse.issparse(X)) or estimator_rows.has_other_cells(X):
+            validate_data(self, X, skip_check_array=True)
+            check_consistent_length(X, y := column_or_1d(y, warn=True))
+            self._encoder: Encoder | None = estimator_rows.encoder_for(X)
+        else:
+            y, self._encoder = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)[1], None
+        features, rows = self._features(X), estimator_rows.given_rows(X, pool) if self._passes_rows else None
         labels = self._encode_labels(y)
         if sensitive_features is None:
             warnings.warn("No `sensitive_features` were given, so nothing is mitigated.", UserWarning, stacklevel=2)
@@ -103,15 +116,18 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if (pool is None) != (pool_sensitive_features is None):
             raise InputError("Give `pool` and `pool_sensitive_features` together.")
         if pool is not None:
-            pool = validate_data(self, pool, accept_sparse="csr", dtype=np.float64, reset=False)
+            pool = self._features(pool, len(y))
             in_pool = _groups_of(pool_sensitive_features, pool.shape[0]).coded_as(groups)
             groups = Groups(groups.codes, in_pool.keys, in_pool.names)
         self.groups_, self._group_keys = groups.names, groups.keys
         if pool is not None:
             pool = Sample(self._design(pool, in_pool.codes), in_pool.codes, np.zeros(0))
         with one_thread():
-            problem = self._problem(Sample(self._design(features, groups.codes), groups.codes, labels), pool, groups)
-            self.scorer_, self.rule_ = problem.scorer, self._mitigate(problem)
+            labeled = Sample(self._design(features, groups.codes), groups.codes, labels)
+            problem = self._problem(labeled, pool, groups, rows)
+            rule = self._mitigate(problem)
+        # The training rows are not kept.
+        self.scorer_, self.rule_ = estimator_rows.reading(problem.scorer, None), estimator_rows.reading(rule, None)
         if self.rule_.cell_weights is not None:
             self.sample_weight_ = self.rule_.cell_weights[groups.codes, labels]
         return self
@@ -125,17 +141,20 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("`y` has only one class. A classifier needs rows of both.")
         if self.positive is not None and self.positive not in self.classes_.tolist():
             raise InputError(f"`positive` is {self.positive!r}, but the classes are {listing(self.classes_.tolist())}.")
-        self._positive_place = 1 if self.positive is None else self.classes_.tolist().index(self.positive)
-        return np.asarray(y == self.classes_[self._positive_place], dtype=np.int8)
+        positive = 1 if self.positive is None else self.classes_.tolist().index(self.positive)
+        self._places = np.array([1 - positive, positive])  # in `classes_`, by code
+        return np.asarray(y == self.classes_[positive], dtype=np.int8)
 
-    def _problem(self, labeled: Sample, pool: Sample | None, groups: Groups) -> Problem:
+    def _problem(self, labeled: Sample, pool: Sample | None, groups: Groups, rows: GivenRows | None) -> Problem:
         setting = "logistic" if self.estimator is None else self.estimator
         given = {each.name: value for each in fields(Goal) if (value := getattr(self, each.name)) is not None}
         given.setdefault("min_ratio", default_min_ratio(given))
         goal = Goal(**checked(given, {name: SETTING_FIELDS[name] for name in given}))
         given = {"seed": self.random_state or 0} | ({} if hasattr(setting, "fit") else {"learner": setting})
         seed = checked(given, {name: COMPARE_FIELDS[name] for name in given})["seed"]
-        learner, compared = make_learner(setting, seed=seed), groups.families(intersect=goal.intersect)
+        learner = make_learner(setting, labels=self.classes_[self._places].tolist(), seed=seed)
+        learner = replace(learner, columns=rows) if isinstance(learner, EstimatorLearner) else learner
+        compared = groups.families(intersect=goal.intersect)
         if why := MITIGATIONS[self._method].refusal(goal, learner, sum(len(family.names) for family in compared)):
             raise InputError(why)
         known = GroupModel(CERTAIN * np.eye(labeled.matrix.shape[1], len(groups.names))) if self.group_aware else None
@@ -143,6 +162,13 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _mitigate(self, problem: Problem) -> DecisionRule:
         return MITIGATIONS[self._method].fit(problem)
+
+    def _features(self, X: Any, first_row: int = 0) -> Matrix:
+        if self._encoder:
+            features = estimator_rows.encoded(self._encoder, validate_data(self, X, skip_check_array=True, reset=False))
+        else:
+            features = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        return estimator_rows.numbered(features, first_row) if self._passes_rows else features
 
     def _design(self, features: Matrix, groups: Array | None) -> Matrix:
         ones = np.ones((features.shape[0], 1))
@@ -152,41 +178,61 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             matrix = sparse.csr_array(sparse.hstack([features, ones], format="csr"))
         return with_groups(matrix, groups, len(self.groups_)) if self.group_aware and groups is not None else matrix
 
-    def _margins(self, X: Any, sensitive_features: Any) -> Array:
+    def _applied(self, X: Any, sensitive_features: Any) -> tuple[DecisionRule, Scorer, Matrix]:
+        """The rule and the scorer for these rows, and their matrix."""
         check_is_fitted(self, "rule_")
-        features, codes = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False), None
+        features, codes = self._features(X), None
         if self.group_aware:
             if sensitive_features is None:
                 raise InputError("This model is `group_aware`, so it needs `sensitive_features` to predict.")
             known = Groups(np.zeros(0), self._group_keys, self.groups_)
             codes = _groups_of(sensitive_features, features.shape[0]).coded_as(known).codes
-        margins: Array = self.rule_.margins(self.scorer_, self._design(features, codes))
-        return margins
+        rows = estimator_rows.given_rows(X) if self._passes_rows else None
+        rule, scorer = estimator_rows.reading(self.rule_, rows), estimator_rows.reading(self.scorer_, rows)
+        return rule, scorer, self._design(features, codes)
+
+    def _margins(self, X: Any, sensitive_features: Any) -> Array:
+        rule, scorer, matrix = self._applied(X, sensitive_features)
+        return rule.margins(scorer, matrix)
+
+    def predict_proba(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Give each row's probability of each of `classes_`. `Thresholds` decides at other cutoffs than 0.5.
+
+        Args:
+            X: Rows, as in `fit`.
+            sensitive_features: Each row's group; needed only with `group_aware`.
+        """
+        rule, scorer, matrix = self._applied(X, sensitive_features)
+        if isinstance(rule, Refitted):
+            scorer = rule.scorer
+        elif isinstance(rule, Thresholded):
+            scorer = rule.calibrated or scorer
+        return np.asarray(scorer.predict_proba(matrix)[:, self._places])
 
     def decision_function(self, X: Any, sensitive_features: Any = None) -> Array:
         """Give a number that is positive where the decision is `classes_[1]`. Mitigated, it is no log-odds.
 
         Args:
-            X: Number features, as in `fit`.
+            X: Rows, as in `fit`.
             sensitive_features: Each row's group; needed only with `group_aware`.
         """
-        return self._margins(X, sensitive_features) * (1 if self._positive_place else -1)
+        return self._margins(X, sensitive_features) * (1 if self._places[1] else -1)
 
     def predict(self, X: Any, sensitive_features: Any = None) -> Array:
         """Give each row's mitigated decision.
 
         Args:
-            X: Number features, as in `fit`.
+            X: Rows, as in `fit`.
             sensitive_features: Each row's group; needed only with `group_aware`.
         """
         is_positive = self._margins(X, sensitive_features) > 0
-        return np.asarray(self.classes_[np.where(is_positive, self._positive_place, 1 - self._positive_place)])
+        return np.asarray(self.classes_[self._places[is_positive.astype(int)]])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None) -> float:
         """Give the accuracy of the decisions.
 
         Args:
-            X: Number features, as in `fit`.
+            X: Rows, as in `fit`.
             y: The true labels.
             sample_weight: A weight for each row.
             sensitive_features: Each row's group; needed only with `group_aware`.
@@ -212,8 +258,8 @@ class Reweighing(_Mitigator):
         >>> model = Reweighing(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
-        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
-        (True, (400,))
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape, model.predict_proba(X).shape
+        (True, (400,), (400, 2))
     """
 
     _method = "reweighing"
@@ -271,8 +317,8 @@ class Penalty(_Mitigator):
         >>> model = Penalty(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
-        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
-        (True, (400,))
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape, model.predict_proba(X).shape
+        (True, (400,), (400, 2))
     """
 
     _method = "penalty"
@@ -287,8 +333,8 @@ class Reductions(_Mitigator):
         >>> model = Reductions(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
-        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
-        (True, (400,))
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape, model.predict_proba(X).shape
+        (True, (400,), (400, 2))
     """
 
     _method = "reductions"
@@ -303,8 +349,8 @@ class Adversarial(_Mitigator):
         >>> model = Adversarial(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
-        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
-        (True, (400,))
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape, model.predict_proba(X).shape
+        (True, (400,), (400, 2))
     """
 
     _method = "adversarial"
@@ -319,8 +365,8 @@ class Thresholds(_Mitigator):
         >>> model = Thresholds(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
-        >>> model.score(X, y) > 0.75, model.decision_function(X).shape
-        (True, (400,))
+        >>> model.score(X, y) > 0.75, model.decision_function(X).shape, model.predict_proba(X).shape
+        (True, (400,), (400, 2))
     """
 
     _method = "thresholds"

@@ -1,5 +1,6 @@
 """Learners by name, and their scorers by stored kind. Each is imported on first use."""
 
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from fairloop.learners.base import Learner, Scorer
 if TYPE_CHECKING:
     from fairloop.features.encoder import Encoder
 
-MATRIX_LEARNERS = ("logistic", "mlp", "random_forest", "gradient_boosting")  # these need no encoder
+MATRIX_LEARNERS = ("logistic", "mlp", "random_forest", "gradient_boosting", "lightgbm")  # these need no encoder
 LEARNERS = (*MATRIX_LEARNERS, "cfa")
 _SCORERS = {
     "logistic": "logistic:Logistic",
@@ -22,9 +23,16 @@ _SCORERS = {
 
 
 def make_learner(
-    setting: Any, *, classes: int = 2, seed: int = 0, encoder: "Encoder | None" = None, epsilon: float = 0.0
+    setting: Any,
+    *,
+    classes: int = 2,
+    labels: Sequence[object] = (),
+    seed: int = 0,
+    encoder: "Encoder | None" = None,
+    epsilon: float = 0.0,
+    parameters: Mapping[str, object] | None = None,
 ) -> Learner:
-    """The learner for one of LEARNERS, or for a scikit-learn classifier."""
+    """The learner for one of LEARNERS, or for a scikit-learn classifier, which is shown the `labels` by code."""
     match setting:
         case "logistic" if classes == 2:
             from fairloop.learners.linear import LinearLearner
@@ -35,9 +43,9 @@ def make_learner(
 
             assert encoder is not None
             return CfaLearner(classes, seed, encoder, epsilon)
-    from fairloop.learners.estimators import EstimatorLearner
+    from fairloop.learners.estimators import estimator_learner
 
-    return EstimatorLearner(setting, classes, seed)
+    return estimator_learner(setting, labels or range(classes), seed, encoder, parameters or {})
 
 
 def load_scorer(stored: Json) -> Scorer:

@@ -39,8 +39,8 @@ class Additive:
 
 
 def columns_of(matrix: Matrix, columns: Array | list[int]) -> Array:
-    """Some columns as a dense array, by [column, row]."""
-    return np.ascontiguousarray(dense(matrix[:, columns].T))
+    """Some columns as a dense array of single precision, by [column, row]."""
+    return np.ascontiguousarray(dense(matrix[:, columns].T), dtype=np.float32)
 
 
 class AdditiveBasis:

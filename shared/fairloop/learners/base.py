@@ -70,6 +70,11 @@ class Learner(ABC):
     def takes_weights(self) -> bool:
         return False
 
+    @property
+    def is_trained(self) -> bool:
+        """Whether it was trained elsewhere, so that `fit` learns nothing from its rows."""
+        return False
+
     @abstractmethod
     def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> Scorer:
         """Fit on `matrix[rows]`. `start` only saves time."""

@@ -1,29 +1,40 @@
-"""scikit-learn classifiers as learners, stored with skops."""
+"""scikit-learn classifiers as learners: the named ones, and the user's own."""
 
-import base64
-import re
 import warnings
-import zipfile
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import logit, softmax
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.multiclass import type_of_target
 
 from fairloop.arrays import Array, Json, Matrix, dense
 from fairloop.errors import InputError, listing
+from fairloop.features.encoder import Encoder
 from fairloop.learners.base import Learner, Scorer, WeightedFit
+from fairloop.learners.classifiers import fresh_copy, is_trained, library_of, parts_of, weight_parameter
+from fairloop.learners.labels import label_array, sorted_codes
+from fairloop.learners.lightgbm_parameters import classifier_parameters
+from fairloop.learners.own_columns import DecodedColumns, columns_for
+from fairloop.learners.storing import dump_estimator as dump_estimator
+from fairloop.learners.storing import load_estimator as load_estimator
+from fairloop.tables.text import key
 
-_ARRAY_TYPES = re.compile(r"numpy\.dtype|scipy\.sparse\._cs[rc]\.cs[rc]_(array|matrix)")
 _DENSE_CELLS = 20_000_000  # how much of a sparse matrix is made dense at a time
+MIN_PROBABILITY = 1e-6  # keeps log-odds finite
+
+Columns = Callable[[Matrix], Any]  # from rows of the design matrix to the same rows in the user's own columns
 
 
-def named_estimator(name: str) -> Any:
+def named_estimator(name: str, parameters: Mapping[str, Any], encoder: Encoder | None) -> Any:
+    if name == "lightgbm":
+        from lightgbm import LGBMClassifier
+
+        return LGBMClassifier(**classifier_parameters(parameters, encoder))
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
     from sklearn.neural_network import MLPClassifier
@@ -36,117 +47,159 @@ def named_estimator(name: str) -> Any:
     }[name]
 
 
-def _features(estimator: Any, matrix: Matrix) -> Matrix:
+def _inputs(estimator: Any, columns: Columns | None, matrix: Matrix) -> Any:
+    if columns:
+        return columns(matrix)
     features = matrix[:, :-1]  # estimators bring their own intercept
-    return features if get_tags(estimator).input_tags.sparse else dense(features)
+    # XGBoost would read a sparse matrix's zeros as missing.
+    return features if get_tags(estimator).input_tags.sparse and not _has_xgboost(estimator) else dense(features)
+
+
+def _has_xgboost(estimator: Any) -> bool:
+    return any(library_of(part) == "xgboost" for part in parts_of(estimator))
 
 
 @dataclass(frozen=True)
 class FittedEstimator:
     estimator: Any
     classes: int
+    codes: list[int]  # of the estimator's `classes_`
+    columns: Columns | None = None
     linear = None
 
     def _in_pieces(self, method: str, matrix: Matrix) -> Array:
         size = max(1, _DENSE_CELLS // matrix.shape[1])
         pieces = (matrix[start : start + size] for start in range(0, matrix.shape[0], size))
-        return np.concatenate([getattr(self.estimator, method)(_features(self.estimator, piece)) for piece in pieces])
+        call = getattr(self.estimator, method)
+        return np.concatenate([call(_inputs(self.estimator, self.columns, piece)) for piece in pieces])
 
     def predict_proba(self, matrix: Matrix) -> Array:
         result = np.zeros((matrix.shape[0], self.classes))
         if not len(result):
             return result
         if hasattr(self.estimator, "predict_proba"):
-            result[:, self.estimator.classes_] = self._in_pieces("predict_proba", matrix)
+            result[:, self.codes] = self._in_pieces("predict_proba", matrix)
         elif hasattr(self.estimator, "decision_function"):
             scores = self._in_pieces("decision_function", matrix)
             scores = scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores])
-            result[:, self.estimator.classes_] = softmax(scores, axis=1)
+            result[:, self.codes] = softmax(scores, axis=1)
         else:
             result[np.arange(len(result)), self.predict(matrix)] = 1
         return result
 
     def decision_function(self, matrix: Matrix) -> Array:
-        return np.asarray(logit(self.predict_proba(matrix)[:, 1].clip(1e-6, 1 - 1e-6)))
+        return np.asarray(logit(self.predict_proba(matrix)[:, 1].clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)))
 
     def predict(self, matrix: Matrix) -> Array:
-        return self._in_pieces("predict", matrix) if matrix.shape[0] else np.zeros(0, dtype=int)
+        if not matrix.shape[0]:
+            return np.zeros(0, dtype=int)
+        places = (self._in_pieces("predict", matrix)[:, None] == self.estimator.classes_).argmax(axis=1)
+        return np.asarray(np.array(self.codes)[places])
 
     @cached_property
     def _stored(self) -> Json:
-        return {"kind": "estimator", "classes": self.classes, "skops": dump_estimator(self.estimator)}
+        columns = self.columns.to_json() if isinstance(self.columns, DecodedColumns) else None
+        skops = dump_estimator(self.estimator)
+        return {"kind": "estimator", "classes": self.classes, "codes": self.codes, "columns": columns, "skops": skops}
 
     def to_json(self) -> Json:
         return self._stored
 
     @classmethod
     def from_json(cls, stored: Json) -> "FittedEstimator":
-        return cls(load_estimator(stored["skops"]), stored["classes"])
+        estimator = load_estimator(stored["skops"])
+        if "codes" not in stored:  # format 1 fitted every classifier on the codes and the design matrix
+            stored = stored | {"codes": estimator.classes_.tolist(), "columns": None}
+        columns = stored["columns"] and DecodedColumns.from_json(stored["columns"])
+        scorer = cls(estimator, stored["classes"], stored["codes"], columns)
+        vars(scorer)["_stored"] = stored  # saving it anew could give other bytes, and so another digest
+        return scorer
 
 
 @dataclass(frozen=True)
 class EstimatorLearner(Learner):
-    setting: Any  # a name, or the user's classifier
-    classes: int
+    estimator: Any
+    labels: Sequence[Any]  # what it is shown for each class code
     seed: int
-
-    def _unfitted(self) -> Any:
-        estimator = named_estimator(self.setting) if isinstance(self.setting, str) else clone(self.setting)
-        parameters = estimator.get_params().items()
-        unseeded = [name for name, value in parameters if name.endswith("random_state") and value is None]
-        return estimator.set_params(**dict.fromkeys(unseeded, self.seed))
+    columns: Columns | None = None
+    is_named: bool = field(default=False, kw_only=True)
 
     @property
     def hidden_layers(self) -> tuple[int, ...] | None:
-        return self._unfitted().get_params().get("hidden_layer_sizes") if isinstance(self.setting, str) else None
+        return self.estimator.get_params().get("hidden_layer_sizes") if self.is_named else None
 
     @property
     def takes_weights(self) -> bool:
-        return bool(has_fit_parameter(self._unfitted(), "sample_weight"))
+        return weight_parameter(self.estimator) is not None
+
+    @property
+    def is_trained(self) -> bool:
+        return is_trained(self.estimator)
 
     def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> FittedEstimator:
         return self._fit(matrix[rows], labels)
 
     def weighted_fit(self, matrix: Matrix, labels: Array) -> WeightedFit:
-        return lambda labels, weights: self._fit(matrix, labels, sample_weight=weights)
+        return lambda labels, weights: self._fit(matrix, labels, **{str(weight_parameter(self.estimator)): weights})
 
-    def _fit(self, training: Matrix, labels: Array, **options: Array) -> FittedEstimator:
-        estimator = self._unfitted()
+    def _fit(self, training: Matrix, codes: Array, **options: Array) -> FittedEstimator:
+        estimator, shown = fresh_copy(self.estimator, self.seed), self._shown(codes)
+        values = label_array(list(shown.values()))[np.searchsorted(list(shown), codes)]
         with warnings.catch_warnings():
-            if isinstance(self.setting, str):  # the user did not choose its iteration limit, so cannot act on this
+            if self.is_named:  # the user did not choose its iteration limit, so cannot act on this
                 warnings.simplefilter("ignore", ConvergenceWarning)
-            estimator.fit(_features(estimator, training), labels.astype(int), **options)
-        return FittedEstimator(estimator, self.classes)
+            estimator.fit(_inputs(estimator, self.columns, training), values, **options)
+        return FittedEstimator(estimator, len(self.labels), _codes_of(estimator.classes_.tolist(), shown), self.columns)
+
+    def _shown(self, codes: Array) -> dict[int, Any]:
+        """The user's own labels, by code. Where the classifier could not take them, their ranks."""
+        is_alike = len({type(value) for value in self.labels}) == 1
+        is_readable = is_alike and type_of_target(label_array(self.labels)) != "continuous"
+        if self.is_trained or (is_readable and not _has_xgboost(self.estimator)):
+            return dict(enumerate(self.labels))
+        present = [code for code in sorted_codes(self.labels) if code in codes]
+        return {code: present.index(code) for code in sorted(present)}
 
 
-def dump_estimator(estimator: Any) -> str:
-    """Refuses what could not be loaded again."""
-    import skops.io
-
-    stored = skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-    _trusted_types(stored, "This model cannot be saved: it")
-    return base64.b64encode(stored).decode()
-
-
-def load_estimator(text: str) -> Any:
-    import skops.io
-
-    stored = base64.b64decode(text)
-    return skops.io.loads(stored, trusted=_trusted_types(stored, "The stored model"))
+def _codes_of(classes: list[Any], shown: dict[int, Any]) -> list[int]:
+    by_value = {key(value): code for code, value in shown.items()} | {value: code for code, value in shown.items()}
+    codes = [by_value.get(value, by_value.get(key(value), -1)) for value in classes]
+    if -1 in codes:
+        raise InputError(
+            f"The trained model's classes are {listing(classes)}, but the labels are {listing(shown.values())}. "
+            "Write the labels as the model does."
+        )
+    return codes
 
 
-def _trusted_types(stored: bytes, subject: str) -> list[str]:
-    """A model may be made of scikit-learn's classes and of arrays, and of nothing else: loading must run no code."""
-    import skops.io
+@dataclass(frozen=True, repr=False)
+class OnCodes:
+    """The classifier of a campaign from format 1, which goes on seeing the class codes and the design matrix."""
 
-    asked: list[str] = skops.io.get_untrusted_types(data=stored)
-    if refused := [name for name in asked if not _is_trusted(name)]:
-        raise InputError(f"{subject} needs {listing(refused)}, which is not a scikit-learn class.")
-    return asked
+    estimator: Any
+
+    def __repr__(self) -> str:
+        return repr(self.estimator)
 
 
-def _is_trusted(name: str) -> bool:
-    is_class = name.rpartition(".")[2].lstrip("_")[:1].isupper()
-    return bool(_ARRAY_TYPES.fullmatch(name)) or (
-        is_class and name.startswith("sklearn.") and ".externals." not in name
-    )
+def estimator_learner(
+    setting: Any, labels: Sequence[Any], seed: int, encoder: Encoder | None, parameters: Mapping[str, Any]
+) -> EstimatorLearner:
+    """For a name, or for the user's classifier."""
+    if isinstance(setting, str):
+        return EstimatorLearner(named_estimator(setting, parameters, encoder), range(len(labels)), seed, is_named=True)
+    if isinstance(setting, OnCodes):
+        return EstimatorLearner(setting.estimator, range(len(labels)), seed)
+    return EstimatorLearner(setting, labels, seed, columns_for(setting, encoder) if encoder else None)
+
+
+def dump_setting(learner: Any) -> Json:
+    """The stored form of a `learner` that is the user's classifier."""
+    if isinstance(learner, OnCodes):
+        return {"skops": dump_estimator(learner.estimator)}
+    return {"skops": dump_estimator(learner), "own_labels": True}
+
+
+def load_setting(stored: Json) -> Any:
+    estimator = load_estimator(stored["skops"])
+    return estimator if "own_labels" in stored else OnCodes(estimator)

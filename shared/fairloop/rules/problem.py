@@ -134,7 +134,7 @@ def labeled_problem(
 ) -> Problem:
     """With no pool, the labeled rows are taken for a random sample of the population."""
     training = rows = labeled
-    if pool is None and not learner.is_linear:
+    if pool is None and not (learner.is_linear or learner.is_trained):
         # A flexible learner knows its own rows too well to be tuned on them.
         is_held = stratified_share(labeled.groups, labeled.labels, _TUNING_SHARE, seed)
         if is_held.any() and len(np.unique(labeled.labels[~is_held])) == 2:

@@ -1,0 +1,76 @@
+"""The rows that an estimator is given: as numbers for Fairloop's models, and as they came for the user's classifier."""
+
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairloop.arrays import Matrix
+from fairloop.features.encoder import Encoder, fit_encoder
+from fairloop.learners.classifiers import BOOSTERS, library_of, needs_own_columns
+from fairloop.learners.combined import Blend
+from fairloop.learners.estimators import FittedEstimator
+from fairloop.learners.own_columns import ROW_NUMBER_UNIT, GivenRows
+from fairloop.rules.rules import Refitted
+from fairloop.tables.read import read_table
+
+Part = TypeVar("Part")
+
+
+def has_other_cells(X: Any) -> bool:
+    """Whether it is a frame that holds more than numbers."""
+    if not isinstance(X, pd.DataFrame):
+        return False
+    return not all(map(pd.api.types.is_numeric_dtype, X.dtypes)) or bool(X.isna().any(axis=None))
+
+
+def gets_given_rows(estimator: Any, X: Any, *, group_aware: bool) -> bool:
+    """Whether the classifier sees `X` itself. If not, it sees X's numbers, after the groups if `group_aware`."""
+    if not hasattr(estimator, "fit"):
+        return False
+    if needs_own_columns(estimator) or has_other_cells(X):
+        return True
+    return not group_aware and (isinstance(X, pd.DataFrame) or library_of(estimator) in BOOSTERS)
+
+
+def _table(X: Any) -> Any:
+    return read_table(pd.DataFrame(X).reset_index(drop=True).infer_objects())
+
+
+def encoder_for(X: Any) -> Encoder:
+    table = _table(X)
+    return fit_encoder(table, table.column_names)[0]
+
+
+def encoded(encoder: Encoder, X: Any) -> Matrix:
+    return encoder.transform(_table(X))[:, :-1].astype(np.float64)
+
+
+def numbered(features: Matrix, first: int = 0) -> Matrix:
+    """With a last column by which `GivenRows` finds each row again."""
+    numbers = (first + np.arange(features.shape[0]))[:, None] * ROW_NUMBER_UNIT
+    return (
+        sparse.hstack([features, numbers], format="csr")
+        if sparse.issparse(features)
+        else np.hstack([features, numbers])
+    )
+
+
+def given_rows(X: Any, pool: Any = None) -> GivenRows:
+    parts = [X] if pool is None else [X, pool]
+    if sparse.issparse(X):
+        return GivenRows(sparse.vstack(parts, format="csr"))
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return GivenRows(pd.concat(parts))
+    return GivenRows(X if pool is None else np.concatenate(parts))
+
+
+def reading(part: Part, rows: GivenRows | None) -> Part:
+    """A scorer or a rule whose classifiers read these rows."""
+    if isinstance(part, FittedEstimator):
+        return cast(Part, replace(part, columns=rows))
+    if isinstance(part, Blend):
+        return cast(Part, replace(part, members=[reading(member, rows) for member in part.members]))
+    return cast(Part, replace(part, scorer=reading(part.scorer, rows))) if isinstance(part, Refitted) else part
