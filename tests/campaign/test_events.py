@@ -21,6 +21,7 @@ RARE = [
     '{"kind":"stop","at":6.0,"reason":"More labels have stopped helping."}',
     '{"kind":"finish","at":7.0,"revision":9}',
 ]
+LATER = {events.WaveDrawn, events.LabelerReleased, events.AnswersSetAside, events.BoundsSet}
 
 
 def first_release_lines():
@@ -37,7 +38,7 @@ def test_every_kind_of_event_of_the_first_release_is_written_back_as_it_was_read
         event = events.decode(line)
         assert json.loads(events.encode(event)) == json.loads(line)
         kinds.add(type(event))
-    assert kinds == set(get_args(events.Event)) - {events.WaveDrawn}
+    assert kinds == set(get_args(events.Event)) - LATER
 
 
 def test_numpy_numbers_are_stored_as_plain_ones():

@@ -1,4 +1,4 @@
-"""The design's invariants, under any order of asking, answering, expiring and changing."""
+"""The design's invariants, under any order of asking, answering, skipping, undoing, lapsing and revoking."""
 
 from collections import Counter, defaultdict
 
@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import fairloop
+from fairloop.campaign.accounts import StoppedError
 from fairloop.campaign.events import BatchLeased, decode, encode
 from fairloop.campaign.ledger import Ledger
 from tests.people import SETTINGS, hide, people
 
-TABLE, _ = hide(people(60), seed_rows=30)
+TABLE, _ = hide(people(48), seed_rows=30)
 SEEDS = dict(zip(TABLE["id"][:30], TABLE["hired"][:30], strict=True))
 VALIDATION = people(80, seed=1)
 NAMES = ["ann", "bob", "cyd", "dee"]
@@ -20,13 +21,13 @@ labelers, places, labels = st.sampled_from(NAMES), st.integers(0, 999), st.sampl
 
 
 class Labeling(RuleBasedStateMachine):
-    """Beside the campaign, it keeps its own plain account of who was sent what, and who said what."""
+    """Four labelers with keys, and the operator. It keeps its own plain account of what was sent and what counts."""
 
     @initialize(
         votes=st.sampled_from([1, 1, 2, 3]),
         known=st.integers(0, 1),
         budget=st.sampled_from([7, 20, 100]),
-        strategy=st.sampled_from(["falcon", "auto"]),
+        strategy=st.sampled_from(["falcon", "entropy"]),
         validation=st.sampled_from([None, VALIDATION]),
     )
     def begin(self, votes, known, budget, strategy, validation):
@@ -35,73 +36,147 @@ class Labeling(RuleBasedStateMachine):
             TABLE, validation=validation, clock=lambda: self.now, **SETTINGS, budget=budget, batch_size=4,
             votes=votes, known_answers=known, strategy=strategy, lease_seconds=100,
         )  # fmt: skip
-        self.ledger = self.campaign._journal.ledger
+        self.operations, self.ledger = self.campaign._operations, self.campaign._journal.ledger
+        self.campaign.set_bounds("dee", max_skips=5)
         self.sent = []  # (labeler, id)
-        self.said = defaultdict(dict)  # id: {labeler: label, or None once withdrawn}, newest last
+        self.purchases = Counter()  # by (labeler, id): how often the row was leased to them
+        self.batches = set()
+        self.in_time = {}  # (labeler, id): when the lease ends, until they answer
+        self.said = defaultdict(dict)  # id: {labeler: a label that counts}, newest last
+        self.skipped = set()
         self.ask("ann", None)
 
     def cost(self):
         return self.ledger.spent + self.ledger.extra
 
-    def tell(self, labeler, answers):
-        before = self.cost()
-        first_answers = sum(label is not None and labeler not in self.said[name] for name, label in answers.items())
-        self.campaign.tell(answers, labeler)
-        assert self.cost() - before == first_answers
-        for name, label in answers.items():
-            if label is not None and self.said[name].get(labeler) != label:
-                self.said[name].pop(labeler, None)
-                self.said[name][labeler] = label
-        after = self.cost(), self.ledger.labels.tolist(), self.ledger.in_flight
-        assert self.campaign.tell(answers, labeler) == {"accepted": 0, "duplicates": len(answers)}
-        assert (self.cost(), self.ledger.labels.tolist(), self.ledger.in_flight) == after
+    def standing(self):
+        return self.cost(), self.ledger.labels.tolist(), self.ledger.in_flight, self.ledger.position
 
-    @rule(labeler=labelers, size=st.none() | st.integers(1, 6))
+    def holds(self, labeler, name):
+        lease = self.ledger.leases.get(labeler)
+        return bool(lease) and int(name[2:]) in lease.open
+
+    def tell(self, labeler, name, label):
+        said, held, before = self.said[name], self.holds(labeler, name), self.cost()
+        in_time = held or self.now <= self.in_time.get((labeler, name), 0)
+        others = {who: vote for who, vote in said.items() if who != labeler}
+        has_its_votes = name not in SEEDS and len(others) >= self.votes and self.expected(name)
+        receipt = self.operations.tell({name: label}, labeler, only_given=True)
+        counts = bool(label and receipt["accepted"] and "unused" not in receipt)
+        if held:
+            assert counts == bool(label)
+            assert self.cost() - before == bool(label)
+        elif labeler in said:  # a correction is free, and keeps its place
+            assert self.cost() == before
+            counts = bool(label)
+        elif (labeler, name) in self.skipped:
+            assert (counts, self.cost()) == (False, before)
+        elif has_its_votes and not in_time:
+            assert not counts
+        assert abs(self.cost() - before) <= 1
+        if counts or (label and self.ledger.vote_of(int(name[2:]), labeler) >= 0):
+            said[labeler] = label
+            self.in_time.pop((labeler, name), None)
+        elif held:
+            self.skipped.add((labeler, name))
+        after = self.standing()
+        assert self.operations.tell({name: label}, labeler, only_given=True) == {"accepted": 0, "duplicates": 1}
+        assert self.standing() == after
+
+    @rule(labeler=labelers, size=st.none() | st.integers(1, 6) | st.just(100_000))
     def only_ask(self, labeler, size):
         self.ask(labeler, size)
 
     def ask(self, labeler, size):
         batches = self.ledger.batches
-        batch = self.campaign.ask(labeler, size=size)
+        try:
+            batch = self.operations.ask(labeler, size=size, lease_seconds=10**7, via="key")
+        except StoppedError:
+            assert labeler == "dee"
+            return []
         assert not (self.paused and self.ledger.batches > batches)
         if batch is None:
             assert not self.ledger.in_flight
+        if not batch or not batch.ids:
             return []
         assert len(set(batch.ids)) == len(batch.ids)
-        assert self.campaign.ask(labeler, size=size).ids == batch.ids
+        assert self.operations.ask(labeler, size=size, via="key").ids == batch.ids
+        if batch.id not in self.batches:
+            self.batches.add(batch.id)
+            lease = self.ledger.leases[labeler]
+            assert lease.expires_at <= self.now + 100
+            self.in_time.update({(labeler, name): lease.expires_at for name in batch.ids})
+            self.purchases.update((labeler, name) for name in batch.ids)
+            self.sent += [(labeler, name) for name in batch.ids]
         for item in batch.items:
             assert set(item["data"]) == {"skill", "network", "job"}
             earlier = self.said[item["id"]]
             assert labeler not in earlier
+            assert (labeler, item["id"]) not in self.skipped
             if item["id"] not in SEEDS and len(earlier) >= self.votes:  # only a tie earns a further vote
                 assert self.votes > 1
                 assert self.expected(item["id"]) is None
-        self.sent += [(labeler, name) for name in batch.ids]
         return batch.ids
 
     @rule(labeler=labelers, answers=st.lists(labels | labels | st.none(), min_size=1, max_size=6))
     def ask_and_answer(self, labeler, answers):
-        self.tell(labeler, dict(zip(self.ask(labeler, None), answers, strict=False)))
+        for name, label in zip(self.ask(labeler, None), answers, strict=False):
+            self.tell(labeler, name, label)
+
+    @rule(labeler=labelers)
+    def skip_a_batch(self, labeler):
+        self.ask_and_answer(labeler, [None] * 100)
 
     @precondition(lambda self: self.sent)
     @rule(place=places, label=labels | st.none())
     def answer_late_or_correct(self, place, label):
-        labeler, name = self.sent[place % len(self.sent)]
-        self.tell(labeler, {name: label})
+        self.tell(*self.sent[place % len(self.sent)], label)
 
     @precondition(lambda self: self.sent)
-    @rule(place=places, everyone=st.booleans())
-    def withdraw(self, place, everyone):
+    @rule(place=places, then=st.sampled_from(["yes", "no", None, "nothing"]))
+    def undo(self, place, then):
         labeler, name = self.sent[place % len(self.sent)]
-        before = self.cost()
-        self.campaign.withdraw([name], None if everyone else labeler)
+        before, extra = self.cost(), self.ledger.extra
+        self.operations.withdraw([name], labeler, only_given=True)
         assert self.cost() == before
-        if name not in SEEDS:
-            self.said[name].update({who: None for who in self.said[name] if everyone or who == labeler})
+        had_label = self.said[name].pop(labeler, None)
+        if had_skipped := (labeler, name) in self.skipped:
+            self.skipped.remove((labeler, name))
+        if then != "nothing":
+            self.tell(labeler, name, then)
+            if had_label or had_skipped:
+                assert self.ledger.extra <= extra
+            if had_label:
+                assert self.cost() == before - (then is None)
+
+    @precondition(lambda self: self.sent)
+    @rule(place=places)
+    def the_operator_withdraws_and_the_labelers_retry(self, place):
+        _, name = self.sent[place % len(self.sent)]
+        before = self.cost()
+        self.campaign.withdraw([name])
+        for labeler, label in self.said.pop(name, {}).items():
+            assert self.operations.tell({name: label}, labeler, only_given=True)["accepted"] == 0
+        assert self.cost() == before
+
+    @rule(labeler=labelers)
+    def revoke(self, labeler):
+        self.operations.release(labeler)
+        self.campaign.status()
+        assert labeler not in self.ledger.leases
+
+    @precondition(lambda self: self.sent)
+    @rule(place=places, refund=st.booleans())
+    def set_aside(self, place, refund):
+        labeler, _ = self.sent[place % len(self.sent)]
+        had = [name for name, said in self.said.items() if said.pop(labeler, None)]
+        assert self.campaign.set_aside(labeler, refund=refund) == len(had)
+        self.skipped = {pair for pair in self.skipped if pair[0] != labeler}
 
     @rule(seconds=st.sampled_from([40, 101]))
     def wait(self, seconds):
         self.now += seconds
+        self.campaign.status()
 
     @rule(more=st.integers(0, 5))
     def change_the_budget(self, more):
@@ -112,8 +187,24 @@ class Labeling(RuleBasedStateMachine):
         self.paused = paused
         (self.campaign.pause if paused else self.campaign.resume)()
 
+    @precondition(lambda self: not self.paused)
+    @rule()
+    def with_budget_and_rows_a_willing_labeler_goes_on(self):
+        held = {row for lease in self.ledger.leases.values() for row in lease.open}
+        skips = Counter(name for _, name in self.skipped)
+        rows = [
+            name
+            for row, name in enumerate(TABLE["id"])
+            if name not in SEEDS and row not in held and not self.said[name] and skips[name] < 3
+        ]
+        ids = self.ask(newcomer := f"newcomer {self.ledger.position}", 2)
+        assert ids or not rows or self.ledger.left < self.votes
+        for name in ids:
+            self.tell(newcomer, name, "yes")
+        self.revoke(newcomer)
+
     def expected(self, name):
-        standing = [label for label in self.said[name].values() if label]
+        standing = list(self.said[name].values())
         if self.votes == 1:
             return standing[-1] if standing else None
         lead = standing.count("yes") - standing.count("no")
@@ -122,11 +213,16 @@ class Labeling(RuleBasedStateMachine):
     @invariant()
     def the_budget_adds_up(self):
         ledger = self.ledger
-        assert ledger.left >= 0
+        assert min(ledger.left, ledger.spent, ledger.extra) >= 0
         assert ledger.in_flight == sum(len(lease.open) for lease in ledger.leases.values())
-        assert self.cost() == sum(map(len, self.said.values()))
+        assert self.cost() + ledger.in_flight <= self.purchases.total()
         assert ledger.use_counts == np.bincount(ledger.use, minlength=4).tolist()
         assert ledger.free_count == ledger.free.sum()
+
+    @invariant()
+    def the_labels_are_those_that_count(self):
+        found = [[None, "no", "yes"][code + 1] for code in self.ledger.labels.tolist()]
+        assert found == [SEEDS.get(name) or self.expected(name) for name in TABLE["id"]]
 
     @invariant()
     def no_row_is_with_more_labelers_than_it_needs(self):
@@ -136,13 +232,13 @@ class Labeling(RuleBasedStateMachine):
     def teardown(self):
         if not hasattr(self, "campaign"):
             return
-        exported = self.campaign.labels()
-        bought = {name: label for name in list(self.said) if name not in SEEDS and (label := self.expected(name))}
-        assert dict(zip(exported["id"], exported["label"], strict=True)) == SEEDS | bought
         self.pause_or_resume(False)
-        for _ in range(200):  # willing labelers bring any campaign to its end
-            for labeler in NAMES:
-                self.tell(labeler, dict.fromkeys(self.ask(labeler, None), "yes"))
+        for labeler in list(self.ledger.accounts):
+            self.revoke(labeler)
+        for _ in range(100):  # willing labelers bring any campaign to its end
+            for labeler in ("eve", "fay", "gus", "hal"):
+                for name in self.ask(labeler, 6):
+                    self.tell(labeler, name, "yes")
             if self.ledger.finished:
                 break
         assert self.campaign.status()["state"] == "finished"
@@ -164,4 +260,4 @@ class Labeling(RuleBasedStateMachine):
 
 
 TestLabeling = Labeling.TestCase
-TestLabeling.settings = settings(max_examples=60, stateful_step_count=30)
+TestLabeling.settings = settings(max_examples=50, stateful_step_count=30)

@@ -78,7 +78,7 @@ def test_a_message_that_comes_again_does_not_undo_a_correction():
 def test_a_labeler_who_leaves_gives_the_batch_back_and_gets_no_other():
     operations = start()
     operations.ask("acme", wait=60)
-    operations.leave("acme")
+    operations.release("acme")
     assert operations.status()["budget"]["in_flight"] == 0
 
 

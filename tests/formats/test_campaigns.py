@@ -38,10 +38,10 @@ def test_a_campaign_opens_whole_and_goes_on_to_its_end(case, tmp_path):
     campaign = load(case, tmp_path / "again.zip")
     assert_whole(campaign, case, expected)
 
-    batches = finish(campaign, case)
-    assert batches[0] == expected["batches"][0]
+    batches, released = (list(map(sorted, each)) for each in (finish(campaign, case), expected["batches"]))
+    assert batches[0] == released[0]
     if case in SAME_PICKS:
-        assert batches == expected["batches"]
+        assert batches == released
     status = campaign.status()
     assert (status["state"], status["budget"]) == ("finished", expected["final_budget"])
     assert campaign.model.version > expected["versions"][-1]

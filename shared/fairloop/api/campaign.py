@@ -10,6 +10,7 @@ import pyarrow as pa
 from fairloop.api.options import CampaignSettings, ImportArguments, SettingChanges, fill_docstring
 from fairloop.api.results import Results
 from fairloop.batch import DEFAULT_LABELER, Batch, id_list, label_pairs
+from fairloop.campaign.accounts import Bounds
 from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.events import Receipt
 from fairloop.campaign.memory import MemoryJournal
@@ -118,7 +119,8 @@ class Campaign(Results):
             labeler: Who gave them.
 
         Returns:
-            How many answers were `accepted`, and how many were `duplicates`.
+            How many answers were `accepted`, and how many were `duplicates`. `unused`, if present, counts late
+            labels that are kept in `answers()` only, since they would replace another labeler's.
 
         Example:
             >>> first, second = batch.ids[:2]
@@ -135,6 +137,23 @@ class Campaign(Results):
 
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> Receipt:
         return self._operations.withdraw(id_list(ids), labeler)
+
+    def release(self, labeler: str) -> int:
+        return self._operations.release(self._operations.known(labeler))["rows"]
+
+    def set_aside(self, labeler: str, *, refund: bool = False) -> int:
+        return self._operations.set_aside(labeler, refund=bool(refund))["rows"]
+
+    def set_bounds(
+        self,
+        labeler: str,
+        *,
+        max_rows: int | None = None,
+        max_lease_seconds: float | None = None,
+        max_skips: int | None = None,
+    ) -> Bounds:
+        changes = {"max_rows": max_rows, "max_lease_seconds": max_lease_seconds, "max_skips": max_skips}
+        return self._operations.set_bounds(labeler, changes)
 
     def update(self, **changes: Unpack[SettingChanges]) -> None:
         """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
@@ -172,7 +191,7 @@ class Campaign(Results):
         self._operations.set_paused(False)
 
     def add_rows(self, table: Any) -> None:
-        """Add rows to the pool. Any that have a label are further seed rows.
+        """Add rows to the pool. Any that have a label are further seed rows. The same table again adds nothing.
 
         Args:
             table: A path, a DataFrame or a list of records, with the campaign's columns.

@@ -25,6 +25,7 @@ from fairloop.vendors.files import ImportReceipt
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from fairloop.campaign.accounts import Bounds
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
     from fairloop.campaign.model import Model, ModelEntry
@@ -204,7 +205,8 @@ class Client(Results):
             labeler: Who gave them. With a labeler's key, it is that labeler.
 
         Returns:
-            How many answers were `accepted`, and how many were `duplicates`.
+            How many answers were `accepted`, and how many were `duplicates`. `unused`, if present, counts late
+            labels that are kept in `answers()` only, since they would replace another labeler's.
 
         Example:
             >>> first, second = batch.ids[:2]
@@ -221,6 +223,23 @@ class Client(Results):
         return cast(
             "Receipt", self.call("POST", self.path("/withdrawals"), json={"ids": id_list(ids)} | _naming(labeler))
         )
+
+    def release(self, labeler: str) -> int:
+        return int(self.call("POST", self.path("/releases"), json=_naming(labeler), repeatable=False)["rows"])
+
+    def set_aside(self, labeler: str, *, refund: bool = False) -> int:
+        return int(self.call("POST", self.path("/set-asides"), json=_naming(labeler) | {"refund": refund})["rows"])
+
+    def set_bounds(
+        self,
+        labeler: str,
+        *,
+        max_rows: int | None = None,
+        max_lease_seconds: float | None = None,
+        max_skips: int | None = None,
+    ) -> "Bounds":
+        changes = {"max_rows": max_rows, "max_lease_seconds": max_lease_seconds, "max_skips": max_skips}
+        return cast("Bounds", self.call("POST", self.path("/bounds"), json={**changes, **_naming(labeler)}))
 
     def update(self, **changes: Unpack[SettingChanges]) -> "Status":
         """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
@@ -264,7 +283,7 @@ class Client(Results):
         return cast("Status", self.call("POST", self.path("/resume")))
 
     def add_rows(self, table: Any) -> "Status":
-        """Add rows to the pool. Any that have a label are further seed rows.
+        """Add rows to the pool. Any that have a label are further seed rows. The same table again adds nothing.
 
         Args:
             table: A path, a DataFrame or a list of records, with the campaign's columns.
@@ -352,7 +371,7 @@ class Client(Results):
         """Make a key that reaches only one labeler's batches and labels in this campaign.
 
         Args:
-            labeler: Whom it is for.
+            labeler: Whom it is for. A name has one key at a time.
 
         Returns:
             The token. It is shown only this once.
@@ -378,7 +397,7 @@ class Client(Results):
         return list(self.call("GET", self.path("/keys"))["keys"])
 
     def revoke_key(self, key_id: str) -> None:
-        """End a key at once.
+        """End a key at once. Its open rows go back to the pool, and its labels stay.
 
         Args:
             key_id: An `id` from `keys()`.

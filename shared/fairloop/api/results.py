@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from fairloop.campaign.accounts import Bounds
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
     from fairloop.campaign.model import Model, ModelEntry
@@ -52,7 +53,7 @@ class Results(ABC):
 
     @abstractmethod
     def withdraw(self, ids: Iterable[Any], labeler: str | None = None) -> "Receipt":
-        """Take answers back. They stay charged, and in `answers()`.
+        """Take answers back. They stay charged and in `answers()`, and their rows can be bought again.
 
         Args:
             ids: The rows' ids, or one id.
@@ -64,6 +65,66 @@ class Results(ABC):
         Example:
             >>> campaign.withdraw(batch.ids[:2])
             {'accepted': 2, 'duplicates': 0}
+        """
+
+    @abstractmethod
+    def release(self, labeler: str) -> int:
+        """Take a labeler's open batch back now. No row waits for their vote until they ask again.
+
+        Args:
+            labeler: Who holds it.
+
+        Returns:
+            How many rows went back to the pool.
+
+        Example:
+            >>> _ = campaign.ask("ann")
+            >>> campaign.release("ann")
+            10
+        """
+
+    @abstractmethod
+    def set_aside(self, labeler: str, *, refund: bool = False) -> int:
+        """Discount all of a labeler's answers so far. Those rows go to other labelers before any new ones.
+
+        Args:
+            labeler: Whose answers. They stay in `answers()`. To keep the labeler away, revoke their key too.
+            refund: Return what the answers cost to the budget, if you do not pay for them.
+
+        Returns:
+            How many answers were set aside.
+
+        Example:
+            >>> campaign.set_aside("default")
+            10
+            >>> sorted(campaign.ask("bob").ids) == sorted(batch.ids)
+            True
+        """
+
+    @abstractmethod
+    def set_bounds(
+        self,
+        labeler: str,
+        *,
+        max_rows: int | None = None,
+        max_lease_seconds: float | None = None,
+        max_skips: int | None = None,
+    ) -> "Bounds":
+        """Raise or lower a labeler's bounds. Every key has bounds; any other labeler has them once some are set.
+
+        Args:
+            labeler: Whose bounds. What is not named stays as it is.
+            max_rows: The largest batch. At first a quarter of the budget, at most 100 and at least `batch_size`.
+            max_lease_seconds: The longest lease. At first the setting `lease_seconds`.
+            max_skips: How many more rows they may skip, withdraw or let lapse than they label, before they get no
+                more. At first 100, or three of their largest batches.
+
+        Returns:
+            The three bounds.
+
+        Example:
+            >>> campaign.set_bounds("acme", max_rows=5)["max_rows"], len(campaign.ask("acme", size=30).ids)
+            (5, 5)
         """
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import TypedDict, cast
 import numpy as np
 
 from fairloop.arrays import Array
+from fairloop.campaign.accounts import Bounds
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import Rows
@@ -22,6 +23,7 @@ _MIN_BIAS = 0.05  # the others' own mistakes leave a small gap wherever base rat
 _ONE_VOTE = "This campaign has `votes` of 1, so labelers are not compared with each other."
 _TWO_VOTES = "Two votes cannot tell which labeler is off, so bias is judged on known answers alone."
 _TIED = "Tied rows have no label, so the model and its figures leave them out. A further labeler would settle them."
+_STOPPED = "Labeler {!r} has given up too many rows, and gets no more until you raise their `max_skips`."
 _NO_CHECKS = "This campaign has no `known_answers`, so a bias that all labelers share cannot be seen."
 
 
@@ -29,9 +31,14 @@ class Progress(TypedDict):
     labeler: str
     sent: int
     open: int
+    batch: int | None
     expires_at: str | None
     skipped: int
     last_answer_at: str | None
+    unused: int
+    set_aside: int
+    bounds: Bounds | None
+    stopped: bool
 
 
 class Bias(TypedDict):
@@ -49,8 +56,8 @@ class LabelerInGroup(TypedDict):
     answered: int
     agreement: RateFigure
     known_answers: RateFigure
-    tpr: RateFigure
-    fpr: RateFigure
+    true_positive_rate: RateFigure
+    false_positive_rate: RateFigure
 
 
 class Labeler(Progress):
@@ -104,9 +111,10 @@ class Answers:
         return Answers(self.rows[chosen], self.labelers[chosen], self.labels[chosen])
 
 
-def _progress(ledger: Ledger) -> list[Progress]:
-    """Of everyone who was sent a row or gave an answer, in order of name."""
+def _progress(ledger: Ledger, shelved: Counter[tuple[str, str]]) -> list[Progress]:
+    """Of everyone who was sent a row, gave an answer or has bounds, in order of name."""
     last_answers = {event.labeler: event.at for event in ledger.answers if event.labeler}
+    outsiders = [name for name, account in ledger.accounts.items() if account.is_outsider]
     skips = Counter(
         name
         for row, names in ledger.skips.items()
@@ -118,11 +126,16 @@ def _progress(ledger: Ledger) -> list[Progress]:
             "labeler": name,
             "sent": len(ledger.given.get(name, ())),
             "open": len(lease.open) if (lease := ledger.leases.get(name)) else 0,
+            "batch": lease.id if lease else None,
             "expires_at": timestamp(lease.expires_at) if lease else None,
             "skipped": skips[name],
             "last_answer_at": timestamp(last_answers[name]) if name in last_answers else None,
+            "unused": shelved[name, "late"] + shelved[name, "skipped"],
+            "set_aside": shelved[name, "set aside"],
+            "bounds": account.bounds(ledger.settings) if (account := ledger.account(name)).is_outsider else None,
+            "stopped": account.is_stopped,
         }
-        for name in sorted({*ledger.given, *last_answers})
+        for name in sorted({*ledger.given, *last_answers, *outsiders})
     ]
 
 
@@ -159,7 +172,13 @@ class _Panel:
 
 def agreement(rows: Rows, ledger: Ledger) -> Agreement:
     """The report that `docs/votes.md` describes."""
-    groups, settings, progress = rows.groups, ledger.settings, _progress(ledger)
+    shelved: Counter[tuple[str, str]] = Counter(
+        (name, answer.why)
+        for row, answers in ledger.shelved.items()
+        for name, answer in answers.items()
+        if answer.label != NO_LABEL and ledger.vote_of(row, name) == NO_LABEL
+    )
+    groups, settings, progress = rows.groups, ledger.settings, _progress(ledger, shelved)
     codes = {each["labeler"]: code for code, each in enumerate(progress)}
     all_votes, all_checks = Answers.of(ledger.votes, codes), Answers.of(ledger.checks, codes)
     votes, checks = (each.where(each.labels != NO_LABEL) for each in (all_votes, all_checks))
@@ -197,7 +216,7 @@ def agreement(rows: Rows, ledger: Ledger) -> Agreement:
         Labeler(
             **own,
             answered=int(answered[who].sum()),
-            withdrawn=int(withdrawn[who].sum()),
+            withdrawn=int(withdrawn[who].sum()) + sum(shelved[own["labeler"], why] for why in ("undone", "struck")),
             agreement=_rate(*(part[who].sum() for part in shares["agreement"])),
             known_answers=_rate(*(part[who].sum() for part in shares["known_answers"])),
             bias=_bias(counts[who], groups.names, level),
@@ -210,6 +229,7 @@ def agreement(rows: Rows, ledger: Ledger) -> Agreement:
     disputed, compared = (np.bincount(groups.codes[panel.rows], each, len(groups.names)) for each in (split, None))
     right, checked = (each.sum(axis=0) for each in shares["known_answers"])
     notes = [_bias_note(each["labeler"], each["bias"]) for each in labelers if each["bias"] and each["bias"]["flagged"]]
+    notes += [_STOPPED.format(each["labeler"]) for each in labelers if each["stopped"]]
     tied = int(_tied(panel.tally).sum())
     caveats = {_ONE_VOTE: settings.votes == 1, _TWO_VOTES: settings.votes == 2, _NO_CHECKS: not settings.known_answers}
     return {

@@ -1,10 +1,10 @@
 """The events of a campaign's log. They are its stored format: each is one JSON object, told apart by `kind`.
 
-Labelers and operators write the first seven kinds, the trainer writes `trained`, and the selector the rest.
+Labelers and operators write the kinds before `trained`, the trainer that one, and the selector the rest.
 Rows are positions in the campaign's tables, labels are class codes, and times are seconds since the epoch.
 """
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 from msgspec import Struct
@@ -13,12 +13,19 @@ from fairloop.evidence.draws import Wave
 from fairloop.evidence.measurement import Checkpoint
 from fairloop.strategies.bandits import Arm
 
+RULES = 2  # for answers; those that 0.1.0 stored name none, and replay under its rules
+
 
 class Receipt(TypedDict):
-    """How many answers told something new, and how many did not."""
+    """How many answers told something new, and how many did not.
+
+    `unused`, if there are any, counts new labels that are kept in the history only: their rows went to others, or were
+    skipped.
+    """
 
     accepted: int
     duplicates: int
+    unused: NotRequired[int]
 
 
 class _Event(Struct, tag_field="kind", omit_defaults=True):
@@ -33,6 +40,7 @@ class BatchRequested(_Event, tag="want"):
     size: int | float | None  # format 1 could store a fraction
     lease_seconds: float | None = msgspec.field(name="lease")
     at: float | None = None
+    outsider: bool = False  # it came with a key, or through a connection
 
 
 class Answers(_Event, kw_only=True):
@@ -41,9 +49,8 @@ class Answers(_Event, kw_only=True):
     at: float
     rows: list[int]
     message: str | None = None
-
-    def receipt(self, accepted: int) -> Receipt:
-        return {"accepted": accepted, "duplicates": len(self.rows) - accepted}
+    outsider: bool = False
+    rules: int = 1
 
 
 class LabelsReceived(Answers, tag="labels"):
@@ -59,6 +66,27 @@ class LabelsWithdrawn(Answers, tag="withdrawal"):
     labeler: str | None
 
 
+class LabelerReleased(_Event, tag="release"):
+    """The labeler's batch goes back to the pool, and no row waits for their vote until they ask again."""
+
+    at: float
+    labeler: str
+
+
+class AnswersSetAside(_Event, tag="set-aside"):
+    """None of the labeler's answers so far counts, and their rows go to others. A `refund` returns what they cost."""
+
+    at: float
+    labeler: str
+    refund: bool
+
+
+class BoundsSet(_Event, tag="bounds"):
+    at: float
+    labeler: str
+    changes: dict[str, float]
+
+
 class SettingsChanged(_Event, tag="settings"):
     at: float
     changes: dict[str, Any]
@@ -67,6 +95,13 @@ class SettingsChanged(_Event, tag="settings"):
 class PauseSet(_Event, tag="pause"):
     at: float
     paused: bool
+
+
+class Offer(Struct):
+    """Rows of a stream that have no ids, so that a retry gets the same answer."""
+
+    digest: str
+    sent: list[int]  # places in the offer
 
 
 class RowsAdded(_Event, tag="rows"):
@@ -80,6 +115,8 @@ class RowsAdded(_Event, tag="rows"):
     labeled: list[int]  # places in the table of the rows that came with a label
     labels: list[int]
     follows: int | None = None  # how many tables had been added when this one was checked
+    digest: str | None = None  # of a pool table's content
+    offer: Offer | None = None
 
 
 class StreamState(Struct, frozen=True):
@@ -94,6 +131,7 @@ class StreamState(Struct, frozen=True):
 class StreamAdvanced(_Event, tag="stream"):
     at: float
     state: StreamState
+    offer: Offer | None = None  # if it sent no row
 
 
 class Reward(Struct):
@@ -183,6 +221,9 @@ Event = (
     BatchRequested
     | LabelsReceived
     | LabelsWithdrawn
+    | LabelerReleased
+    | AnswersSetAside
+    | BoundsSet
     | SettingsChanged
     | PauseSet
     | RowsAdded

@@ -5,123 +5,25 @@ need no lock: the log's order settles their races, and every reader reaches the 
 """
 
 import dataclasses
-from collections import Counter, defaultdict
-from dataclasses import dataclass
 from itertools import repeat
 from typing import assert_never
+from zlib import crc32
 
 import numpy as np
 
-from fairloop.arrays import Array
+from fairloop.batch import DEFAULT_LABELER
 from fairloop.campaign import events
+from fairloop.campaign.ledger_state import Lease, LedgerState, Shelved
 from fairloop.campaign.plan import NO_LABEL, POOL
-from fairloop.campaign.progress import AddedRows, ClosedBatch, Draws, ModelHistory, QueuedRow, Revisions
-from fairloop.campaign.settings import Settings
+from fairloop.campaign.progress import ClosedBatch, QueuedRow
 from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED, VALIDATION
-from fairloop.strategies.bandits import Arm
+
+_MIX = 2654435761
+_SPARE_SKIPS = 2  # a row is given up once so many more labelers have skipped it than it needs votes
 
 
-@dataclass(slots=True, eq=False)
-class Lease:
-    """A batch in a labeler's hands."""
-
-    id: int
-    labeler: str
-    expires_at: float
-    open: dict[int, None]  # unanswered rows, in order
-    arm: Arm | None
-    answered: int = 0
-
-
-class Ledger:
-    """Leases, votes and money. Only `apply` changes it."""
-
-    def __init__(self, settings: Settings, seed_labels: Array) -> None:
-        self.settings = settings
-        self.position = 0  # events applied
-        self.seed_labels = seed_labels
-        self.labels = seed_labels.copy()
-        self.use = np.where(seed_labels == NO_LABEL, UNUSED, TRAINING).astype(np.int8)
-        self.free = seed_labels == NO_LABEL  # may be picked
-        self.free_count = int(self.free.sum())
-        self.use_counts = np.bincount(self.use, minlength=4).tolist()
-
-        self.spent = self.in_flight = self.extra = 0
-        self.batches = 0
-        self.leases: dict[str, Lease] = {}
-        self.requests: dict[str, events.BatchRequested] = {}
-        self.holders: dict[int, list[Lease]] = {}
-        self.given: dict[str, set[int]] = defaultdict(set)
-        self.picks: dict[int, tuple[int, events.PickedRows]] = {}  # row: its batch, and how it was picked
-        self.moved: dict[int, tuple[int, str]] = {}  # row: the use that it was moved to, and why
-        self.votes: dict[int, dict[str, int]] = {}  # a withdrawn vote stays, as NO_LABEL: it was paid
-        self.checks: dict[int, dict[str, int]] = {}  # answers to known-answer rows
-        self.skips: dict[int, set[str]] = {}
-        self.awaiting: dict[int, int] = {}  # row: votes that it needs and that nobody holds
-        self.answers: list[events.LabelsReceived | events.LabelsWithdrawn] = []
-        self.messages: set[tuple[str | None, str]] = set()  # vendors' ids for their callbacks, by labeler
-
-        self.revisions, self.history, self.added = Revisions(), ModelHistory(), AddedRows()
-        self.draws = Draws()
-        self.paused = False
-        self.stopped: str | None = None
-        self.finished: str | None = None
-
-    @property
-    def revision(self) -> int:
-        return self.revisions.latest
-
-    @property
-    def left(self) -> int:
-        return self.settings.budget - self.spent - self.in_flight
-
-    @property
-    def owed_votes(self) -> int:
-        """Votes that rows still need, less those for rows that every labeler has already answered."""
-        if not self.awaiting:
-            return 0
-        labelers = max(self.settings.votes, len(self.given))
-        return sum(
-            needed
-            for row, needed in self.awaiting.items()
-            if len({*self.votes.get(row, ()), *self.skips.get(row, ())}) < labelers
-        )
-
-    @property
-    def affordable_rows(self) -> int:
-        """New rows that the budget covers, after the votes that earlier rows still need."""
-        return min(self.free_count, max(0, self.left - self.owed_votes) // self.settings.votes)
-
-    @property
-    def ending(self) -> str | None:
-        """Why no more labels will be asked for, if that is so."""
-        if self.leases:
-            return None
-        if self.stopped:
-            return self.stopped
-        if not (left := self.left):
-            return "The budget is spent."
-        if self.owed_votes or (self.free_count and left >= self.settings.votes):
-            return None
-        if self.settings.stream_rate and left >= self.settings.votes:
-            return None  # more rows will come
-        return (
-            "The rest of the budget does not cover a row's votes." if self.free_count else "No rows are left to label."
-        )
-
-    def rows_in(self, use: int) -> Array:
-        return np.asarray(self.use == use).nonzero()[0]
-
-    def lease_of(self, labeler: str, now: float) -> Lease | None:
-        lease = self.leases.get(labeler)
-        return lease if lease and lease.expires_at > now else None
-
-    def has_answered(self, row: int, labeler: str) -> bool:
-        return (
-            labeler in self.votes.get(row, ())
-            or labeler in self.checks.get(row, ())
-            or labeler in self.skips.get(row, ())
-        )
+class Ledger(LedgerState):
+    """Only `apply` changes it."""
 
     def apply(self, event: events.Event) -> int:
         """Fold in the log's next event. Returns how many of its answers, if it has any, told something new."""
@@ -130,9 +32,7 @@ class Ledger:
             case events.LabelsReceived() | events.LabelsWithdrawn():
                 return self._take_answers(event)
             case events.BatchRequested():
-                # One that crossed with its batch would bring a second batch, for which nobody waits.
-                if not self.lease_of(event.labeler, event.at or event.until):
-                    self.requests[event.labeler] = event
+                self._request(event)
             case events.BatchLeased():
                 self._lease(event)
             case events.ModelTrained():
@@ -141,12 +41,20 @@ class Ledger:
                 self._move(event.moves)
             case events.LeasesExpired():
                 self._expire(event.batches)
+            case events.LabelerReleased():
+                self._dismiss(event.labeler)
+            case events.AnswersSetAside():
+                return self._set_aside(event)
+            case events.BoundsSet():
+                self.accounts[event.labeler].own_bounds.update(event.changes)
+                self.accounts[event.labeler].is_outsider = True
             case events.SettingsChanged():
                 self._change_settings(event)
             case events.RowsAdded():
                 self._add_rows(event)
             case events.StreamAdvanced():
                 self.added.stream = event.state
+                self.added.note_offer(event.offer, len(self.free))
             case events.PauseSet():
                 self.paused = event.paused
             case events.WaveDrawn():
@@ -163,9 +71,17 @@ class Ledger:
                 assert_never(event)
         return 0
 
+    def _request(self, event: events.BatchRequested) -> None:
+        account = self.accounts[event.labeler]
+        account.is_outsider |= event.outsider
+        account.has_left = False
+        # One that crossed with its batch would bring a second batch, for which nobody waits.
+        if not self.lease_of(event.labeler, event.at or event.until):
+            self.requests[event.labeler] = event
+
     def _lease(self, event: events.BatchLeased) -> None:
-        labeler = event.labeler
-        if self.paused or self.stopped or labeler in self.leases:
+        labeler, account = event.labeler, self.accounts[event.labeler]
+        if self.paused or self.stopped or labeler in self.leases or account.has_left:
             return
         lease = Lease(self.batches + 1, labeler, event.expires_at, {}, None)
         for pick in event.picks:
@@ -178,37 +94,63 @@ class Ledger:
                     self.holders.setdefault(row, []).append(lease)
                     if self.free.item(row):
                         self.picks[row] = (lease.id, pick)
+                        self.moved.pop(row, None)
+                    if row in self.shelved:  # bought anew
+                        self.shelved[row].pop(labeler, None)
                     self._update_availability(row)
         if lease.open:
-            if len(event.picks) > 1:  # scrambled, so that a row's place does not tell its purpose
-                lease.open = dict.fromkeys(
-                    sorted(lease.open, key=lambda row: (row + lease.id) * 2654435761 % 4294967296)
-                )
+            # Scrambled, so that a row's place tells neither its group nor why it was picked.
+            lease.open = dict.fromkeys(
+                sorted(lease.open, key=lambda row: crc32(b"%d %d" % (row, lease.id)) * _MIX % 2**32)
+            )
+            account.leased += len(lease.open)
+            account.largest_batch = max(account.largest_batch, len(lease.open))
+            self.finished = None
             self.batches += 1
             self.leases[labeler] = lease
             self.given[labeler].update(lease.open)
             self.requests.pop(labeler, None)
 
-    def may_lease(self, row: int, labeler: str) -> bool:
-        wanted = self.free.item(row) or row in self.awaiting or self.seed_labels.item(row) != NO_LABEL
-        return wanted and not self.has_answered(row, labeler)
-
     def _expire(self, batches: list[int]) -> None:
         for lease in [lease for lease in self.leases.values() if lease.id in batches]:
-            for row in list(lease.open):
-                self._release(lease, row)
-                self._update_availability(row)
+            self._give_up(lease.labeler, len(lease.open))
+            self._take_back(lease)
+
+    def _take_back(self, lease: Lease) -> None:
+        for row in list(lease.open):
+            self._release(lease, row)
+            self._update_availability(row)
+
+    def _give_up(self, labeler: str, rows: int = 1) -> None:
+        if (account := self.accounts[labeler]).is_outsider:
+            account.given_up += rows
+            if account.is_stopped:
+                self.requests.pop(labeler, None)
+
+    def _dismiss(self, labeler: str) -> None:
+        was_ending = self.ending
+        self.accounts[labeler].has_left = True
+        self.requests.pop(labeler, None)
+        if labeler in self.leases:
+            self._take_back(self.leases[labeler])
+        elif self.ending and not was_ending:
+            self._changed(in_batch=False)
 
     def _take_answers(self, event: events.LabelsReceived | events.LabelsWithdrawn) -> int:
         if event.message:  # a replayed callback must not undo a later correction
             if (event.labeler, event.message) in self.messages:
                 return 0
             self.messages.add((event.labeler, event.message))
+        if event.labeler and event.outsider:
+            self.accounts[event.labeler].is_outsider = True
+            self.accounts[event.labeler].stored_answers += max(1, len(event.rows))
         before = self.revision
         if isinstance(event, events.LabelsReceived):
-            accepted = sum(map(self._answer, repeat(event.labeler), event.rows, event.labels))
+            answer = self._answer if event.rules > 1 else self._answer_under_rules_1
+            accepted = sum(map(answer, repeat(event), event.rows, event.labels))
         else:
-            accepted = sum(self._withdraw(event.labeler, row) for row in event.rows)
+            withdraw = self._withdraw if event.rules > 1 else self._withdraw_under_rules_1
+            accepted = sum(map(withdraw, repeat(event), event.rows))
         self.answers.append(event)
         if self.revision != before:
             self.revisions.labels = self.revision
@@ -216,30 +158,67 @@ class Ledger:
                 self.revisions.by_labeler[event.labeler] = self.revision
         return accepted
 
-    def _answer(self, labeler: str, row: int, label: int) -> bool:
+    def _answer(self, event: events.LabelsReceived, row: int, label: int) -> bool:
         """Record one answer; False if it tells nothing new."""
-        is_seed = self.seed_labels.item(row) != NO_LABEL
-        is_check = is_seed and row in self.given.get(labeler, ())
-        if self.settings.votes == 1 and not is_seed:  # anyone may answer for the row's one holder
-            lease = self.holders[row][0] if row in self.holders else None
+        labeler, outcome = event.labeler, self.judge(event, row, label)
+        if outcome is None:
+            return False
+        why = self.why_shelved(row, labeler) if row in self.shelved else None
+        is_paid = why in ("undone", "struck", "late")
+        if outcome == "skip":
+            self._skip(labeler, row, is_paid=is_paid)
+        elif outcome == "label":
+            return self._label(labeler, row, label, is_paid=is_paid)
         else:
-            lease = next((held for held in self.holders.get(row, ()) if held.labeler == labeler), None)
-        if label == NO_LABEL:
-            return self._skip(labeler, row, lease)
-        votes = (self.checks if is_check else self.votes).setdefault(row, {})
+            self.extra += outcome == "late" and not is_paid and labeler not in self.votes.get(row, ())
+            self.shelved.setdefault(row, {})[labeler] = Shelved(label, outcome)
+        return True
+
+    def _lease_answered(self, labeler: str, row: int) -> Lease | None:
+        """The lease that an answer fills. With one vote a row, anyone may answer for the row's holder."""
+        holders = self.holders.get(row, ())
+        if self.settings.votes == 1 and self.seed_labels.item(row) == NO_LABEL:
+            return holders[0] if holders else None
+        return next((held for held in holders if held.labeler == labeler), None)
+
+    def _label(self, labeler: str, row: int, label: int, *, is_paid: bool) -> bool:
+        lease, was_sent = self._lease_answered(labeler, row), row in self.given.get(labeler, ())
+        if lease and lease.labeler == labeler:
+            return self._count(labeler, row, label, lease)
+        is_correction = self.vote_of(row, labeler) != NO_LABEL
+        if was_sent and not is_correction:
+            account = self.accounts[labeler]
+            account.given_up = max(0, account.given_up - 1)
+            if lease:  # if the holder does the work all the same, theirs is the label
+                self.displaced[row, lease.labeler] = lease.expires_at
+        self.displaced.pop((row, labeler), None)
+        self.skips.get(row, set()).discard(labeler)
+        self.accounts[labeler].skipped.discard(row)
+        if self.why_shelved(row, labeler) not in (None, "struck"):
+            del self.shelved[row][labeler]
+        return self._count(labeler, row, label, lease, is_paid=is_paid, in_place=was_sent and is_correction)
+
+    def _count(
+        self, labeler: str, row: int, label: int, lease: Lease | None, *, is_paid: bool = False, in_place: bool = False
+    ) -> bool:
+        """Charge for a label and let it count. It stands last, unless it corrects the labeler's own `in_place`."""
+        ballots, account = self.ballots(row, labeler), self.accounts[labeler]
+        votes, is_check = ballots.setdefault(row, {}), ballots is self.checks
         if votes.get(labeler) == label:
             return False
         is_news = is_check or self.settings.votes > 1 or self.labels.item(row) != label
         if lease:
-            self.spent += 1
             lease.answered += 1
-        elif labeler not in votes:
-            is_needed = is_check or (not is_seed and (not votes or row in self.awaiting))
-            if is_needed and self.left:
+        if not is_paid and (lease or labeler not in votes):
+            is_needed = is_check or (self.seed_labels.item(row) == NO_LABEL and (not votes or row in self.awaiting))
+            if lease or (is_needed and self.left):
                 self.spent += 1
+                account.spent += 1
             elif is_needed or row in self.given.get(labeler, ()):
                 self.extra += 1
-        votes.pop(labeler, None)  # the newest vote stands last
+        account.labeled += labeler not in votes
+        if not in_place:
+            votes.pop(labeler, None)
         votes[labeler] = label
         if not is_check:
             self._settle(row, in_batch=lease is not None)
@@ -249,21 +228,97 @@ class Ledger:
             self._update_availability(row)
         return bool(is_news)
 
-    def _skip(self, labeler: str, row: int, lease: Lease | None) -> bool:
-        if lease and lease.labeler != labeler and row in self.given.get(labeler, ()):
-            lease = None  # a late skip must not take the row from the labeler who has it now
-        elif lease:
+    def _skip(self, labeler: str, row: int, *, is_paid: bool) -> None:
+        lease, was_sent = self._lease_answered(labeler, row), row in self.given.get(labeler, ())
+        if lease and (lease.labeler == labeler or not was_sent):  # a late skip takes nothing from the new holder
+            self._note_skip(lease.labeler, row)
+            self._give_up(lease.labeler)
             self._release(lease, row)
-        if not lease and (self.has_answered(row, labeler) or self.labels[row] != NO_LABEL):
-            return False
+        elif is_paid:  # the label was undone, which makes this a plain skip
+            del self.shelved[row][labeler]
+            if was_sent and self.extra:
+                self.extra -= 1
+            elif was_sent and self.accounts[labeler].spent:
+                self.spent -= 1
+                self.accounts[labeler].spent -= 1
+            self._changed(in_batch=False)
+        self._note_skip(labeler, row)
+        if self.credible_skips(row) >= self.settings.votes + _SPARE_SKIPS:
+            self.retired.add(row)
+        self._update_availability(row)
+
+    def _note_skip(self, labeler: str, row: int) -> None:
         self.skips.setdefault(row, set()).add(labeler)
+        self.accounts[labeler].skipped.add(row)
+
+    def _withdraw(self, event: events.LabelsWithdrawn, row: int) -> bool:
+        """Take back a labeler's answer or, with no labeler, everyone's; False if none was standing."""
+        names = self.withdrawn_from(event, row)
+        for name in names:
+            account, shelved = self.accounts[name], self.shelved.setdefault(row, {})
+            if (label := self._remove_vote(name, row)) == NO_LABEL:
+                shelved[name] = Shelved(label, "unskipped")
+            elif event.outsider or (not account.is_outsider and name in (event.labeler, DEFAULT_LABELER)):
+                shelved[name] = Shelved(label, "undone")
+                account.labeled -= 1
+                self._give_up(name)
+            else:
+                shelved[name] = Shelved(label, "struck")
+        if names:
+            self.finished = None
+            self._settle(row, in_batch=False)
+            self._update_availability(row)
+        return bool(names)
+
+    def _remove_vote(self, labeler: str, row: int) -> int:
+        corrected = self.votes.get(row, {}).pop(labeler, NO_LABEL)
+        return self.checks.get(row, {}).pop(labeler, corrected)
+
+    def _set_aside(self, event: events.AnswersSetAside) -> int:
+        labeler, account, count = event.labeler, self.accounts[event.labeler], 0
+        if labeler not in self.leases and not account.skipped and not account.labeled + account.spent * event.refund:
+            return 0
+        self._dismiss(labeler)
+        for row in sorted(account.skipped):
+            self.skips[row].remove(labeler)
+            self.retired.discard(row)
+            self._update_availability(row)
+        account.skipped.clear()
+        account.labeled = 0
+        for row in sorted({row for row, votes in (*self.votes.items(), *self.checks.items()) if labeler in votes}):
+            label = self._remove_vote(labeler, row)
+            self.shelved.setdefault(row, {})[labeler] = Shelved(label, "set aside")
+            self.redone.add(row)
+            self._settle(row, in_batch=False)
+            self._update_availability(row)
+            count += label != NO_LABEL
+        if event.refund:
+            self.spent, account.spent = self.spent - account.spent, 0
+        self.stopped = None
+        self._changed(in_batch=False)
+        self.revisions.labels = self.revisions.moves = self.revision
+        return count
+
+    def _answer_under_rules_1(self, event: events.LabelsReceived, row: int, label: int) -> bool:
+        """Any label counts, and as many skips as a row needs votes give it up."""
+        labeler = event.labeler
+        lease = self._lease_answered(labeler, row)
+        if label != NO_LABEL:
+            return self._count(labeler, row, label, lease)
+        if lease and (lease.labeler == labeler or row not in self.given.get(labeler, ())):
+            self._release(lease, row)
+        elif self.has_answered(row, labeler) or self.labels[row] != NO_LABEL:
+            return False
+        self._note_skip(labeler, row)
+        if len(self.skips[row]) >= self.settings.votes:
+            self.retired.add(row)
         self._update_availability(row)
         return True
 
-    def _withdraw(self, labeler: str | None, row: int) -> bool:
-        """Take back a labeler's vote or, with no labeler, everyone's; False if none was standing."""
+    def _withdraw_under_rules_1(self, event: events.LabelsWithdrawn, row: int) -> bool:
+        """A withdrawn vote keeps its place, so the row is not bought again."""
         votes = self.votes.get(row, {})
-        standing = [name for name, label in votes.items() if label != NO_LABEL and labeler in (name, None)]
+        standing = [name for name, label in votes.items() if label != NO_LABEL and event.labeler in (name, None)]
         if standing:
             votes.update(dict.fromkeys(standing, NO_LABEL))
             self._settle(row, in_batch=False)
@@ -283,18 +338,8 @@ class Ledger:
             self._changed(in_batch=False)
             self.revisions.by_labeler[lease.labeler] = self.revision  # even if the labels came under another name
 
-    def _leaders(self, row: int) -> list[int]:
-        """The labels with the most votes; with one vote a row, the newest is a correction."""
-        standing = list(self.votes.get(row, {}).values())
-        if NO_LABEL in standing:
-            standing = [label for label in standing if label != NO_LABEL]
-        if self.settings.votes == 1 or len(standing) < 2:
-            return standing[-1:]
-        tally = Counter(standing)
-        return [label for label, votes in tally.items() if votes == max(tally.values())]
-
     def _settle(self, row: int, *, in_batch: bool) -> None:
-        leaders = self._leaders(row)
+        leaders = self.leaders(row)
         label = leaders[0] if len(leaders) == 1 else int(self.seed_labels[row])
         if label == self.labels.item(row):
             return
@@ -324,14 +369,15 @@ class Ledger:
         if self.seed_labels.item(row) != NO_LABEL:
             return
         taken = len(self.votes.get(row, ())) + len(self.holders.get(row, ()))
-        given_up = len(self.skips.get(row, ())) >= self.settings.votes
-        is_free = not taken and not given_up
+        given_up, is_redone = row in self.retired, row in self.redone
+        is_free = not (taken or given_up or is_redone)
+        (self.passed.add if is_free and self.skips.get(row) else self.passed.discard)(row)
         if is_free != self.free.item(row):
             self.free[row] = is_free
             self.free_count += 1 if is_free else -1
             self.finished = None
-        if self.settings.votes > 1:
-            tie_break = row not in self.holders and len(self._leaders(row)) > 1
+        if self.settings.votes > 1 or is_redone:
+            tie_break = row not in self.holders and len(self.leaders(row)) > 1
             needed = 0 if is_free or given_up else max(self.settings.votes - taken, int(tie_break))
             self.awaiting.pop(row, None)
             if needed:
@@ -380,6 +426,9 @@ class Ledger:
         self.use_counts = [old + new for old, new in zip(self.use_counts, more.use_counts, strict=True)]
         self.revisions.by_use[TRAINING] += bool(event.labeled)
         self.added.tables[event.table] = event.origin
+        self.added.note_offer(event.offer, len(self.free) - event.count)
+        if event.digest:
+            self.added.digests.add(event.digest)
         # Rows that are neither labeled nor in the pool give no cause to steer again.
         self._changed(in_batch=event.origin != POOL)
         self.revisions.moves = self.revision

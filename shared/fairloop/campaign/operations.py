@@ -2,22 +2,32 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import pyarrow as pa
+from msgspec.structs import replace
 
-from fairloop.batch import DEFAULT_LABELER, Batch
+from fairloop.batch import DEFAULT_LABELER, Batch, check_labeler
 from fairloop.campaign import events, requests
+from fairloop.campaign.accounts import Bounds
 from fairloop.campaign.agreement import Agreement, agreement
 from fairloop.campaign.exports import export
 from fairloop.campaign.journal import Journal
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.model import Model, ModelEntry, model_of, models, position_of, refitted
-from fairloop.campaign.plan import POOL, STREAM, SYNTHETIC
+from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, SYNTHETIC
 from fairloop.campaign.status import Status, history, status
-from fairloop.errors import InputError
+from fairloop.errors import InputError, NotFoundError, listing
 from fairloop.evidence.measurement import HistoryPoint
 from fairloop.phrases import timestamp
+
+_RESIZE_SECONDS = 10  # how often a waiting outsider's request may be stored again with another size or lease
+
+
+class Returned(TypedDict):
+    """How many rows the operator's call took from a labeler."""
+
+    rows: int
 
 
 class Operations:
@@ -37,35 +47,72 @@ class Operations:
         size: int | None = None,
         lease_seconds: float | None = None,
         wait: float = 0,
+        via: Literal["key", "connection"] | None = None,
     ) -> Batch | None:
         """The labeler's open batch or a new one. It is empty if none is ready, and None if the campaign is finished.
 
-        The request stands for `wait` seconds, during which asking again records nothing more.
+        The request stands for `wait` seconds, during which asking again records nothing more. It is cut to the
+        labeler's bounds if it came `via` a key, or if the operator has set any.
         """
         journal, ledger, now = self.journal, self.journal.ledger, self.journal.clock()
         request = requests.batch_request(labeler, now, now + wait + journal.request_grace, size, lease_seconds)
+        labeler = request.labeler
         journal.refresh()
-        if not ledger.lease_of(request.labeler, now) and not ledger.finished:
-            standing = ledger.requests.get(request.labeler)
+        if not ledger.lease_of(labeler, now) and not self._is_over_for(labeler):
+            account, standing = ledger.account(labeler), ledger.requests.get(labeler)
+            account.check_not_stopped(labeler)
+            request.outsider = via is not None
+            if via == "key" or account.own_bounds:
+                request.size, request.lease_seconds = account.bounded(ledger.settings, size, lease_seconds)
             if (
                 standing is None
                 or standing.until < now + wait + 1
-                or (standing.size, standing.lease_seconds) != (request.size, request.lease_seconds)
+                or (
+                    (standing.size, standing.lease_seconds) != (request.size, request.lease_seconds)
+                    and not (via and now < (standing.at or 0) + _RESIZE_SECONDS)
+                )
             ):
                 journal.record(request)
             journal.run_steps(now)
-        lease = ledger.lease_of(request.labeler, now)
+        lease = ledger.lease_of(labeler, now)
         if lease is None:
-            return None if ledger.finished else Batch(None, [], journal.plan.choices, None)
+            return None if self._is_over_for(labeler) else Batch(None, [], journal.plan.choices, None)
         unanswered, rows = list(lease.open), journal.rows
         items = partial(rows.items, unanswered)
         return Batch(lease.id, rows.ids(unanswered), journal.plan.choices, timestamp(lease.expires_at), items)
 
-    def leave(self, labeler: str) -> None:
-        """The labeler asks for nothing more, and gives their open batch back."""
-        self.journal.record(requests.batch_request(labeler, now=0, until=0))
-        if lease := self.journal.ledger.leases.get(labeler):
-            self.journal.record(events.LeasesExpired(self.journal.clock(), [lease.id]))
+    def _is_over_for(self, labeler: str) -> bool:
+        return bool(self.journal.ledger.finished) and not self.journal.ledger.has_rows_for(labeler)
+
+    def release(self, labeler: str) -> Returned:
+        """Give the labeler's open batch back. No row waits for their vote until they ask again."""
+        journal, labeler = self.journal, check_labeler(labeler)
+        journal.refresh()
+        held = len(lease.open) if (lease := journal.ledger.leases.get(labeler)) else 0
+        if labeler in journal.ledger.accounts and not journal.ledger.account(labeler).has_left:
+            journal.record(events.LabelerReleased(journal.clock(), labeler))
+        return {"rows": held}
+
+    def set_aside(self, labeler: str, *, refund: bool = False) -> Returned:
+        """Discount all of a labeler's answers, and send those rows to others before any new ones."""
+        return {"rows": self.journal.record(events.AnswersSetAside(self.journal.clock(), self.known(labeler), refund))}
+
+    def set_bounds(self, labeler: str, changes: Mapping[str, object]) -> Bounds:
+        """Returns the labeler's bounds, which is all that it does with no `changes`."""
+        journal, event = self.journal, requests.bounds_change(labeler, changes, self.journal.clock())
+        journal.refresh()
+        if not event.changes.items() <= journal.ledger.account(event.labeler).own_bounds.items():
+            journal.record(event)
+        return journal.ledger.account(event.labeler).bounds(journal.ledger.settings)
+
+    def known(self, labeler: str) -> str:
+        """The name, if that labeler has ever asked or answered."""
+        self.journal.refresh()
+        if (name := check_labeler(labeler)) not in (names := self.journal.ledger.accounts):
+            raise NotFoundError(
+                f"No labeler {name!r} has worked on this campaign. These have: {listing(names) or 'none'}."
+            )
+        return name
 
     def tell(
         self,
@@ -75,7 +122,7 @@ class Operations:
         only_given: bool = False,
         message: str | None = None,
     ) -> events.Receipt:
-        """Take labels by id. `only_given` allows only rows that the labeler was sent; a `message` id counts once."""
+        """Take labels by id. `only_given` marks an outsider, who may answer only theirs. A `message` counts once."""
         pairs = list(answers.items() if hasattr(answers, "items") else answers)
         return self._record_answers(requests.labels, labeler, pairs, only_given, message)
 
@@ -87,7 +134,7 @@ class Operations:
 
     def _record_answers(
         self,
-        checked: Callable[..., events.LabelsReceived | events.LabelsWithdrawn],
+        checked: Callable[..., requests.Answers],
         labeler: str | None,
         answers: list[Any],
         only_given: bool,
@@ -99,7 +146,27 @@ class Operations:
         except InputError:
             journal.refresh()
             event = checked(journal.rows, journal.ledger, labeler, answers, now, only_given, message)
-        return event.receipt(journal.record(event))
+        return self.submit(event, len(answers))
+
+    def submit(self, event: requests.Answers, count: int) -> events.Receipt:
+        """Record what is new among `count` checked answers, so that a repeated request leaves nothing behind."""
+        journal, ledger = self.journal, self.journal.ledger
+        is_barred = event.outsider and not ledger.account(event.labeler or "").may_answer
+        if is_barred or requests.without_repeats(ledger, event) is not event:
+            journal.refresh()  # an older ledger may know an answer that has changed since
+            event = requests.without_repeats(ledger, event)
+        # A message's id is kept even if it tells nothing, or its replay could undo a later correction.
+        if (event.labeler, event.message) in ledger.messages or not (event.rows or event.message):
+            return {"accepted": 0, "duplicates": count}
+        if is_barred and not ledger.account(event.labeler or "").may_answer:
+            raise InputError("Nothing was stored: answers were changed too often. The owner can raise `max_skips`.")
+        accepted = journal.record(event)
+        receipt = events.Receipt(accepted=accepted, duplicates=count - accepted)
+        if isinstance(event, events.LabelsReceived):
+            labels = ((row, label) for row, label in zip(event.rows, event.labels, strict=True) if label != NO_LABEL)
+            if unused := sum(not ledger.is_used(row, event.labeler, label) for row, label in labels):
+                receipt["unused"] = unused
+        return receipt
 
     def update(self, changes: Mapping[str, object]) -> None:
         self.journal.refresh()
@@ -111,26 +178,36 @@ class Operations:
         self.journal.record(events.PauseSet(self.journal.clock(), paused))
 
     def add_rows(self, table: pa.Table, table_id: str | None = None) -> None:
-        """Add rows to the pool. `table_id` says that they are stored already; adding those again changes nothing.
+        """Add rows to the pool. `table_id` says that they are stored already. The same table again changes nothing.
 
         This, `offer` and `synthesize` check new rows against all earlier ones. If two overlap, one raises `BusyError`.
         """
         self.journal.refresh()
-        if table_id not in self.journal.ledger.added.tables:
-            self._add(table, len(self.journal.ledger.added.tables), table_id=table_id)
+        added, digest = self.journal.ledger.added, requests.digest(table)
+        if table_id not in added.tables and digest not in added.digests:
+            self._add(table, len(added.tables), table_id=table_id, digest=digest)
 
-    def offer(self, table: pa.Table) -> list[str | None]:
-        """Rows of a stream. For each: its id if it is sent for labeling, or None if it is let go."""
+    def offer(self, table: pa.Table, request_id: str = "") -> list[str | None]:
+        """Rows of a stream. For each: its id if it is sent for labeling, or None if it is let go.
+
+        Rows without ids that are the same as a recent offer's, under the same `request_id`, get that offer's answer.
+        Two people may well be alike, so a single row with no `request_id` is compared with the last offer alone.
+        """
         from fairloop.campaign.streaming import sample_stream
 
         journal, ledger, now = self.journal, self.journal.ledger, self.journal.clock()
         if ledger.position != self._offered_at or any(lease.expires_at <= now for lease in ledger.leases.values()):
             journal.run_steps(now)  # an earlier offer alone changes nothing that this one is decided by
-        fit = journal.trained().latest
+        fit, offers = journal.trained().latest, ledger.added.offers
+        digest = None if ledger.settings.id_column else requests.digest(table, request_id)
+        if digest in offers and (request_id or table.num_rows > 1 or digest == next(reversed(offers))):
+            return [str(offers[digest][place]) if place in offers[digest] else None for place in range(table.num_rows)]
         follows, decided = len(ledger.added.tables), sample_stream(journal.data, ledger, fit, table, now)
-        journal.record(decided.event)  # first, so that a crash between the two cannot pass the rate
+        offer = events.Offer(digest, [place for place, name in enumerate(decided.ids) if name]) if digest else None
+        # First, so that a crash between the two cannot pass the rate.
+        journal.record(replace(decided.event, offer=offer if decided.rows is None else None))
         if decided.rows is not None:
-            self._add(decided.rows, follows, STREAM, decided.keep)
+            self._add(decided.rows, follows, STREAM, decided.keep, offer=offer)
         self._offered_at = ledger.position
         return decided.ids
 
@@ -153,11 +230,14 @@ class Operations:
         origin: str = POOL,
         keep: list[str | None] | None = None,
         table_id: str | None = None,
+        digest: str | None = None,
+        offer: events.Offer | None = None,
     ) -> None:
         journal = self.journal
         data = journal.data.extended(table, origin)
         table_id, labels = table_id or journal.tables.put(table), journal.plan.labels_of(table)
-        journal.add_rows(requests.added_rows(table_id, labels, journal.clock(), follows, origin, keep), data)
+        event = requests.added_rows(table_id, labels, journal.clock(), follows, origin, keep)
+        journal.add_rows(replace(event, digest=digest, offer=offer), data)
 
     def model(self, version: int | None = None) -> Model:
         """The current model, or one of `models()`.

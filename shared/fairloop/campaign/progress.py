@@ -13,13 +13,14 @@ The trainer and the selector never talk to each other. They hand over through th
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fairloop.campaign.events import ModelTrained, ModelVersion, Reward, StreamState
+from fairloop.campaign.events import ModelTrained, ModelVersion, Offer, Reward, StreamState
 from fairloop.evidence.draws import Wave
 from fairloop.evidence.measurement import Checkpoint
 from fairloop.evidence.uses import USES
 from fairloop.strategies.bandits import Arm
 
 _UNPLANNED = 10
+_RECENT_OFFERS = 1000
 
 
 @dataclass(slots=True)
@@ -94,3 +95,12 @@ class AddedRows:
     tables: dict[str, str] = field(default_factory=dict)  # in order: each table's id, and its origin
     queued: dict[int, QueuedRow] = field(default_factory=dict)  # streamed and synthetic rows, which go out first
     stream: StreamState | None = None
+    digests: set[str] = field(default_factory=set)  # of the tables that joined the pool
+    offers: dict[str, dict[int, int]] = field(default_factory=dict)  # recent ones, by digest: each sent place's row
+
+    def note_offer(self, offer: Offer | None, first_row: int) -> None:
+        if offer:
+            self.offers.pop(offer.digest, None)
+            self.offers[offer.digest] = {place: first_row + order for order, place in enumerate(offer.sent)}
+            if len(self.offers) > _RECENT_OFFERS:
+                del self.offers[next(iter(self.offers))]

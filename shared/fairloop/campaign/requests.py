@@ -1,11 +1,14 @@
 """What users and labelers ask of a campaign, checked and turned into events for its ledger."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, cast
 
+import msgspec
 import numpy as np
+import pyarrow as pa
 
 from fairloop.arrays import Array, Json
 from fairloop.batch import check_labeler
@@ -14,9 +17,20 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL, Plan
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
+from fairloop.checks import Whole, checked, described, number
 from fairloop.errors import InputError, listing
-from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
 from fairloop.tables.text import id_text, key
+
+Answers = events.LabelsReceived | events.LabelsWithdrawn
+
+BOUNDS = {
+    "max_rows": described(Whole(1, MAX_BATCH_ROWS), "The largest batch that the labeler may hold.", None),
+    "max_lease_seconds": described(number(0, MAX_LEASE_SECONDS, above=True), "The longest lease.", None),
+    "max_skips": described(
+        Whole(1, MAX_BUDGET), "How many more rows the labeler may skip, withdraw or let lapse than they label.", None
+    ),
+}
 
 
 def batch_request(
@@ -56,20 +70,25 @@ def labels(
     located, problems = _locate(rows, ids, ledger.given.get(labeler, set()) if only_given else None)
     known = rows.plan.class_codes
     spellings: dict[str, int | None] = {}
-    codes: list[int | None] = []
     first_answers: dict[int | None, int | None] = {}
     for place, (_, label) in enumerate(pairs):
         spelling = repr(label)
         if spelling not in spellings:
             spellings[spelling] = known.get(text) if (text := key(label)) else NO_LABEL
-        codes.append(code := spellings[spelling])
-        if code is None:
+        if (code := spellings[spelling]) is None:
             problems.append((place, f"{label!r} is not a label. Use one of {listing(rows.plan.choices, 100)}."))
         elif first_answers.setdefault(located[place], code) != code and located[place] is not None:
             problems.append((place, "It has two different answers here. Send the right one."))
     _refuse(problems, ids)
+    answered = cast("dict[int, int]", first_answers)
     return events.LabelsReceived(
-        labeler, cast("list[int]", codes), at=now, rows=cast("list[int]", located), message=message
+        labeler,
+        [*answered.values()],
+        at=now,
+        rows=[*answered],
+        message=message,
+        outsider=only_given,
+        rules=events.RULES,
     )
 
 
@@ -87,7 +106,34 @@ def withdrawal(
     names = [id_text(row_id) for row_id in ids]
     located, problems = _locate(rows, names, ledger.given.get(labeler or "", set()) if only_given else None)
     _refuse(problems, names)
-    return events.LabelsWithdrawn(labeler, at=now, rows=cast("list[int]", located), message=message)
+    once = cast("list[int]", list(dict.fromkeys(located)))
+    return events.LabelsWithdrawn(labeler, at=now, rows=once, message=message, outsider=only_given, rules=events.RULES)
+
+
+def without_repeats(ledger: Ledger, event: Answers) -> Answers:
+    """The part of the event that tells the ledger something new; the event itself if all of it does."""
+    if isinstance(event, events.LabelsReceived):
+        news = [pair for pair in zip(event.rows, event.labels, strict=True) if ledger.judge(event, *pair)]
+        parts = {"rows": [row for row, _ in news], "labels": [label for _, label in news]}
+    else:
+        parts = {"rows": [row for row in event.rows if ledger.withdrawn_from(event, row)]}
+    return event if len(parts["rows"]) == len(event.rows) else msgspec.structs.replace(event, **parts)
+
+
+def bounds_change(labeler: str, given: Mapping[str, object], now: float) -> events.BoundsSet:
+    changes = {name: value for name, value in checked(given, BOUNDS).items() if value is not None}
+    return events.BoundsSet(now, check_labeler(labeler), changes)
+
+
+def digest(table: pa.Table, request_id: str = "") -> str:
+    """Of a table's content, by which the same request is known when it comes again."""
+    hashed = hashlib.sha256(repr((request_id, table.column_names)).encode())
+    for batch in table.to_batches(100_000):
+        hashed.update(batch.serialize())
+        for column in batch.columns:
+            if pa.types.is_dictionary(column.type):  # a batch holds only the codes
+                hashed.update(pa.record_batch([column.dictionary], [""]).serialize())
+    return hashed.hexdigest()[:32]
 
 
 def settings_change(plan: Plan, ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:

@@ -65,7 +65,7 @@ def select(
             if moves:
                 listed = [events.MovedRows(move.rows.tolist(), move.use, move.reason) for move in moves]
                 return selection, events.RowsMoved(now, listed)
-        if ledger.ending:
+        if ledger.ending and not ledger.is_asked_for(now):
             is_due = not ledger.finished and trained.revision == ledger.revision
             return selection, events.Finished(now, ledger.revision) if is_due else None
         if ledger.paused or ledger.stopped:
@@ -148,10 +148,8 @@ def _fill_batch(data: Dataset, ledger: Ledger, context: Round | None, request: e
 
 
 def _new_rows(data: Dataset, ledger: Ledger, context: Round | None, labeler: str, size: int) -> list[Pick]:
-    free = ledger.free
-    if ledger.settings.votes > 1:  # a skipped row stays free, but only for other labelers
-        free = free.copy()
-        free[[row for row, names in ledger.skips.items() if labeler in names]] = False
+    free = ledger.free_for(labeler)
+    if free is not ledger.free:
         size = min(size, int(free.sum()))
     if ledger.added.queued and (queued := data.rows.waiting(free)[:size].tolist()):
         return [Pick(np.array([row]), *ledger.added.queued[row]) for row in queued]

@@ -131,6 +131,37 @@ def labelers(client: Client, as_json: bool) -> None:
     _show(client.labelers(), as_json, views.print_labelers)
 
 
+@campaign.command()
+@campaign_argument
+@click.argument("labeler")
+def release(client: Client, labeler: str) -> None:
+    """Take LABELER's open batch back now. No row waits for their vote until they ask again."""
+    say(f"{counted(client.release(labeler), 'row')} went back to the pool.")
+
+
+@campaign.command("set-aside")
+@campaign_argument
+@click.argument("labeler")
+@click.option("--refund", is_flag=True, help="Return what the answers cost to the budget.")
+@click.confirmation_option(prompt="Discount all of this labeler's answers, for good?")
+def set_aside(client: Client, labeler: str, refund: bool) -> None:
+    """Discount all of LABELER's answers, and have other labelers label those rows again."""
+    rows, left = client.set_aside(labeler, refund=refund), client.status()["budget"]["left"]
+    say(f"Set aside {counted(rows, 'answer')}. The budget has {counted(left, 'label')} left to buy them again.")
+
+
+@campaign.command()
+@campaign_argument
+@click.argument("labeler")
+@click.option("--max-rows", type=int, help="The largest batch.")
+@click.option("--max-lease-seconds", type=float, help="The longest lease.")
+@click.option("--max-skips", type=int, help="How many more rows they may skip, withdraw or let lapse than they label.")
+@json_option
+def bounds(client: Client, labeler: str, as_json: bool, **changes: Any) -> None:
+    """Show LABELER's bounds, or change those that are named."""
+    _show(client.set_bounds(labeler, **changes), as_json, lambda found: _columns(*found)([found]))
+
+
 def _columns(*names: str) -> Callable[[Sequence[Mapping[str, object]]], None]:
     header = [name.replace("_", " ") for name in names]
     return lambda entries: print_table(header, ([entry[name] for name in names] for entry in entries))
@@ -240,7 +271,7 @@ def list_keys(client: Client, as_json: bool) -> None:
 @campaign_argument
 @click.argument("key_id")
 def revoke_key(client: Client, key_id: str) -> None:
-    """End the key that `keys list` shows as KEY_ID."""
+    """End the key that `keys list` shows as KEY_ID. Its open rows go back to the pool."""
     client.revoke_key(key_id)
     say(f"Key {key_id} is revoked.")
 

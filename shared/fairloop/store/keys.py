@@ -10,12 +10,20 @@ from typing import TypedDict
 import msgspec
 import orjson
 
-from fairloop.errors import NotFoundError
+from fairloop.campaign.operations import Operations
+from fairloop.errors import InputError, NotFoundError
 from fairloop.phrases import timestamp
-from fairloop.store.campaigns import Store
-from fairloop.store.connection import campaign_key
+from fairloop.store.campaigns import Notice, Store
+from fairloop.store.connection import CHANGES, campaign_key
 
 _TOKEN = re.compile(r"flk_([0-9a-f]{32})_[\w-]+", re.ASCII)
+# Answers 0 if the labeler has a key already. KEYS: the campaign's keys. ARGV: labeler, id, facts.
+_ISSUE = """
+for _, facts in ipairs(redis.call('HVALS', KEYS[1])) do
+  if cjson.decode(facts).labeler == ARGV[1] then return 0 end
+end
+return redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
+"""
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,10 @@ def key_id(token: str) -> str:
 def issue_key(store: Store, key: LabelerKey) -> str:
     token = f"flk_{key.campaign}_{secrets.token_urlsafe(32)}"
     facts = {"labeler": key.labeler, "created_at": timestamp(time.time())}
-    store.redis.hset(campaign_key(key.campaign, "keys"), key_id(token), orjson.dumps(facts))
+    if not store.run(_ISSUE, [campaign_key(key.campaign, "keys")], [key.labeler, key_id(token), orjson.dumps(facts)]):
+        raise InputError(
+            f"Labeler {key.labeler!r} has a key already. Give another person another name, or revoke that key first."
+        )
     return token
 
 
@@ -55,6 +66,17 @@ def list_keys(store: Store, campaign_id: str) -> list[KeyInfo]:
     return sorted(keys, key=lambda key: key["created_at"])
 
 
-def revoke_key(store: Store, campaign_id: str, name: str) -> None:
-    if not store.redis.hdel(campaign_key(campaign_id, "keys"), name):
+def revoke_key(store: Store, campaign: Operations, name: str) -> None:
+    """End the key and the polls that wait with it. Its labeler's rows return at once."""
+    keys = campaign_key(campaign.journal.id, "keys")
+    if not (stored := store.redis.hget(keys, name)):
         raise NotFoundError(f"This campaign has no key with the id {name[:64]!r}.")
+    store.redis.hdel(keys, name)
+    release_if_keyless(store, campaign, labeler := orjson.loads(stored)["labeler"])
+    store.redis.publish(CHANGES, Notice(campaign.journal.id, labeler).encode())
+
+
+def release_if_keyless(store: Store, campaign: Operations, labeler: str) -> None:
+    """Unless the labeler has a newer key, or a second one from 0.1.0."""
+    if all(key["labeler"] != labeler for key in list_keys(store, campaign.journal.id)):
+        campaign.release(labeler)

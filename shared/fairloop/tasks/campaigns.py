@@ -75,10 +75,10 @@ def add_rows(context: Context, campaign_id: str, table_id: str) -> None:
 
 
 @call(exclusive=_ROWS)
-def offer_rows(context: Context, campaign_id: str, file_id: str, is_json: bool) -> StreamReceipt:
+def offer_rows(context: Context, campaign_id: str, file_id: str, is_json: bool, request_id: str) -> StreamReceipt:
     table = read_table(_records(context, file_id)) if is_json else read_upload(context, file_id)
     campaign = context.campaign(campaign_id)
-    ids, stream = campaign.offer(table), campaign.journal.ledger.added.stream
+    ids, stream = campaign.offer(table, request_id), campaign.journal.ledger.added.stream
     assert stream is not None  # the offer has just recorded it
     return {"ids": ids, "seen": stream.seen, "sent": stream.sent}
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fairloop.batch import Batch, Item
+from fairloop.campaign.accounts import StoppedError
 from fairloop.campaign.operations import Operations
 from fairloop.vendors.connections import ConnectionSettings
+from fairloop.vendors.http import VendorError
 
 
 class Progress(NamedTuple):
@@ -51,7 +53,10 @@ class LabelerSession:
             # The connection may have been removed while the vendor took its time.
             if (ledger.paused and not ledger.lease_of(labeler, time.time())) or not self.is_connected():
                 return None
-            batch = campaign.ask(labeler, size=size, lease_seconds=lease_seconds)
+            try:
+                batch = campaign.ask(labeler, size=size, lease_seconds=lease_seconds, via="connection")
+            except StoppedError as error:
+                raise VendorError(str(error)) from None
             return batch if batch and batch.ids else None
 
     def open_ids(self) -> list[str]:
@@ -78,9 +83,11 @@ class LabelerSession:
             return [row_id for row_id, row in sent.items() if not ledger.has_answered(row, self.settings.labeler)]
 
     def tell(self, answers: Sequence[tuple[str, object]], withdrawn: Sequence[str]) -> None:
-        """Take back the `withdrawn` labels, then record the answers."""
+        """Take back the `withdrawn` labels, and the skips of rows that are labeled now. Then record the answers."""
+        labeled = self.sent([row_id for row_id, label in answers if label is not None])
         with self.campaign() as campaign:
-            if withdrawn:
+            skipped = campaign.journal.ledger.account(self.settings.labeler).skipped
+            if withdrawn := [*withdrawn, *(row_id for row_id, row in labeled.items() if row in skipped)]:
                 campaign.withdraw(withdrawn, self.settings.labeler, only_given=True)
             if answers:
                 campaign.tell(answers, self.settings.labeler, only_given=True)

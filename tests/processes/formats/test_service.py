@@ -67,7 +67,7 @@ def test_a_labeler_finishes_the_campaign_with_the_old_key(upgraded, case):
     assert_whole(campaign, case, expected)
     assert upgraded.http("GET", campaign.path("/batch"), expected["revoked_key"]).status == 401
     batches = play(fairloop.Client(upgraded.url, expected["key"], campaign.id), TRUTH)
-    assert batches[0] == expected["open_batch"]
+    assert sorted(batches[0]) == sorted(expected["open_batch"])
     assert campaign.status()["budget"] == {"total": 50, "spent": 50, "in_flight": 0, "left": 0, "extra": 0}
 
 

@@ -28,7 +28,7 @@ def test_responses_and_errors_match_their_schemas(service, document):
     check("GET", own)
     play(campaign, ANSWERS, 3)
     check("POST", f"{own}/keys", 201, body={"labeler": "ann"})
-    for path in ("", "/batch", "/history", "/models", "/keys", "/connections"):
+    for path in ("", "/batch", "/history", "/models", "/keys", "/connections", "/labelers"):
         check("GET", own + path)
     for path in ("/v1/campaigns", "/v1/tables", "/v1/monitors", "/readyz"):
         check("GET", path)

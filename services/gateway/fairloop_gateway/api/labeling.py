@@ -3,14 +3,19 @@ from collections.abc import Mapping
 from typing import Literal, TypedDict
 
 from flask import Response, g, jsonify, request
-from werkzeug.exceptions import Forbidden, Gone
+from marshmallow import Schema, fields
+from werkzeug.exceptions import Forbidden, Gone, Unauthorized
 
 from fairloop.batch import Batch, Item
+from fairloop.campaign.accounts import Bounds, StoppedError
 from fairloop.campaign.events import Receipt
+from fairloop.campaign.operations import Returned
+from fairloop.campaign.requests import BOUNDS
 from fairloop.store.journal import RedisJournal
+from fairloop.store.keys import release_if_keyless
 from fairloop.tasks.campaigns import batch_items
 from fairloop_gateway import schemas
-from fairloop_gateway.access import for_labelers, identify, labeler_named, unguarded
+from fairloop_gateway.access import check_access, for_labelers, identify, labeler_named, unguarded
 from fairloop_gateway.context import campaign, context, current, run
 from fairloop_gateway.routing import Blueprint
 
@@ -35,6 +40,17 @@ class KeyHolder(TypedDict):
     state: Literal["open", "paused", "finished"]
 
 
+class OneLabeler(Schema):
+    labeler = fields.String(required=True)
+
+
+class SettingAside(OneLabeler):
+    refund = fields.Boolean(load_default=False, metadata={"description": "Return what they cost to the budget."})
+
+
+NewBounds = OneLabeler.from_dict(dict(BOUNDS), name="NewBounds")
+
+
 @routes.get("/campaigns/<campaign_id>/batch")
 @routes.arguments(schemas.BatchQuery, location="query", as_kwargs=True)
 @routes.returns(200, LeasedBatch)
@@ -50,13 +66,13 @@ def poll(
     size: int | None = None,
     lease_seconds: float | None = None,
 ) -> Response:
-    """The unanswered rest of the labeler's batch, or a new batch."""
+    """The unanswered rest of the labeler's batch, or a new batch. A key's size and lease are cut to its bounds."""
     labeler, deadline = labeler_named(labeler), time.monotonic() + wait
     with context().waiters.watching(campaign_id, labeler) as news:
         while True:
             news.clear()
             wait = max(0.0, deadline - time.monotonic())
-            batch = campaign(campaign_id).ask(labeler, size=size, lease_seconds=lease_seconds, wait=wait)
+            batch = _ask(campaign_id, labeler, size, lease_seconds, wait)
             journal = context().journals[campaign_id]
             if batch is None:
                 raise Gone(f"The campaign is finished. {journal.ledger.finished}")
@@ -68,6 +84,20 @@ def poll(
             if not news.wait(max(0.0, deadline - time.monotonic())):
                 state = "paused" if journal.ledger.paused else "waiting"
                 return Response(status=204, headers={"Retry-After": "1", "Fairloop-State": state})
+            check_access()
+
+
+def _ask(campaign_id: str, labeler: str, size: int | None, lease_seconds: float | None, wait: float) -> Batch | None:
+    operations = campaign(campaign_id)
+    try:
+        batch = operations.ask(labeler, size=size, lease_seconds=lease_seconds, wait=wait, via="key" if g.key else None)
+        check_access()  # after asking, so that a key that was revoked meanwhile leaves no request behind
+    except StoppedError as error:
+        raise Forbidden(str(error)) from None
+    except Unauthorized:
+        release_if_keyless(context().store, operations, labeler)
+        raise
+    return batch
 
 
 def _items(journal: RedisJournal, batch: Batch) -> list[Item]:
@@ -95,6 +125,30 @@ def withdraw(campaign_id: str, ids: list[object], labeler: str | None = None) ->
     return campaign(campaign_id).withdraw(ids, labeler, only_given=bool(g.key))
 
 
+@routes.post("/campaigns/<campaign_id>/releases")
+@routes.arguments(OneLabeler, as_kwargs=True)
+@routes.returns(200, Returned)
+def release(campaign_id: str, labeler: str) -> Returned:
+    """Take a labeler's open batch back. No row waits for their vote until they ask again."""
+    return campaign(campaign_id).release(campaign(campaign_id).known(labeler))
+
+
+@routes.post("/campaigns/<campaign_id>/set-asides")
+@routes.arguments(SettingAside, as_kwargs=True)
+@routes.returns(200, Returned)
+def set_aside(campaign_id: str, labeler: str, refund: bool) -> Returned:
+    """Discount all of a labeler's answers so far. Those rows go to other labelers before any new ones."""
+    return campaign(campaign_id).set_aside(labeler, refund=refund)
+
+
+@routes.post("/campaigns/<campaign_id>/bounds")
+@routes.arguments(NewBounds, as_kwargs=True)
+@routes.returns(200, Bounds)
+def set_bounds(campaign_id: str, labeler: str, **changes: object) -> Bounds:
+    """Raise or lower a labeler's bounds. What is not named stays as it is."""
+    return campaign(campaign_id).set_bounds(labeler, changes)
+
+
 @routes.get("/labeler")
 @routes.returns(200, KeyHolder)
 @unguarded  # the path names no campaign, so the key is checked here
@@ -104,10 +158,11 @@ def show_holder() -> KeyHolder:
     if (key := identify(sent.token or "" if sent and sent.type == "bearer" else "")) is None:
         raise Forbidden("This is the operator's token. Make a labeler key on the campaign's page, and use that.")
     ledger = current(key.campaign).ledger
+    is_over = ledger.ending and not ledger.has_rows_for(key.labeler)
     is_paused = ledger.paused and key.labeler not in ledger.leases
     return {
         "campaign": key.campaign,
         "labeler": key.labeler,
         "label": ledger.settings.label,
-        "state": "finished" if ledger.ending else "paused" if is_paused else "open",
+        "state": "finished" if is_over else "paused" if is_paused else "open",
     }

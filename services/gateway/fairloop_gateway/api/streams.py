@@ -29,13 +29,17 @@ class SyntheticIds(TypedDict):
 @routes.doc(requestBody=FILE_BODY | {"content": {"application/json": {"schema": schemas.Rows}}})
 @routes.returns(200, StreamReceipt)
 def offer(campaign_id: str) -> StreamReceipt:
-    """Show the campaign rows of a stream, as JSON or as a file's bytes. The latest model decides on each at once."""
+    """Show the campaign rows of a stream, as JSON or as a file's bytes. The latest model decides on each at once.
+
+    A retry counts once. An `Idempotency-Key` header tells apart offers that have the same rows and no ids.
+    """
+    request_id = request.headers.get("Idempotency-Key", "")
     if not request.is_json:
-        return run(offer_rows, campaign_id, receive_upload(), is_json=False)
+        return run(offer_rows, campaign_id, receive_upload(), is_json=False, request_id=request_id)
     if not isinstance(body := request.get_json(), dict):
         raise InputError('Send an object such as {"rows": [{"column": "value"}]}.')
     checked(body, schemas.Rows())
-    return run(offer_rows, campaign_id, receive_json(), is_json=True)
+    return run(offer_rows, campaign_id, receive_json(), is_json=True, request_id=request_id)
 
 
 @routes.post("/synthetic-rows")

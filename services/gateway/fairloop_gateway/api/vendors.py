@@ -81,6 +81,7 @@ class CallbackReceipt(TypedDict, total=False):
 
     accepted: int
     duplicates: int
+    unused: int
     ignored: str
 
 
@@ -165,7 +166,7 @@ def disconnect(campaign_id: str, connection_id: str) -> Response:
     settings = connection.settings()
     connection.remove()
     if isinstance(settings, LabelStudioSettings) or settings.batches:
-        campaign(campaign_id).leave(settings.labeler)
+        campaign(campaign_id).release(settings.labeler)
     return Response(status=204)
 
 

@@ -6,6 +6,7 @@ from flask import abort, request
 from markupsafe import Markup
 
 from fairloop.batch import check_labeler
+from fairloop.campaign.operations import Operations
 from fairloop.phrases import minute
 from fairloop.report.campaign import VERDICTS, goal_of, title_of
 from fairloop.store.connections import connection_statuses
@@ -84,7 +85,7 @@ def invite(campaign_id: str) -> Page:
 
 @route("POST", "/campaigns/<campaign_id>/keys/<key_id>/revoke")
 def revoke(campaign_id: str, key_id: str) -> Page:
-    revoke_key(context().store, campaign_id, key_id)
+    revoke_key(context().store, Operations(current(campaign_id)), key_id)
     return go_to("campaign", campaign_id=campaign_id, _anchor="manage")
 
 

@@ -29,16 +29,18 @@ Pairs = list[tuple[str, Any]]  # of id and label
 def import_labels(campaign: Operations, path: str | os.PathLike[str], options: ImportOptions) -> ImportReceipt:
     """Record the labels in a file. Importing it again changes nothing."""
     answers = read_answers(path, campaign.journal.plan, options)
-    journal = (campaign.trial() if options.dry_run else campaign).journal
+    campaign = campaign.trial() if options.dry_run else campaign
+    journal = campaign.journal
     journal.refresh()
-    rows, ledger, record, now = journal.rows, journal.ledger, journal.record, journal.clock()
+    rows, ledger, now = journal.rows, journal.ledger, journal.clock()
     job = _Import(answers, rows, ledger, options)
-    events = job.events(now)
+    counted = job.events(now)
+    events = [event for event, _ in counted]
     touched = np.array([row for event in events for row in event.rows], dtype=np.int64)
     before = ledger.labels[touched]
     if handover := job.handover(now):
-        record(handover)
-    receipts = [event.receipt(record(event)) for event in events]
+        campaign.submit(handover, len(handover.rows))
+    receipts = [campaign.submit(event, count) for event, count in counted]
     lease = ledger.leases.get(job.labeler)
     return {
         "dry_run": options.dry_run,
@@ -76,11 +78,12 @@ class _Import:
         recipients = [name for name, given in self.ledger.given.items() if rows <= given]
         return recipients[0] if rows and len(recipients) == 1 else DEFAULT_LABELER
 
-    def events(self, now: float) -> list[LabelsReceived]:
+    def events(self, now: float) -> list[tuple[LabelsReceived, int]]:
+        """Each labeler's answers, and how many lines gave them."""
         events = []
         for labeler, pairs in self._by_labeler().items():
             try:
-                events.append(requests.labels(self.rows, self.ledger, labeler, pairs, now))
+                events.append((requests.labels(self.rows, self.ledger, labeler, pairs, now), len(pairs)))
             except InputError as error:
                 if not error.errors:
                     raise

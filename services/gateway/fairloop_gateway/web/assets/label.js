@@ -170,7 +170,7 @@ function undo() {
   const last = answered.at(-1);
   if (!last) return;
   change(
-    () => last.label === null || call(`campaigns/${me.campaign}/withdrawals`, { body: { ids: [last.row.id] } }),
+    () => call(`campaigns/${me.campaign}/withdrawals`, { body: { ids: [last.row.id] } }),
     () => {
       rows.unshift(answered.pop().row);
       return "Taken back. Answer this row again.";
