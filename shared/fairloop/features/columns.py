@@ -1,4 +1,4 @@
-"""The kinds of column encoder. To add one: implement `ColumnEncoder`, list it in `Feature`, and fit it in `_fit`."""
+"""What a column encoder is, and those for numbers, categories and sparse matrices."""
 
 import re
 from collections import defaultdict
@@ -16,6 +16,7 @@ from scipy import sparse
 from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
 from fairloop.features.drafts import DenseDraft, SparseDraft
+from fairloop.features.pieces import PieceStore
 from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, floats, plain_numbers
 from fairloop.tables.cells import Categories, categories, parse
 from fairloop.tables.columns import SPARSE_ROW
@@ -40,6 +41,7 @@ class Encoding:
     places: dict[str, tuple[int, int]]
     style: Style
     draft: DenseDraft | SparseDraft
+    pieces: PieceStore | None  # where sentence embeddings are kept
 
 
 class ColumnEncoder(Protocol):
@@ -233,10 +235,7 @@ class SparseFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="sparse")
             rows = _sparse_rows(job.cells[feature.name], feature.name)
             rows.resize(rows.shape[0], feature.width)
             rows.data /= np.array(feature.scales, dtype=np.float32)[rows.indices]
-            job.draft.put_block(job.places[feature.name][0], rows)
-
-
-Feature = NumberFeature | CategoryFeature | SparseFeature  # told apart by their stored `kind`
+            job.draft.put_block(job.places[feature.name][0], rows.__getitem__)
 
 
 def _sparse_rows(column: Any, name: str) -> Matrix:

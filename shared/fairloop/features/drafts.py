@@ -3,13 +3,31 @@
 A place is a pair: a column of the matrix, and an entry of a sparse row. The last of each holds ones.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from fairloop.arrays import Array, Matrix, dense, order_for
-from fairloop.tables.threads import parallel_map
+from fairloop.tables.threads import MAX_THREADS, parallel_map
 
 _BLOCK_CELLS = 400_000  # columns turn into rows fastest in blocks that fit the processor's cache
+_BLOCK_ROWS = 2**13
+
+Block = Callable[[slice], Matrix]  # makes some rows of many adjacent columns, so that all are never held twice
+
+
+def _row_slices(rows: int) -> list[slice]:
+    return [slice(start, min(rows, start + _BLOCK_ROWS)) for start in range(0, rows, _BLOCK_ROWS)]
+
+
+def csr_of(matrix: Matrix) -> Matrix:
+    """A dense block as sparse rows that keep its zeros, which is several times as fast as looking for them."""
+    if sparse.issparse(matrix):
+        return matrix
+    rows, width = matrix.shape
+    indices, starts = np.tile(np.arange(width, dtype=np.int32), rows), np.arange(rows + 1, dtype=np.int32) * width
+    return sparse.csr_array((matrix.ravel(), indices, starts), shape=matrix.shape)
 
 
 class DenseDraft:
@@ -27,8 +45,10 @@ class DenseDraft:
     def put_codes(self, column: int, entry: int, codes: Array) -> None:
         self._matrix[np.arange(len(codes)), column + np.maximum(codes, 0)] = codes >= 0
 
-    def put_block(self, column: int, block: Matrix) -> None:
-        self._matrix[:, column : column + block.shape[1]] = dense(block)
+    def put_block(self, column: int, block: Block) -> None:
+        for rows in _row_slices(len(self._matrix)):
+            values = dense(block(rows))
+            self._matrix[rows, column : column + values.shape[1]] = values
 
     def finished(self) -> Matrix:
         return self._matrix
@@ -39,7 +59,7 @@ class SparseDraft:
 
     def __init__(self, rows: int, width: int, entries: int) -> None:
         self._rows, self._width = rows, width
-        self._blocks: dict[int, Matrix] = {}
+        self._blocks: dict[int, Block] = {}
         self._columns = np.full(entries, width - 1, dtype=np.int32 if rows * entries < 2**31 else np.int64)
         self._values: list[tuple[Array, Array]] = []
         self._codes: dict[int, Array] = {}
@@ -51,7 +71,7 @@ class SparseDraft:
     def put_codes(self, column: int, entry: int, codes: Array) -> None:
         self._columns[entry], self._codes[entry] = column, codes
 
-    def put_block(self, column: int, block: Matrix) -> None:
+    def put_block(self, column: int, block: Block) -> None:
         self._blocks[column] = block
 
     def finished(self) -> Matrix:
@@ -72,8 +92,26 @@ class SparseDraft:
         parallel_map(transpose, range(0, self._rows, step), data.size)
         starts = np.arange(self._rows + 1, dtype=indices.dtype) * shape[1]
         matrix = sparse.csr_array((data.ravel(), indices.ravel(), starts), shape=(self._rows, self._width))
-        pieces, end = [], 0
-        for column, block in sorted(self._blocks.items()):
-            pieces += [matrix[:, end:column], block]
-            end = column + block.shape[1]
-        return sparse.hstack([*pieces, matrix[:, end:]], format="csr") if pieces else matrix
+        return self._with_blocks(matrix) if self._blocks else matrix
+
+    def _with_blocks(self, matrix: Matrix) -> Matrix:
+        def joined(rows: slice) -> Matrix:
+            own, pieces, end = matrix[rows], [], 0
+            for column, block in sorted(self._blocks.items()):
+                pieces += [own[:, end:column], csr_of(block(rows))]
+                end = column + pieces[-1].shape[1]
+            return sparse.hstack([*pieces, own[:, end:]], format="csr")
+
+        data, indices, starts = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(self._rows + 1, np.int64)
+        slices = _row_slices(self._rows)
+        for first in range(0, len(slices), MAX_THREADS):
+            wave = slices[first : first + MAX_THREADS]
+            for rows, part in zip(wave, parallel_map(joined, wave, (len(wave) - 1) * 2**20), strict=True):
+                start = len(data)
+                for whole, more in ((data, part.data), (indices, part.indices)):
+                    whole.resize(
+                        start + part.nnz, refcheck=False
+                    )  # in place, where joining would take twice the memory
+                    whole[start:] = more
+                starts[1:][rows] = start + part.indptr[1:].astype(np.int64)
+        return sparse.csr_array((data, indices, starts.astype(np.int32) if len(data) < 2**31 else starts), matrix.shape)

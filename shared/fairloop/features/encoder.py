@@ -18,12 +18,16 @@ from fairloop.features.columns import (
     CategoryFeature,
     ColumnEncoder,
     Encoding,
-    Feature,
     NumberFeature,
     SparseFeature,
     read_numbers,
 )
 from fairloop.features.drafts import DenseDraft, SparseDraft
+from fairloop.features.embeddings import EmbeddingFeature, is_embedding
+from fairloop.features.pieces import PieceStore
+from fairloop.features.prose import is_prose
+from fairloop.features.sentences import SentenceModel
+from fairloop.features.text import TextFeature
 from fairloop.formats import FORMAT, migrated
 from fairloop.tables.amounts import PADDED
 from fairloop.tables.cells import Categories, categories, parse
@@ -38,6 +42,8 @@ _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
 _BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
 
+Feature = NumberFeature | CategoryFeature | SparseFeature | TextFeature | EmbeddingFeature  # stored with their `kind`
+_LATER_KINDS: dict[type, int] = {SparseFeature: 1, TextFeature: 2, EmbeddingFeature: 2}  # their order in the matrix
 Kind = TypeVar("Kind", bound=ColumnEncoder)
 ParsedColumns = dict[str, Array | Categories]
 
@@ -73,20 +79,48 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return {feature.name: feature for feature in self.features if isinstance(feature, NumberFeature)}
 
     @cached_property
+    def texts(self) -> dict[str, TextFeature]:
+        return {feature.name: feature for feature in self.features if isinstance(feature, TextFeature)}
+
+    @cached_property
+    def embeddings(self) -> list[str]:
+        return [feature.name for feature in self.features if isinstance(feature, EmbeddingFeature)]
+
+    @cached_property
+    def text_columns(self) -> range:
+        """The columns of the matrix that come from text and embeddings. They are scaled for a linear model."""
+        width = sum(feature.width for feature in self.features if isinstance(feature, TextFeature | EmbeddingFeature))
+        return range(self.width - 1 - width, self.width - 1)
+
+    @cached_property
     def _places(self) -> dict[str, tuple[int, int]]:
         """Each feature's first column, and its first entry in a sparse row."""
         columns = accumulate((feature.width for feature in self.features), initial=0)
         entries = accumulate((feature.entries for feature in self.features), initial=0)
         return dict(zip(self.columns, zip(columns, entries, strict=True), strict=False))
 
-    def transform(self, table: pa.Table, parsed: ParsedColumns | None = None) -> Matrix:
-        """Encode rows, in any column order. `parsed` holds columns that fitting has already read."""
+    def _cells(self, table: pa.Table) -> dict[str, pa.ChunkedArray]:
         given = columns_by_name(table, self.columns)
         if absent := [name for name in self.columns if name not in given]:
             raise InputError(f"The rows lack the column {listing(absent)}, which the model reads. Add it.")
+        return given
+
+    def check(self, table: pa.Table) -> None:
+        """Refuse the rows that `transform` would, without the cost of encoding their text."""
+        self._cells(table)
+        self.without(self.texts).transform(table)
+
+    def transform(
+        self, table: pa.Table, parsed: ParsedColumns | None = None, pieces: PieceStore | None = None
+    ) -> Matrix:
+        """Encode rows, in any column order.
+
+        `parsed` holds columns that fitting has already read, and `pieces` keeps sentence embeddings for another time.
+        """
+        given = self._cells(table)
         count, entries = table.num_rows, sum(feature.entries for feature in self.features) + 1
         draft = SparseDraft(count, self.width, entries) if self.is_sparse else DenseDraft(count, self.width)
-        job = Encoding(given, parsed or {}, self._places, Style(table), draft)
+        job = Encoding(given, parsed or {}, self._places, Style(table), draft, pieces)
         blocks: list[list[ColumnEncoder]] = _blocks(self.features, count)
         parallel_map(lambda block: block[0].encode(block, job), blocks, count * len(self.features))
         return draft.finished()
@@ -124,18 +158,37 @@ def _blocks(features: Sequence[Kind], rows: int) -> list[list[Kind]]:
 
 
 def fit_encoder(
-    table: pa.Table, names: Sequence[str], categorical: Collection[str] = ()
+    table: pa.Table,
+    names: Sequence[str],
+    categorical: Collection[str] = (),
+    text: Collection[str] | None = (),
+    text_model: str | None = None,
 ) -> tuple[Encoder, ParsedColumns]:
-    """An encoder for the named columns, and its numbers and categories as read, for `transform` to reuse."""
-    style, cells = Style(table), table.num_rows * len(names)
-    found = parallel_map(lambda name: _fit(name, plain(table[name]), style, name in categorical), names, cells)
+    """An encoder for the named columns, and its numbers and categories as read, for `transform` to reuse.
+
+    `text` names the columns of free text; None stands for those that hold prose.
+    """
+    style, model = Style(table), SentenceModel.find(text_model) if text_model else None
+
+    def fit(name: str) -> tuple[Feature | str, Array | Categories | None]:
+        column, is_code = plain(table[name]), name in categorical
+        if not is_code and (is_prose(name, column) if text is None else name in text):
+            return TextFeature.fit(name, column, model), None
+        return _fit(name, column, style, is_code)
+
+    found = parallel_map(fit, names, table.num_rows * len(names))
     left_out = {name: why for name, (why, _) in zip(names, found, strict=True) if isinstance(why, str)}
     fitted = [(feature, read) for feature, read in found if not isinstance(feature, str)]
     if not fitted:
         reasons = "".join(f" {name!r} is left out: {why}." for name, why in left_out.items())
         raise InputError(f"The table has no column that a model could learn from.{reasons}")
-    features = sorted((feature for feature, _ in fitted), key=lambda feature: not feature.entries)  # blocks go last
-    is_sparse = not features[-1].entries or len(features) < _DENSE_FILL * sum(feature.width for feature in features)
+    features = sorted((feature for feature, _ in fitted), key=lambda feature: _LATER_KINDS.get(type(feature), 0))
+    if model and not any(isinstance(feature, TextFeature) for feature in features):
+        raise InputError("There is a `text_model`, but no column was found to hold prose. Name one in `text`.")
+    filled = sum(feature.width if isinstance(feature, EmbeddingFeature) else 1 for feature in features)
+    is_sparse = any(isinstance(feature, SparseFeature | TextFeature) for feature in features) or (
+        filled < _DENSE_FILL * sum(feature.width for feature in features)
+    )
     return Encoder(features, left_out, is_sparse), {feature.name: read for feature, read in fitted if read is not None}
 
 
@@ -143,6 +196,8 @@ def _fit(name: str, column: Any, style: Style, is_code: bool) -> tuple[Feature |
     """The column's feature, or why it has none; and its cells as read."""
     if getattr(column.type, "value_type", None) == SPARSE_ROW.value_type:
         return SparseFeature.fit(name, column), None
+    if is_embedding(column):
+        return EmbeddingFeature.fit(name, column), None
     if pa.types.is_nested(column.type):
         return "its cells are lists or records", None
     if not is_code:

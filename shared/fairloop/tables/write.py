@@ -22,7 +22,8 @@ MEDIA_TYPES = {
 FORMATS = tuple(MEDIA_TYPES)
 _FORMULA = r"^'*[\s\x00=+@-]"
 _SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1  # what Excel holds
+_SHEET_ROWS, _SHEET_COLUMNS, CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1  # what Excel holds
+_PLAIN_WIDTH, _PROSE_WIDTH = 50, 100  # characters
 
 
 def _runs(column: Any) -> Any:
@@ -55,27 +56,36 @@ def jsonl_bytes(records: Sequence[Any]) -> bytes:
     return b"".join(orjson.dumps(record, default=str, option=orjson.OPT_APPEND_NEWLINE) for record in records)
 
 
-def xlsx_bytes(table: pa.Table, choices: Mapping[str, Sequence[str]] | None = None) -> bytes:
-    """`choices` gives columns a drop-down."""
+def xlsx_bytes(table: pa.Table, choices: Mapping[str, Sequence[str]] | None = None, instructions: str = "") -> bytes:
+    """`choices` gives columns a drop-down. `instructions` get a sheet of their own, after the rows."""
     import xlsxwriter
 
     if table.num_rows > _SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:
         raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. Write CSV instead.")
     book = xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True, "nan_inf_to_errors": True})
     sheet, text, bold = book.add_worksheet("rows"), book.add_format({"num_format": "@"}), book.add_format({"bold": 1})
+    # Not the text format, in which Excel shows a long cell as ####. A string cell is never run as a formula.
+    wrapped = book.add_format({"text_wrap": True, "valign": "top"})
     sheet.freeze_panes(1, 1)
     for place, (name, column) in enumerate(zip(table.column_names, map(plain, table.columns), strict=True)):
         is_number = (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)) and _fits_cell(column)
         cells = (column if is_number else as_text(column)).to_pylist()
-        longest = max(len(str(cell)) for cell in [name, *cells])
-        if longest > _CELL_LENGTH:
+        longest = max(len(str(cell).encode("utf-16-le")) // 2 for cell in [name, *cells])  # as Excel counts
+        if longest > CELL_LENGTH:
             raise InputError(f"Column {name!r} has text longer than a sheet's cell holds. Write CSV instead.")
-        sheet.set_column(place, place, min(max(longest + 2, 12), 50), None if is_number else text)
+        is_prose = longest > _PLAIN_WIDTH or any("\n" in str(cell) for cell in cells)
+        width = min(max(longest + 2, 12), _PROSE_WIDTH if is_prose else _PLAIN_WIDTH)
+        sheet.set_column(place, place, width, None if is_number else wrapped if is_prose else text)
         sheet.write_string(0, place, name, bold)
         write = sheet.write_number if is_number else sheet.write_string
         for row, cell in enumerate(cells, start=1):
             if cell is not None:
                 write(row, place, cell)
+    if instructions:
+        notes = book.add_worksheet("instructions")
+        notes.set_column(0, 0, _PROSE_WIDTH, wrapped)
+        for row, line in enumerate(instructions.splitlines()):
+            notes.write_string(row, 0, line)
     for place, (name, allowed) in enumerate((choices or {}).items()):
         # A list typed into the rule could hold no comma, and only 255 characters.
         lists = book.add_worksheet(f"choices{place}")
