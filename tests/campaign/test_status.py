@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
 
 import fairloop
 from tests.people import SETTINGS, hide, people, play
@@ -43,7 +45,7 @@ def test_nothing_is_measured_on_chosen_rows():
 @pytest.mark.parametrize(("max_gap", "verdict"), [(0.05, "not met"), (None, "not enough evidence"), (0.8, "met")])
 def test_the_verdict_follows_the_whole_interval(max_gap, verdict):
     campaign = fairloop.Campaign(
-        hide(people(), 200)[0], **SETTINGS, budget=10, strategy="random", validation=people(200, seed=1)
+        hide(people(), 200)[0], **SETTINGS, budget=10, max_gap=0.05, strategy="random", validation=people(200, seed=1)
     )
     campaign.update(max_gap=max_gap or campaign.status()["fairness"]["gap"] + 0.01)
     assert campaign.status()["verdict"] == verdict
@@ -59,14 +61,18 @@ def test_a_model_with_one_answer_is_no_success():
 
 
 def test_a_group_without_positives_leaves_the_gap_undefined_and_says_why():
-    groups = ("F", "M", "X")
+    groups = ("X", "F", "M")
     validation = people(600, seed=1, groups=groups)
     validation["hired"] = np.where(validation["sex"] == "X", "no", validation["hired"])
     settings = {"budget": 10, "metric": "equal_opportunity", "max_gap": 0.5, "validation": validation}
     status = fairloop.Campaign(hide(people(groups=groups))[0], **SETTINGS, **settings).status()
     assert status["fairness"]["gap"] is None
     assert status["fairness"]["partial_gap"] > 0
-    assert status["groups"][2]["rates"]["true_positive_rate"] == {"value": None, "interval": None, "rows": 0}
+    assert next(group for group in status["groups"] if group["name"] == "X")["rates"]["true_positive_rate"] == {
+        "value": None,
+        "interval": None,
+        "rows": 0,
+    }
     assert status["verdict"] == "not enough evidence"
     assert "'X'" in status["verdict_reason"]
 
@@ -84,8 +90,53 @@ def test_the_status_says_how_many_validation_labels_would_decide():
     assert status(4 * needed)["verdict"] == "met"
 
 
-def test_skipped_validation_rows_are_owned_up_to():
-    campaign = fairloop.Campaign(hide(people())[0], **SETTINGS, budget=100)
-    assert campaign.status()["notes"] == []
-    campaign.tell(dict(zip(campaign.ask().ids, [None] * 3 + ["no"] * 7, strict=True)))
-    assert campaign.status()["notes"][0].startswith("The validation sample lost 3 rows to skips")
+def test_a_labeler_who_skips_the_hard_rows_cannot_make_the_floor_look_met():
+    table = people(3000)
+    hard = set(table["id"][(1.6 * table["skill"] + 0.9 * table["network"] - 0.2).abs() < 1.5])
+    table, answers = hide(table)
+    settings = {"budget": 600, "batch_size": 100, "strategy": "random", "validation_share": 0.8, "max_gap": 1}
+    campaign = fairloop.Campaign(table, **SETTINGS, **settings, min_accuracy=0.86)
+    play(campaign, answers | dict.fromkeys(hard))
+    status, new = campaign.status(), people(5000, seed=1)
+    truth = (campaign.model.predict(new) == new["hired"]).mean()
+    assert status["accuracy_interval"][0] < truth < 0.86
+    assert status["verdict"] == "not enough evidence"
+    assert f"No label came for {status['fairness']['unanswered']} drawn rows" in status["verdict_reason"]
+
+
+def test_rows_that_a_forest_knows_by_heart_do_not_hide_its_gap():
+    def crowd(rows, seed):
+        """Equal base rates, but the features tell the label in one group only."""
+        random = np.random.default_rng(seed)
+        is_man, features = random.random(rows) < 0.5, random.normal(size=(rows, 4))
+        hired = np.where(is_man, random.random(rows) < 0.3, features[:, 0] > 0.524)
+        return pd.DataFrame(features, columns=list("abcd")).assign(
+            id=np.arange(rows).astype(str),
+            region=3 * is_man + random.normal(size=rows),
+            sex=np.where(is_man, "M", "F"),
+            hired=np.where(hired, "yes", "no"),
+        )
+
+    (table, answers), new = hide(crowd(1200, 0), 0), crowd(4000, 1)
+    settings = {"budget": 1100, "batch_size": 550, "max_gap": 0.1, "strategy": "random", "validation_share": 0.1}
+    learner = RandomForestClassifier(20, random_state=0)
+    campaign = fairloop.Campaign(table, **SETTINGS, **settings, classes=["no", "yes"], learner=learner)
+    play(campaign, answers)
+    seen, unseen = (
+        fairloop.gap(None, campaign.model.predict(rows), groups=rows["sex"], positive="yes") for rows in (table, new)
+    )
+    low, high = campaign.status()["fairness"]["interval"]
+    assert seen < low < unseen < high
+
+
+def test_rows_of_no_known_group_are_counted_but_neither_compared_nor_bought_for_the_gap():
+    table, answers = hide(people(4000))
+    table["sex"] = table["sex"].where(np.arange(4000) % 10 < 3)
+    campaign = fairloop.Campaign(table, **SETTINGS, budget=200, batch_size=100, strategy="random", validation_share=0.5)
+    play(campaign, answers)
+    status, known = campaign.status(), table[60:].dropna(subset="sex")
+    gap = fairloop.gap(None, campaign.model.predict(known), groups=known["sex"], positive="yes")
+    assert status["fairness"]["gap"] == pytest.approx(gap, abs=0.01)
+    assert status["fairness"]["unknown_share"] == pytest.approx(0.7)
+    assert "unknown for 70.0% of the rows" in status["notes"][-1]
+    assert {group["name"]: group["rates"]["accuracy"]["rows"] for group in status["groups"]}["unknown"] < 25

@@ -24,6 +24,9 @@ class SettingChanges(TypedDict, total=False):
     selection_rate: float | None
     cutoff: float
     stop_early: bool
+    prediction: str | None
+    score: str | None
+    random_labels: bool
     batch_size: int
     lease_seconds: float
     stream_rate: float | None

@@ -1,5 +1,6 @@
 """A campaign's rows as the steps need them: encoded, grouped and sampled."""
 
+from functools import cached_property
 from operator import call
 
 import msgspec
@@ -10,10 +11,11 @@ from fairloop.arrays import Array, Matrix, dense, nbytes
 from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, Plan, make_plan
 from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.settings import Settings
+from fairloop.campaign.verified import Verified
 from fairloop.errors import InputError, field_errors
 from fairloop.evidence.design import SamplingDesign
 from fairloop.evidence.samples import Sample
-from fairloop.fairness.groups import check_comparable
+from fairloop.fairness.groups import Family, Groups, check_comparable
 from fairloop.fairness.membership import Membership
 from fairloop.learners.encoded import EncodedRows
 from fairloop.strategies.view import DataView, StrategySettings
@@ -33,8 +35,9 @@ class Dataset:
 
     def __init__(self, rows: Rows, held_out_tables: dict[str, pa.Table], same_pool: "Dataset | None" = None) -> None:
         self.rows, self.plan, self.held_out_tables = rows, rows.plan, held_out_tables
-        held_out, names = ({}, same_pool.group_names) if same_pool else _encode_held_out(rows, held_out_tables)
-        self.membership: Membership = Membership(rows.groups.codes, names)
+        held_out, groups = ({}, same_pool._groups) if same_pool else _encode_held_out(rows, held_out_tables)
+        self._groups: Groups = groups
+        self.membership: Membership = Membership(rows.groups.codes, groups.names)
         self.features: EncodedRows = EncodedRows(lambda: rows.matrix, self.membership, self.plan.settings.seed)
         self.test: Sample | None = same_pool.test if same_pool else held_out.get("test")
         self.design: SamplingDesign = (
@@ -44,6 +47,8 @@ class Dataset:
                 self.features,
                 self.membership,
                 in_pool=_in_pool(rows),
+                # Format 1, which took only an empty cell for missing, steered by "unknown" too, and goes on so.
+                known_groups=groups.known | (self.plan.missing == {""}),
                 split=_tunes_on_pool(self.plan),
                 validation_table=held_out.get("validation"),
             )
@@ -70,6 +75,28 @@ class Dataset:
     @property
     def group_names(self) -> list[str]:
         return self.membership.names
+
+    @property
+    def unknown_share(self) -> float:
+        """Of the pool, whose group is not known."""
+        return float(self.design.pool_sizes[~self._groups.known].sum() / self.design.pool_sizes.sum())
+
+    @cached_property
+    def verified(self) -> Verified | None:
+        """The user's own decisions, if the campaign is to verify those."""
+        settings = self.plan.settings
+        return Verified.read(self.rows, settings.prediction, settings.score) if settings.prediction else None
+
+    @cached_property
+    def families(self) -> list[Family]:
+        """The groups to compare, less any that only the test table has."""
+        present, table = self.design.pool_sizes > 0, self.design.validation_table
+        present[table.groups if table else []] = True
+        return self.families_of(present)
+
+    def families_of(self, present: Array) -> list[Family]:
+        """The groups to compare, among the marked ones."""
+        return self._groups.families(intersect=self.plan.settings.intersect, among=present)
 
     @property
     def nbytes(self) -> int:
@@ -99,8 +126,8 @@ class Dataset:
         return Dataset(rows, self.held_out_tables, self if is_same_pool else None)
 
 
-def _encode_held_out(rows: Rows, tables: dict[str, pa.Table]) -> tuple[dict[str, Sample], list[str]]:
-    """Each table as a sample, and the names of all groups, since a held-out table may have more."""
+def _encode_held_out(rows: Rows, tables: dict[str, pa.Table]) -> tuple[dict[str, Sample], Groups]:
+    """Each table as a sample, and all groups, since a held-out table may have more."""
     plan, groups, samples = rows.plan, rows.groups, {}
     for role, table in tables.items():
         try:
@@ -109,7 +136,7 @@ def _encode_held_out(rows: Rows, tables: dict[str, pa.Table]) -> tuple[dict[str,
         except InputError as error:
             with field_errors(role):
                 raise InputError(f"In the {role} table: {error}") from None
-    return samples, groups.names
+    return samples, groups
 
 
 def _all_labels(plan: Plan, table: pa.Table) -> Array:
@@ -121,7 +148,8 @@ def _all_labels(plan: Plan, table: pa.Table) -> Array:
 
 
 def _in_pool(rows: Rows) -> Array:
-    in_pool = np.asarray(rows.seed_labels == NO_LABEL)
+    """A model that is verified has decided on the labeled rows as well, and they are seldom like the rest."""
+    in_pool = np.asarray((rows.seed_labels == NO_LABEL) | bool(rows.plan.settings.prediction))
     for chosen in rows.chosen:
         in_pool[chosen.start : chosen.stop] = False
     return in_pool
@@ -129,24 +157,31 @@ def _in_pool(rows: Rows) -> Array:
 
 def _tunes_on_pool(plan: Plan) -> bool:
     """Whether the model can learn single pool rows' groups. One threshold for each known group cannot."""
-    if plan.mitigation.post_processes and plan.settings.group_aware:
+    if plan.settings.prediction or (plan.mitigation.post_processes and plan.settings.group_aware):
         return False
     return plan.settings.strategy == "auto" or plan.mitigation.enforces_goal
 
 
 def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) -> Dataset:
     """Check the tables against the settings, and fix the campaign's plan."""
+    if settings.prediction and held_out:
+        with field_errors(role := next(iter(held_out))):
+            raise InputError(
+                f"A campaign with `prediction` takes no {role} table. Put labeled rows in the main table, and set "
+                "`random_labels` if they are a random sample of it."
+            )
     plan, parsed = make_plan(settings, table, list(held_out.values()))
     rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed))
     parallel_map(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
     data = _checked(Dataset(rows, held_out))
     for role, held in held_out.items():
         _check_apart(data.rows, role, held)
-    if not data.design.in_pool.any():
+    if (rows.seed_labels != NO_LABEL).all():
+        command = "audit" if settings.prediction else "simulate"
         with field_errors("label"):
             raise InputError(
                 f"Every row already has a label in {plan.settings.label!r}, so there is nothing to ask for. "
-                "Leave the label empty in the rows to choose from, or try `fairloop simulate`."
+                f"Leave the label empty in the rows to choose from, or try `fairloop {command}`."
             )
     return data
 
@@ -179,4 +214,5 @@ def _checked(data: Dataset) -> Dataset:
         with field_errors("mitigation"):
             raise InputError(why)
     check_comparable(data.rows.groups)
+    _ = data.verified  # so that bad decisions are refused now
     return data

@@ -1,167 +1,168 @@
-"""Measure a model, only ever on rows that no strategy chose."""
+"""Measure a model, only ever on rows that were drawn at random, and as if it had seen none of them."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from fairloop.arrays import Array, one_thread
+from fairloop.arrays import Array, one_thread, take_rows
 from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.drawing import Drawn, verified_probabilities
 from fairloop.campaign.ledger import Ledger
-from fairloop.evidence.measurement import Checkpoint, Evidence, Fairness, Figures, ModelFigures, PoolGroup
+from fairloop.campaign.looks import forecast, present_findings
+from fairloop.campaign.plan import NO_LABEL
+from fairloop.evidence.assessment import Assessment
+from fairloop.evidence.history import point_of
+from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
 from fairloop.evidence.samples import Sample
-from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED
-from fairloop.fairness.counts import count
-from fairloop.fairness.figures import gap_figures, group_figures, rate_figure
-from fairloop.fairness.goal import MIN_STEERING_ROWS, Goal
-from fairloop.fairness.intervals import growth_to_decide, weighted_rate
-from fairloop.phrases import counted
+from fairloop.evidence.tally import Tally
+from fairloop.evidence.unseen import KnownMargins, held_out_margins
+from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
+from fairloop.fairness.count_table import CountTable
+from fairloop.fairness.goal import MIN_STEERING_ROWS
+from fairloop.formats import FORMAT
 from fairloop.rules.rules import Predictor
 
-_LARGE_COST = 0.05  # in accuracy
+_DRAWN = "weighted sample"
 
 
-@dataclass(frozen=True)
-class Tally:
-    """A model's counts on one sample."""
-
-    source: str
-    counts: Array
-    correct: Array
-    weights: Array  # the groups' sizes in the population that the sample stands for
-
-    @property
-    def rows(self) -> Array:
-        return np.asarray(self.counts.sum(axis=(1, 2)))
+def _assessment(data: Dataset, ledger: Ledger, decided: Array, labeled: Tally) -> Assessment:
+    """`decided` counts the measured rows by [group, decision]."""
+    source = "table" if data.verified else "pool"
+    pool = Tally.of_counts(source, CountTable.of(np.stack([decided, 0 * decided], axis=1)), data.design.pool_sizes)
+    return Assessment(ledger.settings.goal, data.group_names, data.families, pool, labeled, tuned=not data.verified)
 
 
-def _tally(data: Dataset, model: Predictor, sample: Sample, source: str, weights: Array | None = None) -> Tally:
-    decisions, groups = model.predict(sample.matrix), len(data.group_names)
-    counts = count(sample.groups, sample.labels == 1, decisions == 1, groups)
-    correct = (
-        counts[:, 0, 0] + counts[:, 1, 1]
-        if len(data.plan.classes) == 2
-        else np.bincount(sample.groups[decisions == sample.labels], minlength=groups)
+def assess_verified(data: Dataset, ledger: Ledger) -> Assessment:
+    """The user's own decisions, on the evidence that is back."""
+    assert data.verified is not None
+    drawn, frame = Drawn(data.rows, ledger), data.design.measured
+    decisions = data.verified.decisions[frame.rows]
+    estimate = drawn.estimate(frame, decisions, verified_probabilities(data, ledger, drawn.teaching(latest=False)))
+    return _assessment(data, ledger, frame.count(decisions), Tally.of_estimate(_DRAWN, estimate, frame.weights))
+
+
+def _assess(data: Dataset, ledger: Ledger, model: Predictor, trained_on: Array) -> Assessment:
+    return _assessment(
+        data, ledger, _pool_decisions(data, ledger, model, trained_on), _on_validation(data, ledger, model)
     )
-    return Tally(source, counts, correct, counts.sum(axis=(1, 2)) if weights is None else weights)
 
 
-def _on_pool(data: Dataset, model: Predictor) -> Tally:
-    """With no labels, it tells only of decisions."""
-    counts = data.design.pool_counts(model)
-    return Tally("pool", counts, counts[:, 0, 0], data.design.pool_sizes)
+def _pool_decisions(data: Dataset, ledger: Ledger, model: Predictor, trained_on: Array) -> Array:
+    """By [group, decision], with each training row decided as it would be by a fit without it."""
+    counts, seen = data.design.pool_counts(model)[:, 0].copy(), data.design.measured.holds(trained_on)
+    if seen.any():
+        plan, rows = data.plan, trained_on[seen]
+        matrix = take_rows(data.matrix, rows, data.matrix.dtype)
+        margins = held_out_margins(plan.learner, model.scorer, data.matrix, trained_on, ledger.labels[trained_on])[seen]
+        before = model.predict(matrix) == 1
+        if plan.mitigation.post_processes or not plan.mitigation.enforces_goal:
+            after = model.rule.margins(KnownMargins(margins), matrix) > 0
+        else:  # the rule may hold a second scorer, which is taken to have memorised the same rows as the first
+            after = np.where((margins > 0) == (model.decision_function(matrix) > 0), before, margins > 0)
+        counts += np.outer(np.bincount(data.groups[rows], after * 1 - before, len(counts)).astype(int), [-1, 1])
+    return counts
+
+
+def _on_sample(data: Dataset, model: Predictor, sample: Sample, source: str, sizes: Array | None = None) -> Tally:
+    shape = len(data.group_names), len(data.plan.classes)
+    return Tally.of_rows(source, sample.groups, sample.labels, model.predict(sample.matrix), shape, sizes)
 
 
 def _on_validation(data: Dataset, ledger: Ledger, model: Predictor) -> Tally:
-    sample = data.design.validation(ledger.labels, ledger.use)
-    source = "validation table" if data.design.validation_table else "validation sample"
-    rows = np.bincount(sample.groups, minlength=len(data.group_names))
-    return _tally(data, model, sample, source, data.design.validation_weights(rows))
+    if table := data.design.validation_table:
+        return _on_sample(data, model, table, "validation table")
+    rows = np.concatenate([ledger.rows_in(VALIDATION), _unanswered(ledger)])
+    sample = Sample(take_rows(data.matrix, rows, data.matrix.dtype), data.groups[rows], ledger.labels[rows])
+    return _on_sample(data, model, sample, "validation sample", data.design.pool_sizes)
 
 
-def _fairness(data: Dataset, goal: Goal, tally: Tally) -> Fairness:
-    # A group that only the test table has is no part of the other samples' populations.
-    present = np.flatnonzero((tally.rows > 0) | (data.design.pool_sizes > 0))
-    counts, names = tally.counts[present], [data.group_names[group] for group in present]
-    figures = gap_figures(names, counts, goal.metric)
-    growth = growth_to_decide(counts, goal.metric, goal.max_gap, figures["gap"] or 0.0)
-    return {
-        **figures,
-        "measured_on": {"source": tally.source, "rows": int(counts.sum())},
-        "rows_to_decide": math.ceil(growth * counts.sum()) if growth and growth > 1 else None,
-    }
+def _unanswered(ledger: Ledger) -> Array:
+    """Rows that were drawn to measure on, and then skipped, withdrawn or tied."""
+    tried = {*ledger.skips, *(np.fromiter(ledger.votes, int)[ledger.labels[list(ledger.votes)] == NO_LABEL].tolist())}
+    rows = [row for row in sorted(tried) if row in ledger.picks and ledger.picks[row][1].keep == "validation"]
+    return np.array([row for row in rows if ledger.labels[row] == NO_LABEL], dtype=int)
 
 
-def _figures(data: Dataset, goal: Goal, decided: Tally, labeled: Tally) -> Figures:
-    accuracy = weighted_rate(labeled.correct, labeled.rows, labeled.weights)
-    groups = group_figures(data.group_names, decided.counts, labeled.counts)
-    accuracies = map(rate_figure, labeled.correct.tolist(), labeled.rows.tolist())
-    return {
-        "fairness": _fairness(data, goal, labeled if goal.needs_labels else decided),
-        "accuracy": accuracy[0] if accuracy else None,
-        "accuracy_interval": list(accuracy[1]) if accuracy else None,
-        "accuracy_measured_on": {"source": labeled.source, "rows": int(labeled.rows.sum())},
-        "rates": [group["rates"] | {"accuracy": own} for group, own in zip(groups, accuracies, strict=True)],
-    }
+def checkpoint(data: Dataset, ledger: Ledger, model: Predictor | None, spent: int) -> Checkpoint:
+    """A point of the history, for a campaign's own model or, with none, for the decisions that it verifies."""
+    assessment = _assess(data, ledger, model, ledger.rows_in(TRAINING)) if model else assess_verified(data, ledger)
+    return Checkpoint(spent, [assessment.labeled.rows], point_of(spent, present_findings(ledger, assessment)))
 
 
-def _model_figures(data: Dataset, ledger: Ledger, model: Predictor) -> ModelFigures:
-    pool, labeled, goal = _on_pool(data, model), _on_validation(data, ledger, model), ledger.settings.goal
-    test = _tally(data, model, data.test, "test table") if data.test else None
-    return {
-        **_figures(data, goal, pool, labeled),
-        "positive_decisions": _share(pool.counts[:, :, 1].sum(axis=1), pool) or 0.0,
-        "positive_labels": _share(labeled.counts[:, 1].sum(axis=1), labeled),
-        "test": _figures(data, goal, test, test) if test else None,
-    }
+def _figures(data: Dataset, assessment: Assessment, model: Predictor | None) -> ModelFigures:
+    return {**assessment.figures(), "test": _on_test(data, assessment, model)}
 
 
-def checkpoint(data: Dataset, ledger: Ledger, model: Predictor, spent: int) -> Checkpoint:
-    labeled = _on_validation(data, ledger, model)
-    fairness = labeled if ledger.settings.goal.needs_labels else _on_pool(data, model)
-    counts = fairness.counts[(fairness.rows > 0) | (data.design.pool_sizes > 0)]
-    return Checkpoint(spent, *(part.tolist() for part in (counts, labeled.correct, labeled.rows, labeled.weights)))
+def _on_test(data: Dataset, assessment: Assessment, model: Predictor | None) -> Figures | None:
+    if not data.test or not model:
+        return None
+    test = _on_sample(data, model, data.test, "test table")
+    families = data.families_of(test.table.counts.sum(axis=(1, 2)) > 0)
+    return replace(assessment, families=families, decided=test, labeled=test, tuned=False).figures()
+
+
+def _current_figures(data: Dataset, ledger: Ledger, assessment: Assessment, model: Predictor | None) -> ModelFigures:
+    """With intervals that allow for the earlier looks, and the forecast."""
+    settings, design, labels = ledger.settings, data.design, assessment.labeled.rows
+    if data.verified:
+        at_end = labels + (ledger.left + ledger.in_flight) // settings.votes
+        most, price = len(design.measured.rows), float(settings.votes)
+    elif design.validation_table or not settings.validation_share:
+        at_end, most, price = labels, labels, 0.0
+    else:
+        at_end = max(
+            labels, 0 if ledger.ending else round(settings.validation_share * settings.budget / settings.votes)
+        )
+        most = round(settings.validation_share * design.pool_sizes.sum())
+        price = settings.votes / settings.validation_share
+    findings = present_findings(ledger, assessment)
+    outlook = forecast(ledger, assessment, findings, min(at_end, max(most, labels)), most, price)
+    return {**assessment.figures(findings, outlook), "test": _on_test(data, assessment, model)}
 
 
 def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None) -> Evidence:
-    """The current model's figures, beside the first model's and an unsteered model's."""
-    design = data.design
+    """The current model's figures. A campaign's own stands beside its first model and an unsteered one."""
+    design, figures, unanswered = data.design, {}, len(_unanswered(ledger))
+    with one_thread():
+        if data.verified:
+            figures["current"] = _current_figures(data, ledger, assess_verified(data, ledger), None)
+        elif model:
+            training = ledger.rows_in(TRAINING)
+            current = _assess(data, ledger, model, training)
+            figures["current"] = _current_figures(data, ledger, current, model)
+            others = {"start": (first or model, training[:0]), "unsteered": _unsteered(data, ledger, model)}
+            for name, (other, rows) in others.items():
+                figures[name] = _figures(data, current if other is model else _assess(data, ledger, other, rows), other)
     groups: list[PoolGroup] = [
         {"name": name, "rows": int(rows), "steers": bool(steers)}
         for name, rows, steers in zip(data.group_names, design.pool_sizes, design.large_groups, strict=True)
     ]
-    notes = [
-        f"Group {group['name']!r} has fewer than {MIN_STEERING_ROWS} pool rows, so it does not steer the campaign."
-        for group in groups
-        if not group["steers"]
-    ]
-    if lost := _lost_from_validation(ledger):
-        notes.append(
-            f"The validation sample lost {counted(lost, 'row')} to skips, withdrawals or ties. "
-            "If they are the harder rows, the figures are too good."
-        )
-    figures = {}
-    if model:
-        with one_thread():
-            models = {"current": model, "start": first or model, "unsteered": _unsteered(data, ledger, model)}
-            distinct = {each: _model_figures(data, ledger, each) for each in dict.fromkeys(models.values())}
-        figures = {name: distinct[each] for name, each in models.items()}
-        notes += _cost_notes(figures["current"], figures["unsteered"])
     return {
+        "format": FORMAT,
         "revision": ledger.revision,
         "spent": ledger.spent,
+        "version": len(ledger.history.versions) if model else None,
         "groups": groups,
-        "notes": notes,
+        "notes": _notes(data),
+        "unanswered": unanswered,
+        "unknown_share": data.unknown_share,
         "validation_table": len(design.validation_table.labels) if design.validation_table else 0,
         "models": figures,
     }
 
 
-def _cost_notes(current: ModelFigures, unsteered: ModelFigures) -> list[str]:
-    accuracy, best, positives = current["accuracy"], unsteered["accuracy"], current["positive_labels"]
-    if accuracy is None or best is None or positives is None or best - accuracy < _LARGE_COST:
-        return []
+def _notes(data: Dataset) -> list[str]:
+    small = np.flatnonzero(data.design.known_groups & ~data.design.large_groups & (not data.verified))
     return [
-        f"Fairness is costly here: accuracy is {accuracy:.3f}, against {best:.3f} with no "
-        f"steering and {max(positives, 1 - positives):.3f} for always giving one answer. "
-        "To give up less, raise `max_gap` or set `min_accuracy`."
+        f"Group {data.group_names[group]!r} has fewer than {MIN_STEERING_ROWS} pool rows, "
+        "so it does not steer the campaign."
+        for group in small
     ]
 
 
-def _lost_from_validation(ledger: Ledger) -> int:
-    unlabeled = np.flatnonzero((ledger.use == UNUSED) & ~ledger.free).tolist()
-    settled = (row for row in unlabeled if row not in ledger.holders and row not in ledger.awaiting)
-    return sum(row in ledger.picks and ledger.picks[row][1].keep == "validation" for row in settled)
-
-
-def _share(hits: Array, tally: Tally) -> float | None:
-    found = weighted_rate(hits, tally.rows, tally.weights)
-    return found[0] if found else None
-
-
-def _unsteered(data: Dataset, ledger: Ledger, model: Predictor) -> Predictor:
-    """The same learner, trained on the postponed labels too, and with no mitigation."""
-    if not ledger.use_counts[POSTPONED]:
-        return Predictor(model.scorer) if data.plan.mitigation.enforces_goal else model
+def _unsteered(data: Dataset, ledger: Ledger, model: Predictor) -> tuple[Predictor, Array]:
+    """The same learner, trained on the postponed labels too, and with no mitigation; and its training rows."""
     rows = np.flatnonzero((ledger.use == TRAINING) | (ledger.use == POSTPONED))
-    return Predictor(data.plan.learner.fit(data.matrix, rows, ledger.labels[rows], model.scorer))
+    if not ledger.use_counts[POSTPONED]:
+        return Predictor(model.scorer) if data.plan.mitigation.enforces_goal else model, rows
+    return Predictor(data.plan.learner.fit(data.matrix, rows, ledger.labels[rows], model.scorer)), rows

@@ -22,7 +22,7 @@ from fairloop.checks import (
     share,
     with_lists,
 )
-from fairloop.errors import InputError
+from fairloop.errors import InputError, field_errors
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.learners import LEARNERS
@@ -71,7 +71,26 @@ class Settings:
         "Whether the goal is for the sensitive columns' intersections, or for each column alone.",
         True,
     )
-    stop_early: bool = setting(fields.Boolean(), "Finish once more labels have stopped helping.", False)
+    stop_early: bool = setting(
+        fields.Boolean(),
+        "Finish once labels have stopped helping; with `prediction`, at the verdict, unless this is turned off.",
+        False,
+    )
+    prediction: str | None = setting(
+        fields.String(),
+        "Column with your own model's decisions. The campaign then verifies those, and trains nothing.",
+        None,
+    )
+    score: str | None = setting(
+        fields.String(),
+        "With `prediction`: a column with that model's score, or any guess at the label. It saves labels.",
+        None,
+    )
+    random_labels: bool = setting(
+        fields.Boolean(),
+        "With `prediction`: the table's own labels are of a simple random sample, so count them.",
+        False,
+    )
     strategy: str = setting(choice(STRATEGIES), "How rows are chosen.", "auto")
     accuracy_strategy: str = setting(choice(PICKERS), "How rounds that go to accuracy choose rows.", "entropy")
     group_aware: bool = setting(fields.Boolean(), "Whether the model may read the sensitive columns.", False)
@@ -172,7 +191,10 @@ def load_settings(given: Json) -> Settings:
         if not (isinstance(own_learner["learner"], BaseEstimator) and is_classifier(own_learner["learner"])):
             raise InputError("`learner` must be a name or an instance of a scikit-learn classifier.")
     given.setdefault("min_ratio", default_min_ratio(given))
+    if given.get("prediction"):
+        given.setdefault("stop_early", True)
     settings = Settings(**checked(given, SettingsSchema()), **own_learner)
+    _check_verifying(settings)
     if settings.learner == "cfa" and not find_spec("torch"):
         raise InputError('The cfa learner needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"')
     if MITIGATIONS[settings.mitigation].enforces_goal:  # so postponing need not
@@ -180,6 +202,18 @@ def load_settings(given: Json) -> Settings:
     if settings.known_answers >= settings.batch_size:
         raise InputError("`known_answers` must be less than `batch_size`, or no batch would hold a new row.")
     return settings
+
+
+def _check_verifying(settings: Settings) -> None:
+    if not settings.prediction:
+        for name in filter(vars(settings).get, ("score", "random_labels")):
+            with field_errors(name):
+                raise InputError(
+                    f"`{name}` is for verifying a model. Name the column of its decisions in `prediction`."
+                )
+    elif settings.stream_rate or settings.mitigation not in ("none", "auto"):
+        with field_errors(name := "stream_rate" if settings.stream_rate else "mitigation"):
+            raise InputError(f"A campaign with `prediction` trains no model, so it takes no `{name}`. Leave one out.")
 
 
 def load_changes(given: Json) -> Json:

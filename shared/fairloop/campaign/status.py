@@ -1,5 +1,7 @@
 """The status: the ledger's live counts, and the latest evidence."""
 
+import math
+from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -8,20 +10,54 @@ from fairloop.arrays import Json
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
 from fairloop.errors import listing
-from fairloop.evidence.measurement import Accuracy, Evidence, Fairness, Figures, HistoryPoint, ModelFigures, PoolGroup
+from fairloop.evidence.assessment import findings_in
+from fairloop.evidence.history import history_point, point_of, stopped_helping
+from fairloop.evidence.measurement import (
+    NO_FORECAST,
+    Accuracy,
+    Evidence,
+    Fairness,
+    Figures,
+    HistoryPoint,
+    ModelFigures,
+    PoolGroup,
+)
+from fairloop.evidence.tally import UNMEASURED
 from fairloop.evidence.uses import USES
-from fairloop.evidence.verdict import history_point, stopped_helping, verdict
+from fairloop.evidence.verdict import UNSURE, Outcome, Verdict, verdict
 from fairloop.fairness.figures import RateFigure, gap_figures
 from fairloop.fairness.goal import Goal
+from fairloop.fairness.intervals import Estimate
+from fairloop.formats import FORMAT
+from fairloop.phrases import counted
 
+_LARGE_COST = 0.05  # in accuracy
 _UNMEASURED: Figures = {
-    "fairness": {**gap_figures([], np.zeros((0, 2, 2)), Goal.metric), "measured_on": None, "rows_to_decide": None},
+    "fairness": {
+        **gap_figures([], np.zeros((0, 2, 2)), Goal.metric),
+        **NO_FORECAST,
+        "ratio": None,
+        "ratio_interval": None,
+        "measured_on": None,
+    },
     "accuracy": None,
     "accuracy_interval": None,
     "accuracy_measured_on": None,
+    "gain": UNMEASURED,
     "rates": [],
 }
-_NO_EVIDENCE: Evidence = {"revision": 0, "spent": 0, "groups": [], "notes": [], "models": {}, "validation_table": None}
+_NO_EVIDENCE: Evidence = {
+    "format": FORMAT,
+    "revision": 0,
+    "spent": 0,
+    "version": None,
+    "groups": [],
+    "notes": [],
+    "unanswered": 0,
+    "unknown_share": None,
+    "validation_table": None,
+    "models": {},
+}
 State = Literal["running", "waiting", "paused", "finished", "failed"]
 
 
@@ -38,6 +74,9 @@ class Budget(TypedDict):
 class GoalFairness(Fairness):
     metric: str
     max_gap: float
+    min_ratio: float | None
+    unknown_share: float | None
+    unanswered: int
 
 
 class TestSummary(Fairness, Accuracy):
@@ -66,13 +105,14 @@ class Status(Accuracy):
     id: str
     state: State
     reason: str | None
-    verdict: str
+    verdict: Outcome
     verdict_reason: str
     stopped_helping: bool
     budget: Budget
     rows: dict[str, int | None]
     fairness: GoalFairness
     accuracy_cost: float | None
+    gain: Estimate
     groups: list[GroupStatus]
     start: Summary | None
     unsteered: Summary | None
@@ -89,16 +129,16 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Evidence | No
     """`evidence` is None until the first measurement, and `error` is why the last step failed."""
     settings, evidence = ledger.settings, evidence or _NO_EVIDENCE
     models = evidence["models"]
-    current = models.get("current")
-    state, reason = _state(ledger, error, has_model=current is not None)
-    outcome, why = verdict(current, settings.goal)
+    current, start, unsteered = map(models.get, ("current", "start", "unsteered"))
+    state, reason = _state(ledger, error, has_model=bool(current or settings.prediction))
+    outcome, why = _verdict(ledger, evidence)
     return {
         "id": campaign_id,
         "state": state,
         "reason": reason,
         "verdict": outcome,
         "verdict_reason": why,
-        "stopped_helping": stopped_helping(ledger.history.checkpoints, settings.goal),
+        "stopped_helping": not settings.prediction and stopped_helping(ledger.history.checkpoints, settings.goal),
         "budget": {
             "total": settings.budget,
             "spent": ledger.spent,
@@ -107,12 +147,20 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Evidence | No
             "extra": ledger.extra,
         },
         "rows": dict(zip(USES, ledger.use_counts, strict=True)) | {"validation_table": evidence["validation_table"]},
-        "fairness": {"metric": settings.metric, "max_gap": settings.max_gap, **(current or _UNMEASURED)["fairness"]},
+        "fairness": {
+            "metric": settings.metric,
+            "max_gap": settings.max_gap,
+            "min_ratio": settings.goal.min_ratio,
+            **(current or _UNMEASURED)["fairness"],
+            "unknown_share": evidence["unknown_share"],
+            "unanswered": evidence["unanswered"],
+        },
         **_accuracy(current or _UNMEASURED),
-        "accuracy_cost": _change(current["accuracy"], models["unsteered"]["accuracy"]) if current else None,
+        "accuracy_cost": _change(current["accuracy"], unsteered["accuracy"]) if current and unsteered else None,
+        "gain": (current or _UNMEASURED)["gain"],
         "groups": [_group(group, place, models) for place, group in enumerate(evidence["groups"])],
-        "start": _summary(models["start"]) if current else None,
-        "unsteered": _summary(models["unsteered"]) if current else None,
+        "start": _summary(start) if start else None,
+        "unsteered": _summary(unsteered) if unsteered else None,
         "test": _summary(current)["test"] if current else None,
         "model": {
             "version": len(ledger.history.versions) or None,
@@ -120,7 +168,7 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Evidence | No
         },
         "batches": ledger.batches,
         "left_out": plan.encoder.left_out,
-        "notes": plan.encoder.notes() + evidence["notes"],
+        "notes": plan.encoder.notes() + evidence["notes"] + _unknown_notes(evidence["unknown_share"]),
         "choices": plan.choices,
         "settings": settings.public(),
     }
@@ -130,18 +178,52 @@ def history(ledger: Ledger, evidence: Evidence | None) -> list[HistoryPoint]:
     """The gap and the accuracy against labels spent, up to the current model."""
     points = [history_point(point, ledger.settings.metric) for point in ledger.history.checkpoints]
     if evidence and (current := evidence["models"].get("current")):
-        fairness = current["fairness"]
-        points.append(
-            {
-                "spent": evidence["spent"],
-                "gap": fairness["gap"],
-                "partial_gap": fairness["partial_gap"],
-                "interval": fairness["interval"],
-                "accuracy": current["accuracy"],
-                "accuracy_interval": current["accuracy_interval"],
-            }
-        )
+        earlier = [point for point in points if point["spent"] != evidence["spent"]]
+        return [*earlier, point_of(evidence["spent"], findings_in(current))]
     return points
+
+
+def _verdict(ledger: Ledger, evidence: Evidence) -> Verdict:
+    """With what would settle an open one, which model it is about, and what fairness has cost if that is much."""
+    models = evidence["models"]
+    if not (current := models.get("current")):
+        why = "No model yet: fitting one needs labels of at least two classes."
+        return Verdict(UNSURE, "Nothing has been measured yet." if ledger.settings.prediction else why)
+    outcome, reason = verdict(findings_in(current), ledger.settings.goal)
+    sentences = [reason, *(_remedies(ledger, current["fairness"], evidence["unanswered"]) if outcome == UNSURE else [])]
+    accuracy, best = current["accuracy"], models.get("unsteered", current)["accuracy"]
+    if accuracy is not None and best is not None and best - accuracy >= _LARGE_COST:
+        sentences.append(
+            f"Fairness is costly here: accuracy is {accuracy:.3f}, against {best:.3f} with no steering. "
+            "To give up less, raise `max_gap` or set `min_accuracy`."
+        )
+    if outcome != UNSURE and evidence["version"]:
+        sentences.append(f"This is about model version {evidence['version']}.")
+    return Verdict(outcome, " ".join(sentences))
+
+
+def _remedies(ledger: Ledger, fairness: Fairness, unanswered: int) -> Iterator[str]:
+    more, provable, sample = fairness["labels_to_decide"], fairness["provable_gap"], fairness["measured_on"]
+    if unanswered:
+        yield f"No label came for {counted(unanswered, 'drawn row')}, so the intervals allow for any."
+    if more:
+        over = more - ledger.left - ledger.in_flight
+        yield f"About {counted(more, 'more label')} would decide it" + (
+            f": raise the budget by {over:,}." if over > 0 else "."
+        )
+    elif sample and (rows := fairness["rows_to_decide"]):
+        yield f"About {rows:,} rows in the {sample['source']}, which has {sample['rows']:,}, would decide it."
+    elif provable is not None:
+        yield "No number of labels from this table is likely to decide it."
+    if provable is not None and ledger.settings.max_gap < provable < 1:
+        yield f"This budget could show a goal of {math.ceil(1000 * provable) / 1000:g}."
+
+
+def _unknown_notes(share: float | None) -> list[str]:
+    if not share:
+        return []
+    part = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+    return [f"The group is unknown for {part} of the rows. They count towards accuracy, but are in no comparison."]
 
 
 def _state(ledger: Ledger, error: str | None, *, has_model: bool) -> tuple[State, str | None]:
@@ -190,7 +272,7 @@ def _accuracy(figures: Figures) -> Accuracy:
 
 
 def _summary(figures: ModelFigures) -> Summary:
-    test = figures.get("test")  # format 1 left it out where there was none
+    test = figures["test"]
     return {
         **figures["fairness"],
         **_accuracy(figures),

@@ -130,11 +130,14 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
                 fit.round(data, ledger), settled.model, settled.state
             )
             fit = replace(fit, state=state)
+        # A model is recorded as it stood when the next labels came, so never halfway through steering.
         point = (
             checkpoint(data, ledger, settled.model, settled.spent)
-            if settles and settled.model and _checkpoint_due(ledger, settled)
+            if settles and settled.model and _checkpoint_due(ledger, settled.spent) and settled.spent != ledger.spent
             else None
         )
+        if settles and data.verified and _checkpoint_due(ledger, ledger.spent):
+            point = checkpoint(data, ledger, None, ledger.spent)
     closed = ledger.history.closed[trained.rewarded :]
     answered = sum(batch.answered for batch in closed)
     is_new = fit.model is not None and fit.version > len(ledger.history.versions)
@@ -162,7 +165,7 @@ def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
         return replace(last, spent=ledger.spent)
     rows = ledger.rows_in(TRAINING)
     labels = ledger.labels[rows]
-    if not len(rows) or labels.min() == labels.max():
+    if data.verified or not len(rows) or labels.min() == labels.max():
         return Fit(training_revision=revision, spent=ledger.spent)
     if last.model and revision == last.training_revision:
         scorer = last.model.scorer
@@ -172,11 +175,6 @@ def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
     return Fit(len(ledger.history.versions) + 1, model, StrategyState(), revision, ledger.spent, rule_revision, basis)
 
 
-def _checkpoint_due(ledger: Ledger, outgoing: Fit) -> bool:
-    """A model is recorded as it stood when the next labels came, so never halfway through steering."""
-    if outgoing.spent == ledger.spent:
-        return False
-    return (
-        not ledger.history.checkpoints
-        or outgoing.spent - ledger.history.checkpoints[-1].spent >= ledger.settings.budget / CHECKPOINTS
-    )
+def _checkpoint_due(ledger: Ledger, spent: int) -> bool:
+    earlier = ledger.history.checkpoints
+    return not earlier or spent - earlier[-1].spent >= ledger.settings.budget / CHECKPOINTS

@@ -14,6 +14,7 @@ from fairloop.learners.base import Scorer
 from fairloop.learners.encoded import EncodedRows
 
 _MAX_POOL_SAMPLE = 200_000
+_UNKNOWN_SHARE = 0.2
 
 
 class SamplingDesign:
@@ -23,6 +24,7 @@ class SamplingDesign:
         features: All rows.
         membership: Their groups.
         in_pool: Marks the rows that came without a label. They stand for the people whom the model will judge.
+        known_groups: Marks the groups that are not "unknown".
         split: Whether to keep the `tuning` rows apart from the `measured` ones. A model that is tuned on some rows
             can learn which of them are in which group, and then looks fairer on them than it is.
         validation_table: The user's own labeled rows, which replace the bought validation sample.
@@ -34,10 +36,12 @@ class SamplingDesign:
         membership: Membership,
         *,
         in_pool: Array,
+        known_groups: Array,
         split: bool,
         validation_table: Sample | None = None,
     ) -> None:
         self.features, self.membership, self.in_pool = features, membership, in_pool
+        self.known_groups = known_groups
         self.validation_table, self._split = validation_table, split
         self._validation_rows: dict[int, Array] = {}
         self._pool_samples: dict[int, PoolSample] = {}
@@ -56,8 +60,8 @@ class SamplingDesign:
 
     @cached_property
     def large_groups(self) -> Array:
-        """Marks the groups with enough pool rows to steer by."""
-        return np.asarray(self.pool_sizes >= MIN_STEERING_ROWS)
+        """Marks the known groups with enough pool rows to steer by."""
+        return np.asarray(self.known_groups & (self.pool_sizes >= MIN_STEERING_ROWS))
 
     def _random_members(self, limit: int) -> list[Array]:
         """Each group's first pool rows by priority, in no order."""
@@ -115,15 +119,14 @@ class SamplingDesign:
     def validation_rows(self, size: int) -> Array:
         """A random sample of the pool; a larger one extends it.
 
-        Groups get rows by the square root of their size, so that small ones are covered.
+        Groups get rows by the square root of their size, so that small ones are covered. Rows of no known group
+        tell only of accuracy, and so get fewer.
         """
         if size not in self._validation_rows:
             priority = self.features.priority
             drawn = [rows[np.argsort(priority[rows], kind="stable")] for rows in self._random_members(size)]
-            turns = [
-                (np.arange(len(rows)) + 0.5) / np.sqrt(max(1, whole))
-                for rows, whole in zip(drawn, self.pool_sizes, strict=True)
-            ]
+            shares = np.sqrt(self.pool_sizes.clip(1)) * np.where(self.known_groups, 1, _UNKNOWN_SHARE)
+            turns = [(np.arange(len(rows)) + 0.5) / share for rows, share in zip(drawn, shares, strict=True)]
             self._validation_rows[size] = np.concatenate(drawn)[np.argsort(np.concatenate(turns), kind="stable")[:size]]
         return self._validation_rows[size]
 

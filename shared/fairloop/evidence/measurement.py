@@ -1,10 +1,13 @@
 """A model's measured figures, as the trainer stores them and the status shows them."""
 
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import msgspec
 
+from fairloop.arrays import Json
 from fairloop.fairness.figures import AccuracyFigures, GapFigures, RateFigure
+from fairloop.fairness.intervals import Estimate
+from fairloop.formats import migrated
 
 
 class MeasuredOn(TypedDict):
@@ -12,9 +15,28 @@ class MeasuredOn(TypedDict):
     rows: int
 
 
-class Fairness(GapFigures):
+class Comparison(GapFigures):
+    """The gap and the ratio between the known groups."""
+
+    ratio: float | None  # of the selection rates or, where the goal has `min_ratio`, of its metric's rates
+    ratio_interval: list[float] | None
+
+
+class Findings(AccuracyFigures):
+    """What a verdict is read from."""
+
+    comparison: Comparison
+    gain: Estimate  # the share of the best single answer's cost that the model saves
+
+
+class Forecast(TypedDict):
+    labels_to_decide: int | None  # about how many more labels would give a verdict; None if no number would
+    rows_to_decide: int | None  # about how large the sample that the gap is measured on would then be
+    provable_gap: float | None  # the smallest `max_gap` that the budget could show to be met
+
+
+class Fairness(Comparison, Forecast):
     measured_on: MeasuredOn | None
-    rows_to_decide: int | None  # about how many rows would settle an open verdict
 
 
 class Accuracy(AccuracyFigures):
@@ -23,12 +45,11 @@ class Accuracy(AccuracyFigures):
 
 class Figures(Accuracy):
     fairness: Fairness
+    gain: Estimate
     rates: list[dict[str, RateFigure]]  # for each group
 
 
 class ModelFigures(Figures):
-    positive_decisions: float
-    positive_labels: float | None
     test: Figures | None
 
 
@@ -41,22 +62,16 @@ class PoolGroup(TypedDict):
 class Evidence(TypedDict):
     """All that was measured at one revision of the ledger."""
 
+    format: int
     revision: int
     spent: int
+    version: int | None  # of the model that was measured
     groups: list[PoolGroup]
     notes: list[str]
+    unanswered: int  # rows that were drawn as evidence, and got no label
+    unknown_share: float | None  # of the pool, whose group is not known
     validation_table: int | None  # its rows
-    models: dict[str, ModelFigures]  # "current", "start" and "unsteered", once there is a model
-
-
-class Checkpoint(msgspec.Struct, frozen=True):
-    """A point of the campaign's history, as counts by group. It is turned into figures only when asked for."""
-
-    spent: int
-    counts: list[list[list[int]]]
-    correct: list[int]
-    rows: list[int]
-    weights: list[int]
+    models: dict[str, ModelFigures]  # "current" and, for a campaign's own model, "start" and "unsteered"
 
 
 class HistoryPoint(AccuracyFigures):
@@ -64,3 +79,37 @@ class HistoryPoint(AccuracyFigures):
     gap: float | None
     partial_gap: float | None
     interval: list[float] | None
+
+
+class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A point of the history, as the log holds it. Format 1 has no `point`, but the counts by group for it."""
+
+    spent: int
+    rows: list[int]  # labels that were bought in place of ones to learn from
+    point: HistoryPoint | None = None
+    counts: list[list[list[int]]] = []
+    correct: list[int] = []
+    weights: list[int] = []
+
+
+NO_FORECAST: Forecast = {"labels_to_decide": None, "rows_to_decide": None, "provable_gap": None}
+
+
+def load_evidence(stored: Json) -> Evidence:
+    return cast(Evidence, migrated({"format": 1} | stored, _from_format_1))
+
+
+def _from_format_1(stored: Json) -> Json:
+    """Format 1 had no ratio or forecast. It serves until the campaign is next measured."""
+
+    def completed(figures: Json, positives: float | None) -> Json:
+        gain: Estimate = {"value": None, "interval": None}
+        if figures["accuracy"] is not None and (errors := min(positives or 0, 1 - (positives or 0))):
+            value, *interval = (1 - (1 - end) / errors for end in (figures["accuracy"], *figures["accuracy_interval"]))
+            gain = {"value": value, "interval": interval}
+        fairness = {"ratio": None, "ratio_interval": None, **NO_FORECAST} | figures["fairness"]
+        test = figures.get("test")
+        return figures | {"fairness": fairness, "gain": gain, "test": test and completed(test, None)}
+
+    models = {name: completed(figures, figures["positive_labels"]) for name, figures in stored["models"].items()}
+    return stored | {"models": models, "version": None, "unanswered": 0, "unknown_share": None}

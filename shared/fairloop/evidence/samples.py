@@ -60,6 +60,10 @@ class PoolSample(Sample):
         positives = [(part.stop - part.start, np.count_nonzero(positive[part])) for part in self.slices]
         return np.array([(rows - some, some) for rows, some in positives])
 
+    def holds(self, rows: Array) -> Array:
+        """Marks those of these rows of the table that are here."""
+        return np.asarray(self._sorted.searchsorted(rows, "right") > self._sorted.searchsorted(rows))
+
     def places(self, rows: Array) -> Array:
         """Where these rows of the table stand here."""
         return np.asarray(self._order[self._sorted.searchsorted(rows)])

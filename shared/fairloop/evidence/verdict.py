@@ -1,69 +1,130 @@
-"""What the evidence says about the user's goal."""
+"""What the evidence says about a goal. Campaigns, audits and monitors all decide here, and by the interval."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from fairloop.evidence.measurement import Checkpoint, HistoryPoint, ModelFigures
-from fairloop.fairness.counts import metric_gap, widest_spread
-from fairloop.fairness.goal import Goal, gives_one_answer
-from fairloop.fairness.intervals import gap_interval, weighted_rate
+from fairloop.evidence.history import stopped_helping as stopped_helping
+from fairloop.evidence.measurement import Comparison, Findings
+from fairloop.fairness.goal import Goal
 
-MET, NOT_MET, UNSURE = "met", "not met", "not enough evidence"
-_WINDOW = 4  # checkpoints
-_GAP_PROGRESS, _ACCURACY_PROGRESS = 0.005, 0.002
+Outcome = Literal["met", "not met", "not enough evidence"]
+MET: Outcome = "met"
+NOT_MET: Outcome = "not met"
+UNSURE: Outcome = "not enough evidence"
 
-
-def verdict(figures: ModelFigures | None, goal: Goal) -> tuple[str, str]:
-    """One of MET, NOT_MET and UNSURE, and why."""
-    if figures is None:
-        return UNSURE, "No model yet: fitting one needs labels of at least two classes."
-    share = figures["positive_decisions"]
-    if gives_one_answer(share, figures["positive_labels"]):
-        return (
-            NOT_MET,
-            f"The model gives {max(share, 1 - share):.1%} of the pool the same answer, so a small gap means nothing.",
-        )
-    floor, accuracy = goal.min_accuracy, figures["accuracy"]
-    if floor is not None and accuracy is not None and accuracy < floor:
-        return NOT_MET, f"Accuracy is {accuracy:.3f}, under the floor of {floor:g}."
-    fairness, limit = figures["fairness"], goal.max_gap
-    if fairness["interval"] and fairness["interval"][0] > limit:
-        return NOT_MET, f"The gap is at least {fairness['interval'][0]:.3f}, over the goal of {limit:g}."
-    if fairness["gap"] is None or fairness["interval"] is None:
-        return UNSURE, " ".join(fairness["undefined"][:3]) or "The gap needs two groups to compare."
-    low, high = fairness["interval"]
-    if high > limit:
-        rows, sample = fairness["rows_to_decide"], fairness["measured_on"]
-        remedy = f" About {rows:,} rows in the {sample['source']} would decide it." if rows and sample else ""
-        return UNSURE, f"The gap is between {low:.3f} and {high:.3f}; the goal of {limit:g} lies in that range.{remedy}"
-    if figures["accuracy_interval"] is None:
-        return UNSURE, "The gap is within the goal, but accuracy has not been measured yet."
-    if floor is not None and figures["accuracy_interval"][0] < floor:
-        return UNSURE, f"The gap is within the goal, but accuracy may be under the floor of {floor:g}."
-    return MET, f"The gap is at most {high:.3f}, within the goal of {limit:g}."
+# A model must save this share of the cost of the best single answer, and be shown to add at most that share to it.
+MIN_GAIN, _TOLERATED_LOSS = 0.02, 0.05
+_ROUNDING = 1e-9
+_MAX_UNDEFINED = 3
 
 
-def history_point(checkpoint: Checkpoint, metric: str) -> HistoryPoint:
-    counts = np.array(checkpoint.counts)
-    spread = widest_spread(counts, metric)
-    accuracy = weighted_rate(np.array(checkpoint.correct), np.array(checkpoint.rows), np.array(checkpoint.weights))
-    return {
-        "spent": checkpoint.spent,
-        "gap": metric_gap(counts, metric),
-        "partial_gap": spread.gap if spread else None,
-        "interval": list(gap_interval(counts, metric)) if spread else None,
-        "accuracy": accuracy[0] if accuracy else None,
-        "accuracy_interval": list(accuracy[1]) if accuracy else None,
-    }
+class Verdict(NamedTuple):
+    outcome: Outcome
+    reason: str
 
 
-def stopped_helping(checkpoints: list[Checkpoint], goal: Goal) -> bool:
-    """Whether the latest checkpoints are no fairer and no more accurate than the ones before them."""
-    recent = checkpoints[-2 * _WINDOW :]
-    if len(recent) < 2 * _WINDOW or sum(recent[-1].rows) > 1.05 * sum(recent[0].rows):
-        return False  # labels that go to validation do not move the model
-    points = [history_point(point, goal.metric) for point in recent]
-    gaps, accuracies = np.array([(point["partial_gap"], point["accuracy"]) for point in points], dtype=float).T
-    excess, accuracy = (
-        np.reshape(values, (2, -1)).mean(axis=1) for values in ((gaps - goal.max_gap).clip(0), accuracies)
+class Check(NamedTuple):
+    """One figure against its limit, turned so that lower is better."""
+
+    name: Literal["gap", "ratio", "accuracy", "gain"]
+    value: float
+    low: float
+    high: float
+    limit: float
+
+    @property
+    def outcome(self) -> Outcome:
+        """A figure that is exactly at its limit passes."""
+        return MET if self.high <= self.limit + _ROUNDING else NOT_MET if self.low > self.limit + _ROUNDING else UNSURE
+
+
+def at_least(
+    name: Literal["ratio", "accuracy", "gain"], value: float | None, interval: Sequence[float] | None, limit: float
+) -> Check:
+    """The check of a figure that should be high. With no interval, it is undecided."""
+    low, high = interval or (-1.0, 1.0)
+    return Check(name, -(limit if value is None else value), -high, -low, -limit)
+
+
+def fairness_checks(found: Comparison, goal: Goal) -> list[Check]:
+    """The gap's check and, if the goal has `min_ratio`, the ratio's. An undefined figure passes none."""
+    low, high = found["interval"] or (0.0, 1.0)
+    gap = Check("gap", found["partial_gap"] or 0.0, low, high if found["gap"] is not None else 2.0, goal.max_gap)
+    return (
+        [gap, at_least("ratio", found["ratio"], found["ratio_interval"], goal.min_ratio)] if goal.min_ratio else [gap]
     )
-    return bool(excess[0] - excess[1] < _GAP_PROGRESS and accuracy[1] - accuracy[0] < _ACCURACY_PROGRESS)
+
+
+def checks(findings: Findings, goal: Goal) -> list[Check]:
+    """All that a model must pass: to be fair, to keep any floor under its accuracy, and to beat one answer for all."""
+    found, gain = fairness_checks(findings["comparison"], goal), findings["gain"]
+    if goal.min_accuracy is not None:
+        found.append(at_least("accuracy", findings["accuracy"], findings["accuracy_interval"], goal.min_accuracy))
+    worth = at_least("gain", gain["value"], gain["interval"], MIN_GAIN)
+    return [*found, worth._replace(high=max(worth.value, worth.high - MIN_GAIN - _TOLERATED_LOSS))]
+
+
+def outcome_of(found: Sequence[Check]) -> Outcome:
+    """One failed check fails the goal, and it is met only if every check passes."""
+    outcomes = {check.outcome for check in found}
+    return NOT_MET if NOT_MET in outcomes else UNSURE if UNSURE in outcomes else MET
+
+
+def fairness_verdict(found: Comparison, goal: Goal) -> Verdict:
+    """Whether the groups are shown to be within the goal, or outside it.
+
+    Args:
+        found: The figures from `fairloop.evidence.assessment.compare_groups`.
+        goal: The limits.
+
+    Returns:
+        "met", "not met" or "not enough evidence", and the reason in a sentence.
+
+    Example:
+        >>> found = {"gap": 0.03, "partial_gap": 0.03, "interval": [0.0, 0.19], "undefined": []}
+        >>> fairness_verdict(found, Goal(max_gap=0.05)).reason
+        'The gap is between 0.000 and 0.190; the goal of 0.05 lies in that range.'
+    """
+    return _verdict(fairness_checks(found, goal), found)
+
+
+def verdict(findings: Findings, goal: Goal) -> Verdict:
+    """As `fairness_verdict`, for a model that must also be worth using."""
+    return _verdict(checks(findings, goal), findings["comparison"], findings)
+
+
+def _verdict(found: Sequence[Check], comparison: Comparison, findings: Findings | None = None) -> Verdict:
+    outcome = outcome_of(found)
+    told = [check for check in found if check.outcome == outcome and not (outcome == MET and check.name == "gain")]
+    if outcome == UNSURE:  # the first open question is enough
+        told = [*(check for check in found[:1] if check.outcome == MET), told[0]]
+    return Verdict(outcome, " ".join(_sentence(check, comparison, findings) for check in told))
+
+
+def _sentence(check: Check, comparison: Comparison, findings: Findings | None) -> str:
+    if check.name == "gap":
+        if check.outcome == UNSURE and comparison["gap"] is None:
+            return " ".join(comparison["undefined"][:_MAX_UNDEFINED]) or "The gap needs two known groups to compare."
+        return {
+            MET: f"The gap is at most {check.high:.3f}, within the goal of {check.limit:g}.",
+            NOT_MET: f"The gap is at least {check.low:.3f}, over the goal of {check.limit:g}.",
+            UNSURE: f"The gap is between {check.low:.3f} and {check.high:.3f}; "
+            f"the goal of {check.limit:g} lies in that range.",
+        }[check.outcome]
+    if check.name == "ratio" and comparison["ratio"] is None:
+        return "The ratio between the groups' rates is undefined."
+    if check.name != "ratio" and findings and findings["accuracy"] is None:
+        return "Accuracy has not been measured yet."
+    if check.name == "gain":
+        if check.outcome == NOT_MET:
+            return (
+                "The model does no better than giving everyone the same answer. "
+                "If its errors differ in cost, set `cutoff`."
+            )
+        return "The model is not yet shown to do better than giving everyone the same answer."
+    name, low, high, limit = "The ratio" if check.name == "ratio" else "Accuracy", -check.high, -check.low, -check.limit
+    return {
+        MET: f"{name} is at least {low:.3f}, above the floor of {limit:g}.",
+        NOT_MET: f"{name} is at most {high:.3f}, under the floor of {limit:g}.",
+        UNSURE: f"{name} is between {low:.3f} and {high:.3f}; the floor of {limit:g} lies in that range.",
+    }[check.outcome]

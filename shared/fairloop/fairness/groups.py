@@ -45,21 +45,24 @@ class Groups:
         """Marks the groups with a value in every sensitive column."""
         return np.array([UNKNOWN not in key for key in self.keys], dtype=bool)
 
-    def families(self, *, intersect: bool = True) -> list[Family]:
+    def families(self, *, intersect: bool = True, among: Array | None = None) -> list[Family]:
         """The groups to compare: the intersections, or each column's values. "Unknown" is counted, but never compared.
+
+        `among` marks the groups that have rows.
 
         >>> groups = Groups(np.array([0, 1, 2]), [("f",), (UNKNOWN,), ("m",)], ["F", UNKNOWN, "M"])
         >>> groups.families()
         [Family(names=['F', 'M'], codes=array([ 0, -1,  1]))]
         """
-        columns = len(self.keys[0]) if self.keys else 1
+        columns, families = len(self.keys[0]) if self.keys else 1, []
+        among = np.ones(len(self.keys), dtype=bool) if among is None else among
         if intersect or columns == 1:
-            return [Family(list(compress(self.names, self.known)), np.where(self.known, self.known.cumsum() - 1, -1))]
-        families = []
+            compared = self.known & among
+            return [Family(list(compress(self.names, compared)), np.where(compared, compared.cumsum() - 1, -1))]
         for column in range(columns):
             names = {
                 key[column]: (parts if len(parts := name.split(_AND)) == columns else key)[column]
-                for key, name in zip(self.keys, self.names, strict=True)
+                for key, name in compress(zip(self.keys, self.names, strict=True), among)
                 if key[column] != UNKNOWN
             }
             index = {value: code for code, value in enumerate(names)}

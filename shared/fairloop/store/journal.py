@@ -15,7 +15,7 @@ from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.training import Trained
 from fairloop.errors import NotFoundError
-from fairloop.evidence.measurement import Evidence
+from fairloop.evidence.measurement import Evidence, load_evidence
 from fairloop.formats import json_bytes
 from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
@@ -114,7 +114,8 @@ class RedisJournal(Journal):
 
     def measured(self) -> tuple[Evidence | None, str | None]:
         evidence, *errors = self.read("evidence", "error:trainer", "error:selector")
-        return orjson.loads(evidence) if evidence else None, next((error.decode() for error in errors if error), None)
+        error = next((error.decode() for error in errors if error), None)
+        return load_evidence(orjson.loads(evidence)) if evidence else None, error
 
     def trained(self) -> Trained:
         return self.trained_from(*self.read("trained"))

@@ -1,0 +1,118 @@
+"""The evidence that a campaign draws in waves: what is back, what it shows, and which rows come next."""
+
+import zlib
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fairloop.arrays import Array
+from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.plan import NO_LABEL
+from fairloop.campaign.rows import Rows
+from fairloop.evidence.cross_fitting import CrossFittedModel
+from fairloop.evidence.draws import Wave, next_wave, sample_weights
+from fairloop.evidence.estimates import AssistedEstimate, LabeledDraws
+from fairloop.evidence.importance import importance
+from fairloop.evidence.samples import PoolSample
+from fairloop.seeds import Stream
+
+_MIN_WAVE, _WAVE_GROWTH = 50, 0.4
+_fits: WeakKeyDictionary[PoolSample, tuple[CrossFittedModel, int, Array]] = WeakKeyDictionary()
+
+
+class Drawn:
+    """The rows of a campaign's waves, in order, and how they stand."""
+
+    def __init__(self, rows: Rows, ledger: Ledger) -> None:
+        self.ledger, draws = ledger, ledger.draws
+        self.given = _given_wave(rows) if ledger.settings.random_labels else []
+        given = [row for wave in self.given for row in wave.rows]
+        self.waves = [*self.given, *draws.waves]
+        self.rows = np.array([*given, *draws.first_batch], dtype=np.intp)
+        self._batches = np.array([0] * len(given) + [*draws.first_batch.values()], dtype=int)
+
+    @cached_property
+    def returned(self) -> Array:
+        """Marks the rows that count. A batch counts only once it is closed, since easy rows may be answered first."""
+        returned = (self._batches > 0) & ~np.isin(self._batches, [lease.id for lease in self.ledger.leases.values()])
+        # A row that needs no labeler counts when its turn has come, so that what counts stays a random part.
+        queue = np.flatnonzero((self._batches > 0) | self.ledger.free[self.rows])
+        if not len(queue):
+            return np.ones(len(self.rows), dtype=bool)
+        turns = queue[np.searchsorted(queue, np.arange(len(self.rows))).clip(max=len(queue) - 1)]
+        returned = returned[turns]
+        returned[: sum(len(wave.rows) for wave in self.given)] = True
+        return np.asarray(returned)
+
+    @cached_property
+    def weights(self) -> Array:
+        """How many rows each stands for; 0 for one that does not count yet."""
+        return sample_weights(self.waves, self.returned)
+
+    @property
+    def table_rows(self) -> int:
+        """The rows that the sample speaks for. Added ones join them when a wave that they were open to is back."""
+        ends = np.cumsum([len(wave.rows) for wave in self.waves])
+        whole = [wave for wave, end in zip(self.waves, ends, strict=True) if self.returned[:end].all()]
+        return (whole[-1] if whole else self.waves[0]).table_rows if self.waves else len(self.ledger.labels)
+
+    def teaching(self, *, latest: bool) -> Array:
+        """Marks the rows that teach the label model. The wave in progress waits, unless `latest` is asked for."""
+        teaches = self.ledger.labels != NO_LABEL
+        held_back = ~self.returned
+        if held_back.any() and not latest and not self.ledger.ending:
+            held_back[len(self.rows) - len(self.waves[-1].rows) :] = True
+        teaches[self.rows[held_back & (self._batches > 0)]] = False
+        return np.asarray(teaches)
+
+    def estimate(self, frame: PoolSample, decisions: Array, probabilities: Array) -> AssistedEstimate:
+        """For the `frame`'s rows, with these decisions and probabilities of a positive label."""
+        counts = (self.weights > 0) & frame.holds(self.rows) & (self.rows < self.table_rows)
+        rows, groups = self.rows[counts], frame.groups
+        labels, places = self.ledger.labels[rows], frame.places(rows)
+        if not (covered := frame.rows < self.table_rows).all():
+            places, groups = (covered.cumsum() - 1)[places], groups[covered]
+            decisions, probabilities = decisions[covered], probabilities[covered]
+        draws = LabeledDraws(places, np.where(labels == NO_LABEL, -1, labels == 1), self.weights[counts])
+        return AssistedEstimate(groups, len(frame.weights), decisions, probabilities, draws)
+
+    def next_wave(self, data: Dataset, decisions: Array, probabilities: Array, size: int, for_accuracy: float) -> Wave:
+        """At least `size` more rows. Waves grow with the sample, so each rests on clearly more than the last."""
+        ledger, frame, goal = self.ledger, data.design.measured, self.ledger.settings.goal
+        estimate, shares = self.estimate(frame, decisions, probabilities), np.zeros(len(data.rows))
+        rates = goal.rates if goal.needs_labels else []
+        if len(estimate.groups) < len(frame.rows):
+            places = np.flatnonzero(frame.rows < self.table_rows)[estimate.draws.rows]
+            draws = LabeledDraws(places, estimate.draws.labels, estimate.draws.weights)
+            estimate = AssistedEstimate(frame.groups, len(frame.weights), decisions, probabilities, draws)
+        shares[frame.rows] = importance(estimate, rates, data.families, for_accuracy)
+        lottery = Stream.LOTTERY.generator(ledger.settings.seed).random(len(shares))
+        for wave in self.given:  # as if those rows had held the lowest numbers
+            lottery[: wave.table_rows] += wave.probabilities[0] * (1 - lottery[: wave.table_rows])
+        size = min(max(size, _MIN_WAVE, round(_WAVE_GROWTH * len(self.rows))), max(size, ledger.affordable_rows))
+        return next_wave(
+            self.waves, shares, lottery, size, Stream.WAVE_ORDER.generator(ledger.settings.seed, len(self.waves))
+        )
+
+
+def _given_wave(rows: Rows) -> list[Wave]:
+    """The first table's labels, which the user has said are a simple random sample."""
+    count = len(rows) - sum(table.num_rows for table in rows.added)
+    labeled = np.flatnonzero(rows.seed_labels[:count] != NO_LABEL).tolist()
+    return [Wave(labeled, [len(labeled) / count] * len(labeled), count)] if labeled else []
+
+
+def verified_probabilities(data: Dataset, ledger: Ledger, teaches: Array) -> Array:
+    """The label model for a user's own decisions, on the measured rows. It is kept until its labels change."""
+    assert data.verified is not None
+    frame = data.design.measured
+    places = np.flatnonzero(teaches[frame.rows])
+    labels = ledger.labels[frame.rows[places]] == 1
+    checksum = zlib.crc32(places.tobytes() + labels.tobytes())
+    if not (kept := _fits.get(frame)) or kept[1] != checksum:
+        guess = data.verified.margins[frame.rows], data.verified.decisions[frame.rows]
+        model = kept[0] if kept else CrossFittedModel(*guess, frame.groups, frame.matrix)
+        kept = _fits[frame] = model, checksum, model.probabilities(places, labels.astype(float))
+    return kept[2]

@@ -1,0 +1,82 @@
+"""How strict a campaign's present look at the evidence is, and what later looks could show."""
+
+from fairloop.campaign.ledger import Ledger
+from fairloop.evidence.assessment import Assessment
+from fairloop.evidence.forecast import Stage, size_to_decide
+from fairloop.evidence.looks import TIGHTEST_AT, any_look, planned_look
+from fairloop.evidence.measurement import Findings, Forecast
+from fairloop.evidence.verdict import UNSURE, Check, checks, fairness_checks, outcome_of
+
+_MAX_GROWTH = 10  # of a table that labels cannot add to; a forecast of more is no use to anyone
+
+
+def final_look(ledger: Ledger, more_plans: int = 0) -> float:
+    """The critical value for when the budget is spent."""
+    return min(planned_look(ledger.draws.plans + more_plans), any_look(TIGHTEST_AT))
+
+
+def present_look(ledger: Ledger, labels: int) -> float:
+    """The critical value for now, with so many labels to measure on."""
+    if not ledger.settings.prediction:  # it is the model that changes from look to look, more than the sample
+        return final_look(ledger) if ledger.ending else any_look(TIGHTEST_AT)
+    return final_look(ledger) if ledger.ending and not ledger.stopped else any_look(labels)
+
+
+def findings_at(ledger: Ledger, assessment: Assessment, z: float) -> Findings:
+    """The parity of decisions that were given is the same at every look, and so changes only with added rows."""
+    is_fixed = ledger.settings.prediction and not assessment.goal.needs_labels
+    return assessment.findings(z, min(planned_look(1 + len(ledger.added.tables)), z) if is_fixed else z)
+
+
+def present_findings(ledger: Ledger, assessment: Assessment) -> Findings:
+    return findings_at(ledger, assessment, present_look(ledger, assessment.labeled.rows))
+
+
+def forecast(
+    ledger: Ledger, assessment: Assessment, findings: Findings, at_end: int, most: int, price: float
+) -> Forecast:
+    """What more labels would show.
+
+    Args:
+        ledger: The campaign.
+        assessment: Its model's counts.
+        findings: What they show now.
+        at_end: The labels that the model will be measured on once the budget is spent.
+        most: The labels that it could be measured on with any budget.
+        price: What each of those beyond `at_end` would cost.
+    """
+    settings, goal, labels = ledger.settings, assessment.goal, assessment.labeled.rows
+    is_open, remaining = outcome_of(checks(findings, goal)) == UNSURE, ledger.left + ledger.in_flight
+    if not labels:
+        return {"labels_to_decide": None if is_open else 0, "rows_to_decide": None, "provable_gap": None}
+
+    def checks_at(size: float, z: float) -> list[Check]:
+        return checks(findings_at(ledger, assessment.with_labels(size), z), goal)
+
+    final, further = final_look(ledger), final_look(ledger, int(2 * ledger.spent >= settings.budget))
+    gap = checks_at(at_end, final)[0]
+    provable = min(gap.high, 1.0) if findings["comparison"]["gap"] is not None else None
+    if not is_open:
+        return {"labels_to_decide": 0, "rows_to_decide": None, "provable_gap": provable}
+    stages = [Stage(at_end, most, lambda _: further)]
+    if not ledger.ending:
+        early = [Stage(labels, at_end - 1, any_look)] if settings.prediction else []
+        stages = [*early, Stage(at_end, at_end, lambda _: final), *stages]
+    more, size = None, size_to_decide(checks_at, labels, stages)
+    if size is not None:
+        more = max(1, round(remaining + (size - at_end) * price))
+    rows = size if goal.needs_labels and most > labels else _rows_to_decide(assessment, findings, final)
+    return {"labels_to_decide": more, "rows_to_decide": rows, "provable_gap": provable}
+
+
+def _rows_to_decide(assessment: Assessment, findings: Findings, z: float) -> int | None:
+    """How large the pool or the validation table would have to be, where that is what the gap rests on."""
+    goal, rows = assessment.goal, assessment.for_gap.rows
+    if outcome_of(fairness_checks(findings["comparison"], goal)) != UNSURE:
+        return None
+    found = size_to_decide(
+        lambda size, z: fairness_checks(assessment.with_gap_rows(size).comparison(z), goal),
+        rows,
+        [Stage(rows, rows, lambda _: z), Stage(rows, _MAX_GROWTH * rows, lambda _: z)],
+    )
+    return found if found != rows else None

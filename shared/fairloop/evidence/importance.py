@@ -1,0 +1,70 @@
+"""How much each row's label would tell about the goal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairloop.arrays import Array
+from fairloop.evidence.estimates import AssistedEstimate
+from fairloop.fairness.count_table import CountTable, label_slopes
+from fairloop.fairness.counts import Rate
+from fairloop.fairness.groups import Family
+from fairloop.fairness.intervals import Z
+
+_DISTRUST = 0.08  # the share of draws that ignore the label model, which keeps every weight bounded
+_FOCUS, _MIN_FOCUS = 6.0, 0.005
+_LOOK_AHEAD = 2.0  # groups are weighed as they will stand with a sample so many times as large
+
+
+def importance(
+    estimate: AssistedEstimate, rates: Sequence[Rate], families: Sequence[Family], for_accuracy: float
+) -> Array:
+    """Shares of the next draws, in proportion to the error that leaving a row unlabeled adds (Neyman allocation).
+
+    Args:
+        estimate: What is known so far.
+        rates: Those whose gap needs labels.
+        families: The groups to compare.
+        for_accuracy: The share of draws that measure accuracy instead.
+    """
+    doubt = np.sqrt(estimate.probabilities * (1 - estimate.probabilities))
+
+    def shares(slopes: Array) -> Array:
+        by_row = slopes.ravel()[estimate.cells]
+        telling = by_row * doubt
+        return np.asarray((1 - _DISTRUST) * telling / telling.sum() + _DISTRUST * by_row / by_row.sum())
+
+    # Whether a model beats one answer shows in the rows with its rarer decision, and small groups need labels too.
+    rows = estimate.rows + 1
+    accuracy = shares(1 / np.sqrt(rows.sum(axis=0) * np.sqrt(rows.sum(axis=1, keepdims=True))))
+    table = estimate.table(_LOOK_AHEAD)
+    counts = (table.counts + estimate.expected) / 2  # steadier than the estimate, and less biased than the model
+    table, squares = replace(table, counts=counts, squares=counts), np.zeros((estimate.group_count, 2))
+    for family in families:
+        if rates and len(family.names) > 1:
+            known = family.codes >= 0
+            squares[known] += _squared_slopes(table.merged(family.codes), rates)[family.codes[known]]
+    if not (squares * estimate.rows).any():
+        return accuracy
+    return (1 - for_accuracy) * shares(np.sqrt(squares)) + for_accuracy * accuracy
+
+
+def _squared_slopes(table: CountTable, rates: Sequence[Rate]) -> Array:
+    """How much one label moves the gap, by [group, decision]."""
+    squares = np.zeros((len(table.counts), 2))
+    for rate, focus in zip(rates, _focus(table, rates), strict=True):
+        hits, total = (part[:, None] for part in rate.parts(table.counts))
+        in_hits, in_total = label_slopes(rate)
+        squares += focus[:, None] * ((in_hits - (hits + 1) / (total + 2) * in_total) / (total + 2)) ** 2
+    return squares
+
+
+def _focus(table: CountTable, rates: Sequence[Rate]) -> Array:
+    """For each rate and group, how near it is to being an end of the widest gap. The others need only be ruled out."""
+    bounds = [table.bounds(rate, Z) for rate in rates]
+    reach = np.array([np.hypot((high - values)[:, None], values - low) for values, low, high, _ in bounds])
+    ends = reach + np.array([found.values[:, None] - found.values for found in bounds])
+    ends[:, *np.diag_indices(ends.shape[1])] = -np.inf
+    pairs = np.exp(_FOCUS * Z * (ends - ends.max()) / (reach + 1e-9))
+    return np.asarray(np.maximum(pairs.max(axis=1), pairs.max(axis=2)) + _MIN_FOCUS)
