@@ -9,6 +9,7 @@ from typing import Any, Self, TypedDict
 import numpy as np
 import orjson
 
+from fairloop import __version__
 from fairloop.arrays import Array, Json, Matrix
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
@@ -180,6 +181,40 @@ class Model:
             path: The file to write. Only its owner can read it.
         """
         write_private(Path(path), json_bytes(self.to_json()))
+
+    def to_onnx(self, path: str | os.PathLike[str] | None = None) -> bytes:
+        """Convert the encoders, the scorer and the fair rule to one file, which needs only ONNX Runtime.
+
+        It has an input of shape [rows, 1] for each feature column, under its name: doubles for numbers, with NaN where
+        missing, and strings for categories. The outputs are `label`, and the positive class's `probability`.
+        Converting needs the `onnx` extra.
+
+        Args:
+            path: A file to write it to. Only its owner can read it.
+
+        Returns:
+            The file's content. If a part of the model cannot be converted, an `InputError` names that part.
+
+        Example:
+            >>> import onnxruntime
+            >>> table = {"sex": ["F", "M"] * 3, "skill": [1, 2, 8, 9, 3, 7], "hired": [0, 0, 1, 1, None, None]}
+            >>> model = fairloop.Campaign(table, label="hired", positive=1, sensitive="sex", budget=2).model
+            >>> session = onnxruntime.InferenceSession(model.to_onnx("model.onnx"))
+            >>> session.run(["label"], {"skill": [[0.0], [10.0]]})[0].tolist()
+            [0, 1]
+        """
+        try:
+            from fairloop.onnx_export.file import onnx_file
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f'Converting to ONNX needs {error.name}. In a clone of Fairloop, run: pip install ".[onnx]"'
+            ) from None
+        facts = {"digest": self.digest, "version": self.version, "positive": self.classes[1]}
+        metadata = {f"model_{name}": str(value) for name, value in facts.items()} | {"fairloop": __version__}
+        content = onnx_file(self.encoder, self.classes, self.predictor, metadata)
+        if path is not None:
+            write_private(Path(path), content)
+        return content
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":

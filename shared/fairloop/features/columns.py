@@ -29,7 +29,7 @@ _FRACTION = re.compile(r"-?\d+[.,]\d+")
 _BLOCK = 2**15  # values scaled at once, within the processor's cache
 _SHORT_CHUNK = 500  # cells; shorter chunks are quicker to join than to cast one by one
 _MAX_NUMBER = 1e30  # past this, squares overflow
-_MAX_DEVIATIONS = 1e6  # a wilder value would overflow the model's 32-bit sums
+MAX_DEVIATIONS = 1e6  # a wilder value would overflow the model's 32-bit sums
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _standardised(values: Array, features: Sequence[NumberFeature]) -> tuple[Arr
     for start in range(0, values.shape[1], step):
         block = values[:, start : start + step] - means
         block /= scales
-        scaled[:, start : start + step] = block.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=block)
+        scaled[:, start : start + step] = block.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
     missing = np.isnan(scaled)
     if missing.any():
         scaled[missing] = 0

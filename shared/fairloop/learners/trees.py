@@ -84,9 +84,14 @@ def _read_tree(tree: dict[str, str], into: _Splits) -> None:
     visit(0 if left else -1)
     into.leaf_values[: len(leaves)] = np.array(tree["leaf_value"].split(), dtype=float)[leaves]
     into.columns[: len(left)] = tree["split_feature"].split()
-    exact = np.array(tree["threshold"].split(), dtype=float)
-    rounded = exact.astype(np.float32)  # downwards, so that single-precision values compare as with the exact one
-    into.thresholds[: len(left)] = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
+    into.thresholds[: len(left)] = rounded_down(np.array(tree["threshold"].split(), dtype=float))
+
+
+def rounded_down(thresholds: Array) -> Array:
+    """In single precision, so that values of that precision compare with them as with the exact ones."""
+    with np.errstate(over="ignore"):
+        rounded = thresholds.astype(np.float32)
+    return np.where(rounded > thresholds, np.nextafter(rounded, -np.inf), rounded)
 
 
 def tree_columns(filled_rows: Array, importance: Array) -> Array:
