@@ -1,9 +1,11 @@
 FROM python:3.11-slim
+# LightGBM needs OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY shared shared
 COPY services services
-RUN pip install --no-cache-dir --constraint constraints.txt . \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[onnx]' \
     && useradd --system --create-home --uid 10001 fairloop \
     && install --directory --owner fairloop --mode 700 /data
 USER fairloop
