@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fairloop
-from fairloop.learners.estimators import dump_estimator, load_estimator
+from fairloop.learners.storing import dump_estimator, load_estimator
 from tests.people import SETTINGS, hide, people, play
 
 OWN = [GaussianNB(), RidgeClassifier(), make_pipeline(StandardScaler(), DecisionTreeClassifier(max_depth=4))]

@@ -16,6 +16,7 @@ from fairloop.campaign.events import Receipt
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.model import Model, ModelEntry
 from fairloop.campaign.operations import Operations
+from fairloop.campaign.own_learner import try_own_learner
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
 from fairloop.campaign.status import Status, why_idle
 from fairloop.checks import load
@@ -39,6 +40,7 @@ class Campaign(Results):
         validation: Labeled rows to measure on. Without them, a share of the budget buys a random sample.
         test: Labeled rows that are only reported on.
         clock: Gives the time in seconds, by which leases expire.
+        storable: Whether to refuse a `learner` that `save` could not store. If false, `save` may fail.
         {settings}
 
     Example:
@@ -62,9 +64,12 @@ class Campaign(Results):
         validation: Any = None,
         test: Any = None,
         clock: Callable[[], float] = time.time,
+        storable: bool = True,
         **settings: Unpack[CampaignSettings],
     ) -> None:
         self._open(MemoryJournal.start(table, load_settings(dict(settings)), validation, test, clock))
+        if not isinstance(self._journal.plan.settings.learner, str):
+            try_own_learner(self._journal.data, storable=storable)
 
     def _open(self, journal: MemoryJournal) -> None:
         self.id, self._journal, self._operations = journal.id, journal, Operations(journal)

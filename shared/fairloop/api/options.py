@@ -4,7 +4,7 @@ Their meanings, checks and defaults are declared in `Settings` and `ImportOption
 """
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Required, TypedDict
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ class CampaignSettings(SettingChanges, total=False):
     accuracy_strategy: str
     group_aware: bool
     learner: "str | BaseEstimator"
+    learner_params: Mapping[str, object] | None
     mitigation: str
     seed: int
     validation_share: float

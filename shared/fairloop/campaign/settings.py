@@ -26,6 +26,7 @@ from fairloop.errors import InputError, field_errors
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.learners import LEARNERS
+from fairloop.learners.lightgbm_parameters import LightgbmParameters
 from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
 from fairloop.rules import MITIGATIONS
 from fairloop.strategies import PICKERS, STRATEGIES
@@ -95,6 +96,9 @@ class Settings:
     accuracy_strategy: str = setting(choice(PICKERS), "How rounds that go to accuracy choose rows.", "entropy")
     group_aware: bool = setting(fields.Boolean(), "Whether the model may read the sensitive columns.", False)
     learner: Any = setting(choice(LEARNERS), "The kind of model.", "logistic")
+    learner_params: dict[str, object] | None = setting(
+        LightgbmParameters(), 'Parameters of the `lightgbm` learner, such as {"num_leaves": 8}.', None
+    )
     mitigation: str = setting(
         choice(MITIGATIONS), "A fairness method fitted on all labels; none is then postponed.", "none"
     )
@@ -152,17 +156,17 @@ class Settings:
     def to_json(self) -> Json:
         stored = dict(vars(self))
         if not isinstance(self.learner, str):
-            from fairloop.learners.estimators import dump_estimator
+            from fairloop.learners.estimators import dump_setting
 
-            stored["learner"] = {"skops": dump_estimator(self.learner)}
+            stored["learner"] = dump_setting(self.learner)
         return stored
 
     @classmethod
     def from_json(cls, stored: Json) -> "Settings":
         if isinstance(stored["learner"], dict):
-            from fairloop.learners.estimators import load_estimator
+            from fairloop.learners.estimators import load_setting
 
-            stored = stored | {"learner": load_estimator(stored["learner"]["skops"])}
+            stored = stored | {"learner": load_setting(stored["learner"])}
         return cls(**stored)
 
     def public(self) -> Json:
@@ -195,6 +199,9 @@ def load_settings(given: Json) -> Settings:
         given.setdefault("stop_early", True)
     settings = Settings(**checked(given, SettingsSchema()), **own_learner)
     _check_verifying(settings)
+    if settings.learner_params and settings.learner != "lightgbm":
+        with field_errors("learner_params"):
+            raise InputError("`learner_params` are for the `lightgbm` learner. Choose that one, or leave them out.")
     if settings.learner == "cfa" and not find_spec("torch"):
         raise InputError('The cfa learner needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"')
     if MITIGATIONS[settings.mitigation].enforces_goal:  # so postponing need not

@@ -20,8 +20,7 @@ from fairloop.learners.classifiers import fresh_copy, is_trained, library_of, pa
 from fairloop.learners.labels import label_array, sorted_codes
 from fairloop.learners.lightgbm_parameters import classifier_parameters
 from fairloop.learners.own_columns import DecodedColumns, columns_for
-from fairloop.learners.storing import dump_estimator as dump_estimator
-from fairloop.learners.storing import load_estimator as load_estimator
+from fairloop.learners.storing import dump_estimator, load_estimator
 from fairloop.tables.text import key
 
 _DENSE_CELLS = 20_000_000  # how much of a sparse matrix is made dense at a time
