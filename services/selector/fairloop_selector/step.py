@@ -5,7 +5,7 @@ from functools import partial
 
 import orjson
 
-from fairloop.campaign.events import BatchLeased, Finished, LeasesExpired, RowsMoved, Stopped
+from fairloop.campaign.events import BatchLeased, Finished, LeasesExpired, RowsMoved, Stopped, WaveDrawn
 from fairloop.campaign.selection import Selection, select
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import Notice
@@ -30,7 +30,7 @@ def select_batches(step: Step, journal: RedisJournal) -> float | None:
                 {"selection": json_bytes(fresh.to_json())},
                 event,
                 drop=["error:selector"],
-                wake_other=isinstance(event, RowsMoved | LeasesExpired | Stopped),
+                wake_other=isinstance(event, RowsMoved | LeasesExpired | Stopped | WaveDrawn),
                 notice=Notice(journal.id, labeler) if isinstance(event, BatchLeased | Finished) else None,
             )
         if event is None:

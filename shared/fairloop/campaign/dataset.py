@@ -11,7 +11,7 @@ from fairloop.arrays import Array, Matrix, dense, nbytes
 from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, Plan, make_plan
 from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.settings import Settings
-from fairloop.campaign.verified import Verified
+from fairloop.campaign.verified import Verified, verifying_plan
 from fairloop.errors import InputError, field_errors
 from fairloop.evidence.design import SamplingDesign
 from fairloop.evidence.samples import Sample
@@ -170,7 +170,9 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
                 f"A campaign with `prediction` takes no {role} table. Put labeled rows in the main table, and set "
                 "`random_labels` if they are a random sample of it."
             )
-    plan, parsed = make_plan(settings, table, list(held_out.values()))
+    plan, parsed = (
+        verifying_plan(settings, table) if settings.prediction else make_plan(settings, table, list(held_out.values()))
+    )
     rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed))
     parallel_map(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
     data = _checked(Dataset(rows, held_out))

@@ -5,6 +5,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from msgspec.structs import replace
 
 from fairloop.arrays import Array
 from fairloop.campaign.dataset import Dataset
@@ -92,9 +93,9 @@ class Drawn:
         for wave in self.given:  # as if those rows had held the lowest numbers
             lottery[: wave.table_rows] += wave.probabilities[0] * (1 - lottery[: wave.table_rows])
         size = min(max(size, _MIN_WAVE, round(_WAVE_GROWTH * len(self.rows))), max(size, ledger.affordable_rows))
-        return next_wave(
-            self.waves, shares, lottery, size, Stream.WAVE_ORDER.generator(ledger.settings.seed, len(self.waves))
-        )
+        size = round(size / max(1 - shares[ledger.seed_labels != NO_LABEL].sum(), 0.1))  # those cost nothing
+        order = Stream.WAVE_ORDER.generator(ledger.settings.seed, len(self.waves))
+        return replace(next_wave(self.waves, shares, lottery, size, order), group_weights=frame.weights.tolist())
 
 
 def _given_wave(rows: Rows) -> list[Wave]:

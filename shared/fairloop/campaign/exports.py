@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from fairloop.campaign.drawing import Drawn
 from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, POOL
@@ -59,8 +60,21 @@ def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:
             ),
             "use_reason": pa.array([_use_reason(ledger, row) for row in labeled], pa.string()),
             "origin": _origins(ledger, labeled),
+            **_evidence_weights(rows, ledger, labeled),
         }
     )
+
+
+def _evidence_weights(rows: Rows, ledger: Ledger, labeled: list[int]) -> dict[str, pa.Array]:
+    """Where evidence is drawn in waves: how many of the pool's rows each label stands for, if it is evidence."""
+    if not (drawn := Drawn(rows, ledger)).waves and not ledger.settings.prediction:
+        return {}
+    weights = np.zeros(len(ledger.labels))
+    if drawn.waves:
+        weights[drawn.rows] = drawn.weights * np.take(
+            drawn.waves[-1].group_weights or 1, rows.groups.codes[drawn.rows], mode="clip"
+        )
+    return {"weight": pa.array(weights[labeled], mask=weights[labeled] == 0)}
 
 
 def _origins(ledger: Ledger, rows: list[int]) -> pa.Array:

@@ -12,7 +12,7 @@ from fairloop.campaign.looks import forecast, present_findings
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.history import point_of
-from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
+from fairloop.evidence.measurement import WEIGHTED_SAMPLE, Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
 from fairloop.evidence.samples import Sample
 from fairloop.evidence.tally import Tally
 from fairloop.evidence.unseen import KnownMargins, held_out_margins
@@ -21,8 +21,6 @@ from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.goal import MIN_STEERING_ROWS
 from fairloop.formats import FORMAT
 from fairloop.rules.rules import Predictor
-
-_DRAWN = "weighted sample"
 
 
 def _assessment(data: Dataset, ledger: Ledger, decided: Array, labeled: Tally) -> Assessment:
@@ -38,7 +36,9 @@ def assess_verified(data: Dataset, ledger: Ledger) -> Assessment:
     drawn, frame = Drawn(data.rows, ledger), data.design.measured
     decisions = data.verified.decisions[frame.rows]
     estimate = drawn.estimate(frame, decisions, verified_probabilities(data, ledger, drawn.teaching(latest=False)))
-    return _assessment(data, ledger, frame.count(decisions), Tally.of_estimate(_DRAWN, estimate, frame.weights))
+    return _assessment(
+        data, ledger, frame.count(decisions), Tally.of_estimate(WEIGHTED_SAMPLE, estimate, frame.weights)
+    )
 
 
 def _assess(data: Dataset, ledger: Ledger, model: Predictor, trained_on: Array) -> Assessment:

@@ -246,6 +246,10 @@ class Operations:
         labels, so one that nobody was given is fitted again from the log.
         """
         journal, plan = self.journal, self.journal.plan
+        if plan.settings.prediction:
+            raise NotFoundError(
+                f"This campaign verifies the decisions in {plan.settings.prediction!r}, and has no model."
+            )
         journal.run_steps(journal.clock())
         trained = journal.trained()
         if version is None or version == trained.latest.version != 0:

@@ -11,9 +11,10 @@ from fairloop.campaign import events
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
+from fairloop.campaign.proving import draw_wave, has_verdict, waiting_rows
 from fairloop.campaign.training import Trained
+from fairloop.evidence.history import stopped_helping
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
-from fairloop.evidence.verdict import stopped_helping
 from fairloop.formats import FORMAT, migrated
 from fairloop.seeds import Stream
 from fairloop.strategies import strategy_named
@@ -24,7 +25,7 @@ from fairloop.strategies.refits import Executor, in_turn
 from fairloop.strategies.state import SteeringMemory, memory_from_format_1
 
 _FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before the rest goes to validation
-_FOR_VALIDATION = "validation: random sample"
+_FOR_VALIDATION, _FOR_EVIDENCE = "validation: random sample", "evidence: drawn with a known probability"
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -36,6 +37,7 @@ class Selection(msgspec.Struct, frozen=True):
     steered_round: int = 0
     steered_labels: int = 0  # the labels revision that the steps below are counted from
     steps: int = 0
+    decided: bool = False  # the verdict that the campaign stops at was in, at `steered_round`
 
     def to_json(self) -> Json:
         return {"format": FORMAT, **msgspec.to_builtins(self)}
@@ -70,21 +72,41 @@ def select(
             return selection, events.Finished(now, ledger.revision) if is_due else None
         if ledger.paused or ledger.stopped:
             return selection, None
-        if ledger.settings.stop_early and stopped_helping(ledger.history.checkpoints, ledger.settings.goal):
-            return selection, events.Stopped(now, "More labels have stopped helping.")
+        if stop := _stop(data, ledger, trained, selection, now):
+            return selection, stop
         for labeler, request in ledger.requests.items():
             if (
                 request.until >= now
                 and labeler not in ledger.leases
                 and trained.revision >= ledger.revisions.by_labeler.get(labeler, 0)
             ):
+                owed, new_rows = _owed_rows(ledger, request)
+                new_rows *= not selection.decided
+                if data.verified and (short := new_rows - len(waiting_rows(ledger, ledger.free_for(labeler)))) > 0:
+                    if (wave := draw_wave(data, ledger, short)).rows:
+                        return selection, events.WaveDrawn(now, wave)
+                    if not (ledger.leases or ledger.owed_votes or len(waiting_rows(ledger, ledger.free))):
+                        return selection, events.Stopped(now, "Every row that can be drawn has been.")
                 context = _round(data, ledger, trained, selection, executor)
-                picks = _fill_batch(data, ledger, context, request)
+                picks = _fill_batch(data, ledger, context, labeler, owed, new_rows)
                 if context:
                     selection = replace(selection, bandits=context.bandits, memory=context.memory)
                 if picks:
                     return selection, _batch_event(ledger, request, picks, now)
     return selection, None
+
+
+def _stop(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection, now: float) -> events.Stopped | None:
+    """A verdict ends a campaign once the labels that are already paid for have not overturned it."""
+    if selection.decided and trained.revision == ledger.revision and not (ledger.leases or ledger.owed_votes):
+        return events.Stopped(now, "The verdict is in.", ledger.revision)
+    if (
+        ledger.settings.stop_early
+        and not data.verified
+        and stopped_helping(ledger.history.checkpoints, ledger.settings.goal)
+    ):
+        return events.Stopped(now, "More labels have stopped helping.")
+    return None
 
 
 def _credit(selection: Selection, rewards: list[events.Reward]) -> Selection:
@@ -118,6 +140,8 @@ def _steer(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection
         memory = context.memory
     elif ledger.use_counts[POSTPONED]:
         moves = [Move(ledger.rows_in(POSTPONED), TRAINING, "recalled: a model needs labels of two classes")]
+    elif data.verified:
+        selection = replace(selection, decided=ledger.settings.stop_early and has_verdict(data, ledger))
     labels = ledger.revisions.labels
     return replace(selection, memory=memory, steered_round=trained.round, steered_labels=labels, steps=step + 1), moves
 
@@ -131,7 +155,8 @@ def _validation_rows(data: Dataset, ledger: Ledger, context: Round | None) -> Ar
     return design.validation_rows(round(share * min(settings.budget // settings.votes, design.pool_sizes.sum())))
 
 
-def _fill_batch(data: Dataset, ledger: Ledger, context: Round | None, request: events.BatchRequested) -> list[Pick]:
+def _owed_rows(ledger: Ledger, request: events.BatchRequested) -> tuple[tuple[list[int], list[int]], int]:
+    """A batch's further votes and known answers, and how many new rows it then has room for."""
     settings, labeler = ledger.settings, request.labeler
     size = min(int(request.size or settings.batch_size), ledger.left)
     spare = max(0, ledger.left - ledger.owed_votes)
@@ -139,6 +164,13 @@ def _fill_batch(data: Dataset, ledger: Ledger, context: Round | None, request: e
     checks = _known_answers(ledger, labeler, for_checks) if for_checks > 0 else []
     votes = list(islice((row for row in ledger.awaiting if ledger.may_lease(row, labeler)), max(0, size - len(checks))))
     new_rows = min(size - len(checks) - len(votes), ledger.affordable_rows, (spare - len(checks)) // settings.votes)
+    return (votes, checks), new_rows
+
+
+def _fill_batch(
+    data: Dataset, ledger: Ledger, context: Round | None, labeler: str, owed: tuple[list[int], list[int]], new_rows: int
+) -> list[Pick]:
+    votes, checks = owed
     picks = [Pick(np.array(votes), "a further vote")] if votes else []
     if new_rows > 0:
         picks += _new_rows(data, ledger, context, labeler, new_rows)
@@ -153,6 +185,8 @@ def _new_rows(data: Dataset, ledger: Ledger, context: Round | None, labeler: str
         size = min(size, int(free.sum()))
     if ledger.added.queued and (queued := data.rows.waiting(free)[:size].tolist()):
         return [Pick(np.array([row]), *ledger.added.queued[row]) for row in queued]
+    if data.verified:
+        return [Pick(rows, _FOR_EVIDENCE, "validation")] if len(rows := waiting_rows(ledger, free)[:size]) else []
     sample = _validation_rows(data, ledger, context)
     missing = sample[free[sample]]
     if len(missing):

@@ -1,22 +1,63 @@
 """The decisions that a campaign verifies, and a first guess at each row's label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
+import pyarrow as pa
 
 from fairloop.arrays import Array
+from fairloop.campaign.plan import Plan, make_plan
+from fairloop.campaign.plan import _typed_like as typed_like
 from fairloop.campaign.rows import Rows
+from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors
 from fairloop.evidence.cross_fitting import margins_from
-from fairloop.fairness.decisions import read_outcomes
+from fairloop.fairness.decisions import outcome_key, read_outcomes
+from fairloop.features.encoder import ParsedColumns
 from fairloop.learners.logistic import ROUGH_TOLERANCE, fit_logistic
-from fairloop.tables.cells import parse
+from fairloop.tables.cells import categories, parse
 from fairloop.tables.columns import as_column
+from fairloop.tables.names import columns_by_name, spell_columns
 from fairloop.tables.style import Style
-from fairloop.tables.text import plain
+from fairloop.tables.text import MISSING_LABELS, fold, plain
 
 _IMITATED_ROWS = 5_000
+
+
+def verifying_plan(settings: Settings, table: pa.Table) -> tuple[Plan, ParsedColumns]:
+    """As `make_plan`, with the decisions and scores kept from labelers.
+
+    The features only guess at labels and decide about nobody, so they include the groups.
+    """
+    settings = spell_columns(settings, table.column_names, "prediction", "score")
+    own = {name: column for name in ("prediction", "score") if (column := getattr(settings, name))}
+    taken = {"label": [settings.label], "sensitive": settings.sensitive, "show": settings.show or []}
+    for (name, column), (other, columns) in product(own.items(), taken.items()):
+        if fold(column) in map(fold, columns):
+            with field_errors(name):
+                raise InputError(f"The `{name}` column {column!r} cannot also be in `{other}`. Leave it out there.")
+    planned = replace(settings, ignore=[*settings.ignore, *own.values()], group_aware=True)
+    if not settings.classes and not _shows_classes(table, settings.label):
+        planned = replace(planned, classes=_classes_decided(table[own["prediction"]], settings))
+    plan, parsed = make_plan(planned, table, [])
+    ignored = [name for name in plan.settings.ignore if name not in own.values()]
+    return replace(plan, settings=replace(plan.settings, ignore=ignored, group_aware=settings.group_aware)), parsed
+
+
+def _shows_classes(table: pa.Table, label: str) -> bool:
+    return any(
+        len(set(categories(cells).keys) - MISSING_LABELS) > 1 for cells in columns_by_name(table, [label]).values()
+    )
+
+
+def _classes_decided(decisions: pa.ChunkedArray, settings: Settings) -> list[object]:
+    """With no labels to show the classes, the decisions do."""
+    with field_errors("prediction"):
+        read_outcomes(None, decisions, settings.positive, ("", f"The `prediction` column {settings.prediction!r}"))
+    others = [value for value in categories(decisions).values if outcome_key(value) != outcome_key(settings.positive)]
+    return [settings.positive, *(typed_like(value, settings.positive) for value in others)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fairloop.evidence.measurement import Accuracy, Fairness, MeasuredOn
 
 _MAX_GROUPS = 50
+_HEADER = ["With 95% intervals", "at the start", "now", "measured on"]
 
 
 def _line(text: str = "") -> None:
@@ -39,13 +40,19 @@ def print_state(status: Status) -> None:
 
 
 def _changes(metric: str, where: str, start: TestSummary | None, gap: Fairness, accuracy: Accuracy) -> list[list[str]]:
-    """A line for the gap and one for the accuracy."""
+    """A line each for the gap, the ratio and the accuracy."""
     return [
         [
             f"{metric} gap{where}",
             figure(start["gap"], start["interval"]) if start else "",
             figure(gap["gap"], gap["interval"]),
             _source(gap["measured_on"]),
+        ],
+        [
+            f"ratio{where}",
+            figure(start["ratio"], start["ratio_interval"]) if start else "",
+            figure(gap["ratio"], gap["ratio_interval"]),
+            "",
         ],
         [
             f"accuracy{where}",
@@ -58,12 +65,14 @@ def _changes(metric: str, where: str, start: TestSummary | None, gap: Fairness, 
 
 def print_status(status: Status) -> None:
     print_state(status)
-    if start := status["start"]:
+    if status["fairness"]["measured_on"]:
+        start = status["start"]
         lines = _changes(status["fairness"]["metric"], "", start, status["fairness"], status)
-        if test := status["test"]:
+        if start and (test := status["test"]):
             lines += _changes(status["fairness"]["metric"], " on the test table", start["test"], test, test)
         _line()
-        print_table(["With 95% intervals", "at the start", "now", "measured on"], lines)
+        header, *lines = (line if start else [line[0], *line[2:]] for line in [_HEADER, *lines])
+        print_table(header, lines)
     if groups := [(group, rates) for group in status["groups"] if (rates := group["rates"])]:
         names = ("selection_rate", "true_positive_rate", "false_positive_rate")
         _line()

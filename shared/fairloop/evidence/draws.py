@@ -20,6 +20,7 @@ class Wave(msgspec.Struct, frozen=True):
     rows: list[int]  # in the random order in which they go to labelers
     probabilities: list[float]  # of inclusion, for the rows of all earlier waves and then for these
     table_rows: int  # rows that were added later had no chance to be drawn
+    group_weights: list[float] = []  # where rows were drawn from a part of the pool: what one of that part stands for
 
 
 def drawn_rows(waves: Sequence[Wave]) -> Array:

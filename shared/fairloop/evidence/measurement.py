@@ -9,6 +9,8 @@ from fairloop.fairness.figures import AccuracyFigures, GapFigures, RateFigure
 from fairloop.fairness.intervals import Estimate
 from fairloop.formats import migrated
 
+WEIGHTED_SAMPLE = "weighted sample"  # the source of figures from evidence that was drawn in waves
+
 
 class MeasuredOn(TypedDict):
     source: str

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from fairloop.evidence.history import stopped_helping as stopped_helping
 from fairloop.evidence.measurement import Comparison, Findings
 from fairloop.fairness.goal import Goal
 

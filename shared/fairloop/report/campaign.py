@@ -7,7 +7,7 @@ from typing import Literal
 from fairloop.arrays import Json
 from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.status import Status
-from fairloop.evidence.measurement import MeasuredOn
+from fairloop.evidence.measurement import WEIGHTED_SAMPLE, MeasuredOn
 from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.figures import GroupFigures
@@ -26,6 +26,10 @@ VERDICTS = {
 }
 _MAX_LABELERS = 50
 _UNSPENT = "#dde3ea"
+_WEIGHTED_METHOD = (
+    "Labels were drawn where they tell most, with known probabilities. A model of the label fills in the other rows, "
+    "and its errors on the drawn rows correct the totals, so the estimate is unbiased however poor that model is."
+)
 
 
 def title_of(settings: Json) -> str:
@@ -34,9 +38,11 @@ def title_of(settings: Json) -> str:
 
 def goal_of(settings: Json) -> str:
     floor = "" if settings.get("min_accuracy") is None else f", with accuracy of at least {settings['min_accuracy']:g}"
+    ratio = f" and a ratio of at least {settings['min_ratio']:g}" if settings.get("min_ratio") else ""
+    job = f"Verify the decisions in “{settings['prediction']}”. " if settings.get("prediction") else ""
     return (
-        f"Goal: keep the {words(settings['metric']).lower()} gap for “{settings['positive']}” "
-        f"within {settings['max_gap']:g}{floor}."
+        f"{job}Goal: keep the {words(settings['metric']).lower()} gap for “{settings['positive']}” "
+        f"within {settings['max_gap']:g}{ratio}{floor}."
     )
 
 
@@ -44,7 +50,7 @@ def campaign_sections(facts: Facts) -> list[Section]:
     status = facts["status"]
     return [
         Section("", _summary(status)),
-        Section("Is the money working?", _progress(facts)),
+        Section("How sure is it?" if _verifies(status) else "Is the money working?", _progress(facts)),
         Section("Groups and budget", [*_groups(status), _budget(facts), *_measures(status)]),
         *([Section("How rows are being chosen", list(map(_bandit, facts["bandits"])))] if facts["bandits"] else []),
         Section("Labelers", _labelers(facts["labelers"])),
@@ -61,7 +67,10 @@ def campaign_report(facts: Facts) -> Report:
         if each["rates"]
     ]
     sources = f"Selection rates are of the pool, and the others of {_source(status['accuracy_measured_on'])}."
-    table = replace(wording.rates_table(rated, "The current model", "Pool rows"), caption=sources)
+    table = replace(
+        wording.rates_table(rated, "Your model" if _verifies(status) else "The current model", "Pool rows"),
+        caption=sources,
+    )
     sections = [
         *campaign_sections(facts),
         *([Section("Every rate", [table])] if rated else []),
@@ -69,6 +78,10 @@ def campaign_report(facts: Facts) -> Report:
         Section("Data and settings", [_data(facts), wording.settings_list(settings, "Settings")]),
     ]
     return report(title_of(settings), sections, subtitle=f"{goal_of(settings)} {state}")
+
+
+def _verifies(status: Status) -> bool:
+    return bool(status["settings"].get("prediction"))
 
 
 def _source(measured_on: MeasuredOn | None) -> str:
@@ -98,9 +111,12 @@ def _summary(status: Status) -> list[Block]:
 
     tiles = [
         measured("Gap", fairness["gap"], fairness["interval"], "gap"),
+        Tile("Ratio", figure(ratio), range_of(fairness["ratio_interval"]))
+        if (ratio := fairness["ratio"]) is not None
+        else Tile("Ratio", "\N{EN DASH}", "Not measured yet."),
         measured("Accuracy", status["accuracy"], status["accuracy_interval"], "accuracy"),
         Tile("Labels spent", f"{budget['spent']:,}", f"Of {budget['total']:,}, with {budget['left']:,} left."),
-        _cost(status),
+        *([] if _verifies(status) else [_cost(status)]),
     ]
     return [Verdict(mark.tone, mark.text, detail), Tiles(tiles)]
 
@@ -152,16 +168,16 @@ def _groups(status: Status) -> list[Block]:
     groups = [group for group in status["groups"] if group["rates"]]
     if not groups:
         return [Empty("No group rates yet", "They appear with the first model.")]
+    shown: dict[str, Literal["start_rates", "rates"]] = (
+        {"Your model": "rates"} if _verifies(status) else {"First model": "start_rates", "Current model": "rates"}
+    )
     return [
         bars(
-            f"{words(rate)}, before and after",
+            words(rate) if _verifies(status) else f"{words(rate)}, before and after",
             [group["name"] for group in groups],
-            {
-                "First model": [estimate((group["start_rates"] or {}).get(rate)) for group in groups],
-                "Current model": [estimate((group["rates"] or {}).get(rate)) for group in groups],
-            },
+            {name: [estimate((group[key] or {}).get(rate)) for group in groups] for name, key in shown.items()},
             x=wording.RATE_MEANINGS[rate],
-            colours=(GREY, BLUE),
+            colours=(GREY, BLUE)[-len(shown) :],
             caption="Thin lines are 95% intervals.",
         )
         for rate in METRICS[status["settings"]["metric"]]
@@ -183,7 +199,7 @@ def _budget(facts: Facts) -> Block:
         parts,
         colours=colours,
         caption="Postponed labels are kept, but left out of training while they would widen the gap. "
-        f"Validation labels are a random sample to measure on. Rows in flight are with labelers.{late}",
+        f"Validation labels are drawn at random, to measure on. Rows in flight are with labelers.{late}",
     )
 
 
@@ -267,21 +283,20 @@ def _method(status: Status) -> list[str]:
         f"{_source(status['accuracy_measured_on'])}. Rows that a strategy chose are a biased sample, so nothing is "
         "measured on them alone.",
         wording.INTERVAL_METHOD,
-        "The goal counts as met only when the gap's whole interval is within it, and the model does not give "
-        "nearly everyone the same answer.",
+        *[_WEIGHTED_METHOD] * bool((on := status["accuracy_measured_on"]) and on["source"] == WEIGHTED_SAMPLE),
+        "Until the budget is spent, the gap's interval is wider, so that a verdict holds whenever you look. Drawn rows "
+        "that got no label widen it by all that they could be.",
+        "The goal counts as met only when the whole interval is within it, and the model does better than giving "
+        "everyone the same answer.",
     ]
 
 
 def _limits(status: Status) -> list[str]:
-    steered = "The campaign steers by the rows that it is measured on, so those figures can flatter the model. "
     lines = [
-        steered
-        + (
-            "The test table's figures are free of that."
-            if status["test"]
-            else "No test table was given: check the model on fresh labeled rows before relying on it."
-        ),
-        "Each interval holds for one look. Stopping at the first look that meets the goal makes a false pass likelier.",
+        "The table must hold decisions on people whom the model was not trained on. Fairloop cannot check that."
+        if _verifies(status)
+        else "The model is tuned on the rows that it is measured on. That flatters the gap, and the interval allows "
+        "for it. " + ("The test table's figures are free of that." if status["test"] else "No test table was given."),
         "The figures hold for people like those in this table. Monitor the model once it is in use.",
     ]
     if not status["model"]["up_to_date"]:
@@ -305,4 +320,5 @@ def _data(facts: Facts) -> Block:
         "Label values": ", ".join(map(str, status["choices"])),
         "Columns that labelers see": ", ".join(facts["shown"]),
     }
-    return Pairs(values, "Data")
+    unused = ("Model version", "Rows that train the model", "Rows in the validation table", "Rows in the test table")
+    return Pairs({name: value for name, value in values.items() if not (_verifies(status) and name in unused)}, "Data")

@@ -39,12 +39,16 @@ def _form(outline: Outline) -> Form:
         Field("positive", "Positive label", "text", "The answer whose rates are compared.", True, values_of="label"),
         *([] if mostly_empty else [_PRACTICE]),
         setting("sensitive", "Groups", "boxes", columns, "Who should be treated equally. Several give every pairing."),
+        setting(
+            "prediction", "Your model's decisions", "select", columns, "To verify a model in place of building one."
+        ),
         setting("metric", "What should be equal?", "radios", METRIC_MEANINGS, ""),
         setting("budget", "Budget", "whole", hint="How many labels may be bought, in all."),
         setting("max_gap", "Goal", "share", hint=_GOAL_HINT),
         setting("id_column", "Id column", "select", columns, "It names each row, and is never a feature."),
     ]
     more = [
+        setting("score", "Your model's score", "select", columns, "When verifying, it saves labels."),
         setting("classes", "All label values", "lines", hint="One a line. Needed only if the file does not show them."),
         setting("ignore", "Columns to leave out", "boxes", columns, "The model and the labelers will not see them."),
         setting("categorical", "Numbers that are codes", "boxes", columns, "Such as postcodes, which have no order."),
