@@ -10,8 +10,12 @@ import fairloop
 from benchmarks.monitor_alerts import Traffic
 from fairloop import InputError
 from fairloop.analysis.monitor.state import MonitorState
+from fairloop.analysis.monitor.views import summary
+from fairloop.analysis.monitor.watch import Watch
 from fairloop.api.monitor import Monitor
+from fairloop.fairness.goal import Goal
 from fairloop.formats import json_bytes
+from fairloop.report.monitor import monitor_summary
 from tests.people import people, play
 
 PLAIN = {"sensitive": "group", "positive": 1}
@@ -60,7 +64,7 @@ def test_a_rise_alerts_once_and_clears_once(metric):
     raised, cleared = np.flatnonzero(list(map(len, seen)))
     assert raised in (6, 7)
     assert cleared in (11, 12, 13)
-    assert traffic.monitor.status()["state"] == "ok"
+    assert traffic.monitor.status()["open_alerts"] == 0
 
 
 def test_windows_at_the_limit_rarely_alert_even_when_their_gap_is_over_it():
@@ -69,7 +73,7 @@ def test_windows_at_the_limit_rarely_alert_even_when_their_gap_is_over_it():
     assert raised < 5
     status = traffic.monitor.status()
     assert np.mean([window["fairness"]["gap"] > 0.05 for window in status["windows"]]) > 0.35
-    assert "too rare" in status["notes"][0]
+    assert "too few" in status["notes"][0]
 
 
 def test_a_tiny_group_raises_no_alert_and_is_not_named_in_one():
@@ -155,8 +159,144 @@ def test_alerts_that_were_open_in_format_1_clear_when_their_causes_recover():
     assert changes(monitor.record(unfair)) == [("gap", "open"), ("drift", "open")]
     stored = json.loads(json_bytes(before := monitor._state))
     gap, drift = stored.pop("causes").values()
+    for alert in stored["alerts"]:
+        del alert["measure"]
     stored["alerts"][0]["subject"] = [gap["name"], *gap["places"]]
     stored["alerts"][1]["subject"] = [drift["name"], drift["places"]]
     monitor._state = MonitorState.from_json(stored | {"format": 1})
     assert monitor._state == before
     assert changes(monitor.record(decided(800, 2, "skill")[0])) == [("gap", "cleared"), ("drift", "cleared")]
+
+
+def post(monitor, size=1000, **rates):
+    """`size` decisions for each group, with exactly its rate of yeses."""
+    start = monitor.status()["decisions"]
+    rows = pd.DataFrame(
+        {"group": np.repeat(list(rates), size), "decision": (np.arange(size) < np.c_[[*rates.values()]] * size).ravel()}
+    )
+    return changes(monitor.record(rows.assign(id=start + rows.index)))
+
+
+def test_the_state_is_ok_only_when_the_interval_is_within_the_limit():
+    monitor = Monitor(**PLAIN, window=400)
+    states = [monitor.status()["state"]]
+    for rate in [0.5] * 6 + [0.62]:
+        post(monitor, 200, a=0.5, b=rate)
+        states.append(monitor.status()["state"])
+    assert states == ["collecting", *["undecided"] * 4, "ok", "ok", "undecided"]
+
+
+def test_a_gap_just_over_the_limit_is_seldom_called_met():
+    traffic = Traffic([0.5, 0.5], "demographic_parity", window=2000, seed=2)
+    met = 0
+    for _ in range(60):
+        traffic.send(0.051)
+        met += summary(traffic.monitor._watch, traffic.monitor._state)["verdict"] == "met"
+    assert met <= 0.05 * 60
+
+
+def test_a_group_with_no_outcomes_is_named_as_the_reason_that_it_cannot_tell():
+    monitor = Monitor(**PLAIN, metric="equal_opportunity", window=1000)
+    post(monitor, a=0.5, b=0.5)
+    monitor.outcomes(dict.fromkeys(range(1000), 1))
+    status = monitor.status()
+    assert (status["state"], status["verdict"]) == ("undecided", "not enough evidence")
+    assert "No outcome has come for 'b'" in status["verdict_reason"]
+    assert not [note for note in status["notes"] if "`window`" in note]
+    assert monitor_summary(status)[0].blocks[0].headline == "Cannot tell"
+
+
+def test_outcomes_for_the_approved_alone_are_never_ok():
+    monitor = Monitor(**PLAIN, metric="equal_opportunity", window=1000)
+    post(monitor, a=0.5, b=0.5)
+    monitor.outcomes(dict.fromkeys([*range(500), *range(1000, 1500)], 1))
+    assert monitor.status()["state"] == "undecided"
+    assert "100% of positive decisions but 0%" in monitor.status()["verdict_reason"]
+
+
+def test_an_open_alert_gives_the_rates_of_now_after_the_gap_reverses_and_closes():
+    monitor = Monitor(**PLAIN, window=2000)
+    assert post(monitor, a=0.3, b=0.6) == [("gap", "open")]
+    for a, b in ((0.7, 0.2), (0.7, 0.2), (0.51, 0.5)):
+        assert post(monitor, a=a, b=b) == []
+        banner = monitor_summary(monitor.status())[0].blocks[0].detail
+        assert f"is {a:.3f} for 'a' and {b:.3f} for 'b'" in banner
+        assert "clears when, over 2 windows, the gap is at most 0.05" in banner
+    assert "was 0.600 for 'b'" in monitor.status()["alerts"][0]["message"]
+    assert post(monitor, a=0.5, b=0.5) == [("gap", "cleared")]
+    assert (monitor.status()["state"], monitor.status()["alerts"][0]["now"]) == ("ok", None)
+
+
+def test_unknown_and_tiny_groups_are_shown_and_not_compared():
+    monitor = Monitor(**PLAIN, window=9003)
+    post(monitor, 3, c=0)
+    assert post(monitor, 3000, a=0.5, b=0.5, NA=1) == []
+    status = monitor.status()
+    assert (status["state"], status["fairness"]["ratio"], status["windows"][0]["fairness"]["gap"]) == ("ok", 1, 0)
+    assert all(part in status["verdict_reason"] for part in ("unknown for 3,000", "'c'"))
+    nobody = Monitor(**PLAIN, window=20)
+    post(nobody, 20, NA=0.5)
+    assert nobody.status()["state"] == "undecided"
+
+
+def test_rare_positives_alert_by_their_ratio_unless_only_a_gap_was_asked_for():
+    monitor, by_gap = Monitor(**PLAIN, window=4000), Monitor(**PLAIN, window=4000, max_gap=0.05)
+    assert [post(each, 2000, a=0.01, b=0.04) for each in (monitor, by_gap)] == [[("gap", "open")], []]
+    assert monitor.status()["alerts"][0].items() >= {"measure": "ratio", "value": 0.25, "limit": 0.8}.items()
+    assert by_gap.status()["fairness"]["ratio"] == 0.25
+    assert [post(monitor, 2000, a=rate, b=0.04) for rate in (0.028, 0.028, 0.04)] == [[], [], [("gap", "cleared")]]
+
+
+def test_a_format_1_monitor_gets_no_ratio_and_no_new_alerts():
+    stored = Monitor(**PLAIN)._watch.to_json() | {"format": 1}
+    for name in ("score", "min_ratio", "intersect", "selection_rate", "cutoff"):
+        del stored["settings"][name]
+    assert Watch.from_json(stored).goal == Goal()
+
+
+@pytest.mark.parametrize(("intersect", "alerts"), [(True, [("gap", "open")]), (False, [])])
+def test_intersect_says_whether_pairings_are_compared(intersect, alerts):
+    monitor = Monitor(sensitive=["x", "y"], positive=1, window=400, intersect=intersect)
+    x, y = np.arange(400) % 2, np.arange(400) // 200
+    assert changes(monitor.record({"id": range(400), "x": x, "y": y, "decision": x ^ y})) == alerts
+    monitor.record({"id": range(400, 800), "x": x, "y": y, "decision": y})
+    assert monitor.status()["open_alerts"] == 1
+    assert monitor.record({"id": range(800, 1600), "x": [*x, *x], "y": [*y, *y], "decision": [1] * 800})["alerts"]
+
+
+def test_a_quota_a_cutoff_and_false_positives_have_their_alerts():
+    quota = Monitor(**PLAIN, window=2000, selection_rate=0.1)
+    assert [post(quota, a=rate, b=rate) for rate in (0.11, 0.2)] == [[], [("selection_rate", "open")]]
+    rows = {"id": range(400), "group": ["a", "b"] * 200, "decision": [1] * 200 + [0] * 200}
+    rows["outcome"] = [1] * 140 + [0] * 260  # a yes is right 7 times in 10
+    alerts = [changes(Monitor(**PLAIN, window=400, cutoff=cutoff).record(rows)) for cutoff in (0.5, 0.9)]
+    assert alerts == [[], [("worth", "open")]]
+    wrong = Monitor(**PLAIN, window=400, metric="false_positive_rate")
+    assert changes(wrong.record(rows | {"decision": [1, 0] * 200})) == [("gap", "open")]
+
+
+@pytest.mark.parametrize("verify", [False])
+@pytest.mark.parametrize("pool", [None, people(200, 5)], ids=["no pool", "pool"])
+def test_labelers_see_no_score_or_decision_under_any_name(pool, verify):
+    monitor, rows = Monitor(pool, **HIRING), people(600).drop(columns="hired")
+    output = rows["skill"] + np.random.default_rng(0).normal(size=600)
+    monitor.record(
+        rows.assign(decision=np.where(output > 0, "yes", "no"), out=output, score=0.5, old_score=rows["skill"])
+    )
+    campaign = monitor.campaign(budget=20, verify=verify, metric="equal_opportunity")
+    assert {name for item in campaign.ask().items for name in item["data"]} == {"skill", "network", "job"}
+    assert campaign.status()["settings"]["prediction"] == ("decision" if verify else None)
+
+
+@pytest.mark.xfail(reason="Campaigns do not verify yet.")
+def test_the_named_columns_alone_start_a_campaign_that_verifies():
+    monitor, (rows, outcomes) = Monitor(**HIRING, metric="equal_opportunity"), decided(2000, 0)
+    monitor.record(rows[["id", "sex", "decision"]])
+    play(campaign := monitor.campaign(budget=400, batch_size=100), outcomes)
+    assert campaign.status()["verdict"] == "not met"
+    with pytest.raises(InputError, match="no features"):
+        monitor.campaign(budget=10, verify=False)
+
+
+def test_a_default_column_name_gives_way_to_the_users():
+    assert Monitor(**PLAIN, label="decision").status()["settings"]["prediction"] == "model_decision"

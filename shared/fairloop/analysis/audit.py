@@ -1,59 +1,65 @@
 """Check anyone's predictions for gaps between groups."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
+import pyarrow as pa
 
+from fairloop import __version__
+from fairloop.analysis.audit_checks import FAIL, PASS, UNDECIDED, Check, Checker, Result, check_title, deciding_check
+from fairloop.analysis.audit_rows import AuditedRows, read_rows
+from fairloop.analysis.coverage import Coverage, coverage, uneven_labels
 from fairloop.analysis.proxies import Proxies, find_proxies
-from fairloop.analysis.settings import AUDIT_FIELDS, GAP_LIMITS, AuditSettings
-from fairloop.arrays import Array, Json
-from fairloop.checks import checked, shows_settings, with_lists
+from fairloop.analysis.settings import AUDIT_FIELDS, AuditSettings, load_audit
+from fairloop.arrays import Json
+from fairloop.checks import shows_settings
+from fairloop.digests import table_digest
 from fairloop.errors import InputError, field_errors, listing
 from fairloop.fairness import figures
-from fairloop.fairness.counts import METRICS, count, widest_spread
-from fairloop.fairness.decisions import ClassCodes, read_outcomes
+from fairloop.fairness.count_table import CountTable
+from fairloop.fairness.counts import METRICS, RATES
 from fairloop.fairness.figures import AccuracyFigures, GapFigures, GroupFigures, ImpactFigures, counts_for
 from fairloop.fairness.goal import Goal
-from fairloop.fairness.groups import Groups, check_comparable, find_groups
-from fairloop.fairness.intervals import Estimate, gap_interval
+from fairloop.fairness.groups import Family, check_comparable, find_groups
 from fairloop.formats import FORMAT
-from fairloop.tables.names import spell_columns
 from fairloop.tables.read import read_table
 
-Result = Literal["pass", "fail", "undecided"]
-PASS: Result = "pass"
-FAIL: Result = "fail"
-UNDECIDED: Result = "undecided"
-_DIGITS = 12  # 0.3 - 0.1 is not under 0.2
 
+class Category(TypedDict):
+    """One known group. Its `impact_ratio` is its rate over the highest; None if it is left out, or all rates are 0."""
 
-class Check(Estimate):
-    """One measure against its limit. It is `certain` when its whole interval is on one side, with no group left out."""
-
-    columns: list[str]
-    measure: str
-    limit: float
-    direction: Literal["under", "over"]
-    result: Result
-    certain: bool
-    left_out: list[str]
+    name: str
+    rows: int
+    selected: int
+    rate: float | None
+    impact_ratio: float | None
+    left_out: bool
 
 
 class Breakdown(TypedDict):
-    """The figures by one sensitive column, or by the intersections of all."""
+    """The figures by one sensitive column, or by the intersections of all. Only `groups` has the unknown ones."""
 
     columns: list[str]
     groups: list[GroupFigures]
+    unknown_rows: int
+    left_out: list[str]
     gaps: dict[str, GapFigures]
     impact_ratio: ImpactFigures
+    selection: list[Category] | None  # by the decisions; None if there are only scores
+    scoring: list[Category] | None  # by who scores over the median
 
 
 class AuditResult(AccuracyFigures):
     format: int
+    version: str
+    table_digest: str
     rows: int
     labeled_rows: int
+    median_score: float | None
+    threshold: float | None  # the score from which the decision is positive
     settings: Json
     verdict: Result
+    verdict_reason: str
     checks: list[Check]
     breakdowns: list[Breakdown]
     proxies: list[Proxies]
@@ -62,17 +68,17 @@ class AuditResult(AccuracyFigures):
 
 @shows_settings(AUDIT_FIELDS)
 def audit(table: Any, **given: Any) -> AuditResult:
-    """Check any model's decisions for gaps between groups, and its features for proxies of those groups.
+    """Check any model's decisions or scores for gaps between groups, and its features for proxies of those groups.
 
-    A limit of None turns its check off.
+    A check passes only if its whole interval is within the limit. A limit of None turns its check off.
 
     Args:
-        table: A path, a DataFrame or records, with the decisions and the sensitive columns.
+        table: A path, a DataFrame or records, with the decisions or scores and the sensitive columns.
         {settings}
 
     Returns:
-        The `verdict` (pass, fail or undecided), the `checks` behind it, each group's rates and every gap in
-        `breakdowns`, the `proxies` and `notes`. Intervals are 95% intervals.
+        The `verdict` (pass, fail or undecided) with its reason, the `checks` behind it, each group's rates and every
+        gap in `breakdowns`, the `proxies` and `notes`, all as plain JSON values. Intervals are 95% intervals.
 
     Example:
         >>> rows = {"sex": ["f"] * 100 + ["m"] * 100, "hired": [1] * 20 + [0] * 80 + [1] * 60 + [0] * 40}
@@ -80,141 +86,126 @@ def audit(table: Any, **given: Any) -> AuditResult:
         >>> result["verdict"], [(check["measure"], round(check["value"], 2)) for check in result["checks"]]
         ('fail', [('demographic_parity', 0.4), ('impact_ratio', 0.33)])
     """
-    given = checked(given, AUDIT_FIELDS)
-    limits = {name: given.pop(name, AUDIT_FIELDS[name].metadata["default"]) for name in GAP_LIMITS}
     table = read_table(table)
-    settings = _spelled(AuditSettings(**given), table.column_names)
-    goals = _goals(settings, limits)
-    with field_errors("prediction"):
-        outcomes = read_outcomes(
-            table[settings.label] if settings.label else None,
-            table[settings.prediction],
-            settings.positive,
-            (f"Column {settings.label!r}", f"Column {settings.prediction!r}"),
-        )
-    metrics = [name for name, metric in METRICS.items() if settings.label or not metric.needs_labels]
+    settings, goals, public = load_audit(given, table.column_names)
+    rows = read_rows(table, settings)
     breakdowns, checks = list[Breakdown](), list[Check]()
-    for columns in [[name] for name in settings.sensitive] + [settings.sensitive] * (len(settings.sensitive) > 1):
-        groups = check_comparable(find_groups([table[name] for name in columns]), min_groups=1)
-        names, (decided, labeled) = groups.names, _counts(groups, outcomes)
-        gaps = {metric: figures.gap_figures(names, counts_for(metric, decided, labeled), metric) for metric in metrics}
-        rates, impact = figures.group_figures(names, decided, labeled), figures.impact_figures(names, decided)
-        breakdowns.append({"columns": columns, "groups": rates, "gaps": gaps, "impact_ratio": impact})
-        for goal, min_ratio in goals:
-            counts = counts_for(goal.metric, decided, labeled)
-            checks.append(_check(columns, names, counts, goal, min_ratio, settings.min_rows))
-    withheld = {settings.prediction, settings.label, settings.id_column, *settings.sensitive, *settings.ignore}
+    intersect = settings.intersect and len(settings.sensitive) > 1
+    for columns in [[name] for name in settings.sensitive] + [settings.sensitive] * intersect:
+        breakdown, found = _by_groups(table, columns, rows, settings, goals)
+        breakdowns.append(breakdown)
+        checks += found
+    withheld = {*settings.roles.values(), settings.id_column, *settings.sensitive, *settings.ignore}
     features = [name for name in table.column_names if settings.proxies and name not in withheld]
     proxies, proxy_notes = find_proxies(table, settings.sensitive, features, settings.categorical, settings.seed)
-    labeled_rows, results = int((outcomes.labels >= 0).sum()), {check["result"] for check in checks}
+    deciding = deciding_check(checks)
     return {
         "format": FORMAT,
+        "version": __version__,
+        "table_digest": table_digest(table),
         "rows": table.num_rows,
-        "labeled_rows": labeled_rows,
-        "settings": with_lists(vars(settings) | limits),
-        "verdict": next(result for result in (FAIL, UNDECIDED, PASS) if result in results),
-        **figures.accuracy_figures(int((outcomes.labels == outcomes.decisions).sum()), labeled_rows),
+        "labeled_rows": int(rows.is_labeled.sum()),
+        "median_score": rows.median,
+        "threshold": rows.threshold,
+        "settings": public,
+        "verdict": deciding["result"],
+        "verdict_reason": _reason(deciding, breakdowns, table.num_rows),
+        **rows.accuracy(),
         "checks": checks,
         "breakdowns": breakdowns,
         "proxies": proxies,
-        "notes": _notes(settings, outcomes, checks) + proxy_notes,
+        "notes": _notes(settings, rows, breakdowns) + proxy_notes,
     }
 
 
-def _spelled(settings: AuditSettings, names: list[str]) -> AuditSettings:
-    settings = spell_columns(settings, names, "prediction", "label", "id_column", "sensitive", "categorical", "ignore")
-    for setting, others in (("prediction", [settings.label, *settings.sensitive]), ("label", settings.sensitive)):
-        if (name := getattr(settings, setting)) in others:
-            with field_errors(setting):
-                raise InputError(f"Column {name!r} is given two roles. `{setting}` needs a column of its own.")
-    return settings
-
-
-def _goals(settings: AuditSettings, limits: dict[str, float | None]) -> list[tuple[Goal, float | None]]:
-    """A goal for each check, those that need no labels first. The impact check pairs parity with its lowest ratio."""
-    goals: list[tuple[Goal, float | None]] = []
-    for name, limit in limits.items():
-        if limit is None:
-            continue
-        if settings.label or not METRICS[GAP_LIMITS[name]].needs_labels:
-            goals.append((Goal(GAP_LIMITS[name], limit), None))
-        elif limit != AUDIT_FIELDS[name].metadata["default"]:
-            with field_errors(name):
-                raise InputError(f"`{name}` needs the true labels. Name their column in `label`.")
-    if settings.min_impact_ratio is not None:
-        goals.append((Goal("demographic_parity"), settings.min_impact_ratio))
-    if not goals:
-        raise InputError("Every check is turned off. Give at least one threshold.")
-    return sorted(goals, key=lambda pair: pair[0].needs_labels)
-
-
-def _counts(groups: Groups, outcomes: ClassCodes) -> tuple[Array, Array]:
-    decided = count(groups.codes, outcomes.labels == 1, outcomes.decisions == 1, len(groups.names))
-    no_label = outcomes.labels < 0
-    unlabeled = count(
-        groups.codes[no_label], np.zeros(no_label.sum(), bool), outcomes.decisions[no_label] == 1, len(groups.names)
-    )
-    return decided, decided - unlabeled
-
-
-def _check(
-    columns: list[str], names: list[str], counts: Array, goal: Goal, min_ratio: float | None, min_rows: int
-) -> Check:
-    """Judged on the rates over `min_rows` rows or more, unless the interval over all groups already fails."""
-    totals = np.array([rate.parts(counts)[1] for rate in goal.rates])
-    is_large, is_ratio = totals.min(axis=0) >= min_rows, min_ratio is not None
-    limit, sign = (goal.max_gap, 1) if min_ratio is None else (min_ratio, -1)  # the sign makes less fairer
-
-    def measure(rows: int) -> tuple[float | None, list[float] | None]:
-        used = counts[totals.max(axis=0) >= rows]
-        if is_ratio:
-            found = figures.impact_figures([""] * len(used), used)
-            return found["value"], found["interval"]
-        spread = widest_spread(counts, goal.metric, None, rows - 1)
-        return (spread.gap, list(gap_interval(used, goal.metric))) if spread else (None, None)
-
-    def is_fair(figure: float) -> bool:
-        return round(sign * (figure - limit), _DIGITS) < 0
-
-    value, interval = measure(1)
-    if interval and not any(map(is_fair, interval)):
-        is_large[:], result = True, FAIL
-    else:
-        value, large_interval = measure(min_rows)
-        result = UNDECIDED if value is None else PASS if is_fair(value) else FAIL
-        if result == PASS and is_large.sum() < 2:  # one of the metric's two rates could not be compared
-            result = UNDECIDED
-        interval = interval if value is not None and is_large.all() else large_interval
-    return {
+def _by_groups(
+    table: pa.Table, columns: list[str], rows: AuditedRows, settings: AuditSettings, goals: list[Goal]
+) -> tuple[Breakdown, list[Check]]:
+    groups = check_comparable(find_groups([table[name] for name in columns]), min_groups=1)
+    (known,) = groups.families()
+    if not known.names:
+        with field_errors("sensitive"):
+            raise InputError(f"No row has a value in {' and '.join(map(repr, columns))}, so there are no groups.")
+    decided, labeled, scored = rows.decided(groups), rows.labeled(groups), rows.above_median(groups)
+    covered = coverage(known, decided, labeled, goals, settings.min_rows, settings.min_share)
+    names, codes = covered.family
+    compared = decided.merged(codes), labeled.merged(codes)
+    metrics = [name for name, metric in METRICS.items() if settings.label or not metric.needs_labels]
+    breakdown: Breakdown = {
         "columns": columns,
-        "measure": "impact_ratio" if is_ratio else goal.metric,
-        "value": value,
-        "interval": interval,
-        "limit": limit,
-        "direction": "over" if is_ratio else "under",
-        "result": result,
-        "certain": bool(interval and result != UNDECIDED and is_large.all() and len(set(map(is_fair, interval))) == 1),
-        "left_out": [names[group] for group in np.flatnonzero(~is_large)],
+        "groups": figures.group_figures(groups.names, decided, labeled),
+        "unknown_rows": int((~groups.known)[groups.codes].sum()),
+        "left_out": covered.left_out,
+        "gaps": {metric: figures.gap_figures(names, counts_for(metric, *compared), metric) for metric in metrics},
+        "impact_ratio": figures.impact_figures(names, compared[0]),
+        "selection": None if settings.by_median else _categories(known, decided, covered),
+        "scoring": _categories(known, scored, covered) if scored else None,
     }
+    uneven = None if settings.weight else uneven_labels(decided.counts, labeled.counts)
+    objection = uneven and f"{uneven} Label a random sample, or give each label's `weight`."
+    return breakdown, list(map(Checker(columns, decided, labeled, covered, objection).check, goals))
 
 
-def _notes(settings: AuditSettings, outcomes: ClassCodes, checks: list[Check]) -> list[str]:
-    notes, unlabeled = [], int((outcomes.labels < 0).sum())
+def _categories(known: Family, table: CountTable, covered: Coverage) -> list[Category]:
+    table, rate, left_out = table.merged(known.codes), RATES["selection_rate"], set(covered.left_out)
+    found = list(zip(known.names, figures.rate_figures(table, rate), rate.parts(table.labeled)[0], strict=True))
+    highest = max(own["value"] or 0 for name, own, _ in found if name not in left_out)
+    return [
+        {
+            "name": name,
+            "rows": own["rows"],
+            "selected": int(selected),
+            "rate": own["value"],
+            "impact_ratio": None if name in left_out or not highest or own["value"] is None else own["value"] / highest,
+            "left_out": name in left_out,
+        }
+        for name, own, selected in found
+    ]
+
+
+def _reason(deciding: Check, breakdowns: list[Breakdown], rows: int) -> str:
+    opening = {PASS: "", FAIL: "It fails on", UNDECIDED: "The rows do not decide"}[deciding["result"]]
+    reason = (
+        f"{opening} {check_title(deciding)}. {deciding['reason']}" if opening else "Every interval is within its limit."
+    )
+    if unknown := max(each["unknown_rows"] for each in breakdowns):
+        share = f"{unknown / rows:.0%}" if unknown >= rows / 100 else f"{unknown:,}"
+        reason += f" The group is unknown for {share} of the rows, which are not compared."
+    if small := list(dict.fromkeys(name for each in breakdowns for name in each["left_out"])):
+        reason += f" Too small to compare: {listing(small, 5)}."
+    return reason
+
+
+def _notes(settings: AuditSettings, rows: AuditedRows, breakdowns: list[Breakdown]) -> list[str]:
+    notes, (labels, decisions) = [], (rows.outcomes.labels, rows.outcomes.decisions)
     if not settings.label:
         notes.append("There is no `label` column, so only selection rates are checked.")
-    elif unlabeled:
+    elif (unlabeled := int((labels < 0).sum())) and rows.weights is None:
         notes.append(
             f"{unlabeled:,} rows have no label and count only towards selection rates. "
-            "If decisions affect who gets a label, the other rates are biased."
+            "The other rates hold only if the labeled rows are a random sample."
         )
-    if outcomes.decisions.min() == outcomes.decisions.max():
-        notes.append("Every row gets the same decision, so a small gap means nothing.")
-    elif (kinds := len(np.flatnonzero(np.bincount(outcomes.decisions)))) > 2:
-        notes.append(f"The decisions have {kinds:,} values. All but {settings.positive!r} count as negative.")
-    if small := list(dict.fromkeys(name for check in checks for name in check["left_out"])):
+    if rows.weights is not None:
         notes.append(
-            f"A rate over fewer than {settings.min_rows} rows decides no check. That leaves out {listing(small)}."
+            "Rates are weighted, and counts are of rows."
+            if rows.people is not None
+            else "The table holds undrawn rows too, so selection rates count every row once. Others are weighted."
         )
-    if any(check["result"] == UNDECIDED for check in checks):
-        notes.append("A check is undecided when it has no two groups to compare, or a ratio when nobody is selected.")
-    return notes
+        if unweighted := int(((labels >= 0) & ~rows.is_labeled).sum()):
+            notes.append(f"{unweighted:,} labeled rows have no weight, so their labels are not evidence.")
+        if settings.label and (unanswered := int(((labels < 0) & (rows.weights > 0)).sum())):
+            notes.append(f"{unanswered:,} rows have a weight but no label, which widens the intervals.")
+    if settings.by_median:
+        notes.append(f"With no `cutoff`, a score over the median of {rows.median:g} counts as a positive decision.")
+    if decisions.min() == decisions.max():
+        notes.append("Every row gets the same decision, so a small gap means nothing.")
+    elif (kinds := len(np.flatnonzero(np.bincount(decisions)))) > 2:
+        notes.append(
+            f"The decisions have {kinds:,} values. All but {listing(settings.positive or ())} count as negative."
+        )
+    return notes + [
+        f"By {' and '.join(each['columns'])}, the gaps, ratios and checks leave out as too small: "
+        f"{listing(each['left_out'])}."
+        for each in breakdowns
+        if each["left_out"]
+    ]

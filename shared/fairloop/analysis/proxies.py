@@ -5,12 +5,13 @@ ROC curve, for the group that it tells best from the rest: 0.5 is a guess, and 1
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
@@ -18,7 +19,9 @@ from fairloop.fairness.groups import find_groups
 from fairloop.fairness.intervals import ALPHA
 from fairloop.features.encoder import fit_encoder
 from fairloop.seeds import Stream
+from fairloop.tables.amounts import floats
 from fairloop.tables.cells import Categories
+from fairloop.tables.text import filled, is_text, plain
 from fairloop.tables.threads import parallel_map
 
 PROXY_AUC = 0.65
@@ -46,7 +49,8 @@ class Proxies(TypedDict):
 
     column: str
     rows: int
-    together: Auc
+    together: Auc  # of `features`, which lacks the columns in `skipped`
+    skipped: list[str]
     features: list[FeatureAuc]
     without_proxies: Auc | None
 
@@ -58,9 +62,18 @@ class _Binned:
 
 
 def find_proxies(
-    table: pa.Table, sensitive: Sequence[str], features: Sequence[str], categorical: Collection[str], seed: int
+    table: pa.Table,
+    sensitive: Sequence[str],
+    features: Sequence[str],
+    categorical: Collection[str],
+    seed: int,
+    *,
+    jointly: bool = True,
 ) -> tuple[list[Proxies], list[str]]:
-    """An entry for each sensitive column, and notes on what could not be looked at."""
+    """An entry for each sensitive column, and notes on what could not be looked at.
+
+    Unless `jointly`, the features together count for no more than the best of them.
+    """
     rows = Stream.PROXY_SAMPLE.generator(seed).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
     sample = table.select([*sensitive, *features]).take(rows)
 
@@ -68,24 +81,42 @@ def find_proxies(
         try:
             encoder, parsed = fit_encoder(sample, [name], categorical)
         except InputError:
-            return None
+            values = _mostly_numbers(sample[name])
+            return None if values is None else _binned(values)
         return _binned(parsed[name]) if parsed else encoder.transform(sample)
 
     found = dict(zip(features, parallel_map(encoded, features, len(rows) * len(features)), strict=True))
     read = {name: feature for name, feature in found.items() if feature is not None}
+    skipped = [name for name in features if name not in read]
     notes = [
-        f"Column {name!r} was not checked for proxies: it is empty, nearly unique, or mixes numbers and text. "
+        f"Column {name!r} was not checked for proxies: it is empty or nearly unique. "
         "List it under `categorical` to check it."
-        for name in features
-        if name not in read
+        for name in skipped
     ]
     entries = []
     for column in sensitive if read else ():
-        if entry := _proxies_of(column, read, find_groups([sample[column]]).codes):
+        groups = find_groups([sample[column]])
+        known = np.flatnonzero(groups.known[groups.codes])
+        own = read if len(known) == len(rows) else {name: _of_rows(feature, known) for name, feature in read.items()}
+        if entry := _proxies_of(column, own, groups.codes[known], skipped, jointly):
             entries.append(entry)
         else:
             notes.append(f"Proxies of {column!r} were not looked for: that needs two groups of about 30 rows or more.")
     return entries, notes
+
+
+def _mostly_numbers(column: pa.ChunkedArray) -> Array | None:
+    """The numbers in a column that a model would refuse for a few odd cells, which count as missing."""
+    if not is_text(column := plain(column)):
+        return None
+    cells = filled(column)
+    digits = pc.replace_substring(pc.replace_substring_regex(cells, r"[$£€% ]|,(\d{3})", r"\1"), ",", ".")
+    is_number = pc.match_substring_regex(digits, r"^-?\d+(\.\d+)?$")
+    return floats(pc.if_else(is_number, digits, None)) if (pc.mean(is_number).as_py() or 0) > 0.5 else None
+
+
+def _of_rows(feature: _Binned | Matrix, rows: Array) -> _Binned | Matrix:
+    return replace(feature, codes=feature.codes[rows]) if isinstance(feature, _Binned) else feature[rows]
 
 
 def _binned(values: Array | Categories) -> _Binned:
@@ -102,7 +133,9 @@ def _binned(values: Array | Categories) -> _Binned:
     return _Binned(codes, is_category=False)
 
 
-def _proxies_of(column: str, features: dict[str, _Binned | Matrix], groups: Array) -> Proxies | None:
+def _proxies_of(
+    column: str, features: dict[str, _Binned | Matrix], groups: Array, skipped: list[str], jointly: bool
+) -> Proxies | None:
     half, sizes = len(groups) // 2, np.bincount(groups)
     fewest = np.minimum(*(np.bincount(part, minlength=len(sizes)) for part in (groups[:half], groups[half:])))
     judged = [group for group in np.argsort(-sizes, kind="stable") if fewest[group] >= _MIN_GROUP_ROWS][:_MAX_GROUPS]
@@ -125,13 +158,20 @@ def _proxies_of(column: str, features: dict[str, _Binned | Matrix], groups: Arra
 
     def together(names: list[str]) -> Auc:
         scores = [singly[name] for name in names]
-        if len(columns := [binned[name] for name in names if name in binned]) > 1:
+        if jointly and len(columns := [binned[name] for name in names if name in binned]) > 1:
             scores.append(_auc(_by_trees(columns, known), hidden, len(judged)))
         return max(scores, key=lambda score: score["auc"])
 
     everything, others = together(list(features)), [item["name"] for item in listed if not item["is_proxy"]]
     rest = everything if len(others) == len(features) else together(others) if others else None
-    return {"column": column, "rows": len(groups), "together": everything, "features": listed, "without_proxies": rest}
+    return {
+        "column": column,
+        "rows": len(groups),
+        "together": everything,
+        "skipped": skipped,
+        "features": listed,
+        "without_proxies": rest,
+    }
 
 
 def _by_ridge(matrix: Matrix, known: Array) -> Array:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import orjson
 import pyarrow as pa
 
-from fairloop.analysis.monitor import views
+from fairloop.analysis.monitor import responding, views
 from fairloop.analysis.monitor.state import MonitorState
 from fairloop.analysis.monitor.tracker import Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import make_watch
 from fairloop.analysis.settings import MONITOR_FIELDS
+from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.checks import shows_settings
 from fairloop.tables.read import read_table
 
@@ -87,7 +88,8 @@ class Monitor:
         """Report on the decisions so far.
 
         Returns:
-            The `state` (collecting, ok or alerting), the gaps, accuracy and drift in `windows`, `alerts` and `notes`.
+            The `state` (collecting, ok, undecided or alerting), the `verdict` on the latest windows with its reason
+            and `fairness`, each window's gaps, accuracy and drift in `windows`, `alerts` and `notes`.
 
         Example:
             >>> monitor = fairloop.Monitor(sensitive="sex", positive=1)
@@ -112,10 +114,11 @@ class Monitor:
         """
         return self._recent().to_pandas()
 
-    def campaign(self, **settings: Any) -> "Campaign":
-        """Start a campaign on the recent rows. Outcomes in their older half are its seed labels.
+    def campaign(self, *, verify: bool | None = None, **settings: Any) -> "Campaign":
+        """Start a campaign on the recent rows, to build a fairer model or to verify the one in use.
 
         Args:
+            verify: Whether to verify the decisions. By default it does only if no features were posted to build on.
             **settings: Any of `Campaign`'s. Only `budget` is needed; the columns and the goal are the monitor's.
 
         Returns:
@@ -129,13 +132,14 @@ class Monitor:
         """
         from fairloop.api.campaign import Campaign
 
-        table, start = views.campaign_start(self._watch, self._recent(), {})
-        return Campaign(table, **start | settings)
+        others = {name: settings.pop(name) for name in list(settings) if name not in SETTING_FIELDS}
+        table, start = responding.campaign_start(self._watch, self._recent(), {}, settings | {"verify": verify})
+        return Campaign(table, **start, **others)
 
     def _recent(self) -> pa.Table:
-        rows = views.kept_rows(chunk for chunks in self._chunks.values() for chunk in chunks)
+        rows = responding.kept_rows(chunk for chunks in self._chunks.values() for chunk in chunks)
         marks = [self._marks[row_id] for row_id in rows[self._watch.settings.id_column].to_pylist()]
-        return views.with_outcomes(self._watch, rows, marks)
+        return responding.with_outcomes(self._watch, rows, marks)
 
     def _tracker(self) -> Tracker:
         return Tracker(self._watch, self._state, self._clock())

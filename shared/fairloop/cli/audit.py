@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from fairloop.analysis.audit import FAIL, PASS, UNDECIDED, AuditResult, Breakdown, Check
+from fairloop.analysis.audit import AuditResult, Breakdown
 from fairloop.analysis.audit import audit as run_audit
+from fairloop.analysis.audit_checks import FAIL, PASS, UNDECIDED, Check
 from fairloop.analysis.proxies import Auc, Proxies
 from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.cli.options import given_settings, setting_options
@@ -23,10 +24,10 @@ _SHOWN_FEATURES = 5
 @report_option
 @json_option
 def audit(file: str, report: Path | None, as_json: bool, **options: Any) -> None:
-    """Check the decisions in FILE for gaps between groups, and its features for proxies.
+    """Check the decisions or scores in FILE for gaps between groups, and its features for proxies.
 
     The exit code is 0 for a pass, 1 for a fail, 2 for bad input and 3 when the rows cannot tell.
-    Give a threshold as `off` to leave its check out.
+    A check passes only if its whole interval is within the limit. Give a limit as `off` to leave its check out.
     """
     check_outputs([report], [file])
     result = run_audit(file, **given_settings(options))
@@ -43,7 +44,9 @@ def _words(name: str) -> str:
 
 
 def _print_audit(result: AuditResult) -> None:
-    click.echo(f"{result['rows']:,} rows, with 95% intervals.")
+    click.echo(f"{result['rows']:,} rows, with 95% intervals. Table {result['table_digest']}")
+    if result["median_score"] is not None:
+        click.echo(f"Median score: {result['median_score']:g}")
     if result["accuracy"] is not None:
         click.echo(f"Accuracy: {figure(result['accuracy'], result['accuracy_interval'])}")
     for breakdown in result["breakdowns"]:
@@ -51,22 +54,31 @@ def _print_audit(result: AuditResult) -> None:
     for entry in result["proxies"]:
         _print_proxies(entry)
     click.echo()
-    print_table(["check", "groups", "value", "must be", "result"], map(_check_line, result["checks"]))
+    print_table(["check", "groups", "value", "must be", "as observed", "result"], map(_check_line, result["checks"]))
     click.echo()
     for note in result["notes"]:
         click.echo(printable(note))
+    click.echo(printable(result["verdict_reason"]))
     click.echo(f"Verdict: {result['verdict']}")
 
 
 def _print_breakdown(breakdown: Breakdown, rates: tuple[str, ...]) -> None:
+    lines = {
+        group["name"]: [group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][rate]) for rate in rates)]
+        for group in breakdown["groups"]
+    }
+    header = [" & ".join(breakdown["columns"]), "rows", *map(_words, rates), "impact ratio"]
+    for category in breakdown["selection"] or breakdown["scoring"] or ():
+        lines[category["name"]].append("left out" if category["left_out"] else figure(category["impact_ratio"]))
+    if not breakdown["selection"]:
+        header[2] = "scoring rate"
+    elif breakdown["scoring"]:
+        header += ["scoring rate", "its impact ratio"]
+        for category in breakdown["scoring"]:
+            ratio = "left out" if category["left_out"] else figure(category["impact_ratio"])
+            lines[category["name"]] += [figure(category["rate"]), ratio]
     click.echo()
-    print_table(
-        [" & ".join(breakdown["columns"]), "rows", *map(_words, rates)],
-        [
-            (group["name"], f"{group['rows']:,}", *(rate_text(group["rates"][rate]) for rate in rates))
-            for group in breakdown["groups"]
-        ],
-    )
+    print_table(header, lines.values())
     for metric, found in breakdown["gaps"].items():
         shown = "".join(found["undefined"][:1]) or figure(found["gap"], found["interval"])
         click.echo(printable(f"  {_words(metric)} gap: {shown}"))
@@ -76,7 +88,7 @@ def _print_breakdown(breakdown: Breakdown, rates: tuple[str, ...]) -> None:
 def _print_proxies(entry: Proxies) -> None:
     shown = [item for place, item in enumerate(entry["features"]) if item["is_proxy"] or place < _SHOWN_FEATURES]
     lines: list[tuple[str, Auc, str]] = [
-        ("all together", entry["together"], ""),
+        ("all that were checked" if entry["skipped"] else "all together", entry["together"], ""),
         *((item["name"], item, "proxy" * item["is_proxy"]) for item in shown),
     ]
     if entry["without_proxies"] and any(item["is_proxy"] for item in shown):
@@ -89,6 +101,6 @@ def _print_proxies(entry: Proxies) -> None:
 
 
 def _check_line(check: Check) -> tuple[str, ...]:
-    doubt = "" if check["certain"] or check["result"] == UNDECIDED else " (not certain)"
-    limit = f"{check['direction']} {check['limit']:g}"
-    return _words(check["measure"]), " & ".join(check["columns"]), rate_text(check), limit, check["result"] + doubt
+    limit = f"at {'most' if check['direction'] == 'under' else 'least'} {check['limit']:g}"
+    observed = {True: "within", False: "beyond", None: ""}[check["within_limit"]]
+    return _words(check["measure"]), " & ".join(check["columns"]), rate_text(check), limit, observed, check["result"]

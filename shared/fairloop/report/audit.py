@@ -1,11 +1,13 @@
 """An audit's results, for its page and for its report."""
 
-from fairloop.analysis.audit import AuditResult, Breakdown, Check
+from fairloop.analysis.audit import AuditResult, Breakdown, Category
+from fairloop.analysis.audit_checks import Check
 from fairloop.analysis.proxies import Auc, Proxies
+from fairloop.errors import listing
 from fairloop.fairness.figures import GroupFigures
 from fairloop.phrases import counted, figure, words
 from fairloop.report import wording
-from fairloop.report.blocks import Badge, Block, Bullets, Section, Table, Tile, Tiles, Verdict
+from fairloop.report.blocks import Badge, Block, Bullets, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import bars, heat_map
 from fairloop.report.page import Report, report
 
@@ -16,13 +18,26 @@ _CHARTED_RATES = ("selection_rate", "true_positive_rate")
 
 def audit_title(result: AuditResult) -> str:
     settings = result["settings"]
-    return f"Audit of {settings['prediction']} by {' and '.join(settings['sensitive'])}"
+    return f"Audit of {settings['prediction'] or settings['score']} by {' and '.join(settings['sensitive'])}"
+
+
+def audit_subject(result: AuditResult) -> str:
+    """What the rates are of, as in `“yes”` or `scores over the median of 3`."""
+    settings, positive = result["settings"], result["settings"]["positive"]
+    if settings["prediction"]:
+        return " or ".join(f"“{value}”" for value in (positive if isinstance(positive, list) else [positive]))
+    if result["threshold"] is None:
+        return f"scores over the median of {result['median_score']:g}"
+    return f"scores of {result['threshold']:g} or more"
 
 
 def audit_sections(result: AuditResult) -> list[Section]:
     return [
         Section("", _summary(result)),
-        *(Section(f"Groups by {' and '.join(each['columns'])}", _groups(each)) for each in result["breakdowns"]),
+        *(
+            Section(f"Groups by {' and '.join(each['columns'])}", _groups(each, result))
+            for each in result["breakdowns"]
+        ),
         *([Section("Proxies", _proxies(result["proxies"]))] if result["proxies"] else []),
         *([Section("Notes", [Bullets(result["notes"])])] if result["notes"] else []),
     ]
@@ -33,16 +48,19 @@ def audit_report(result: AuditResult, more: list[Section] | None = None) -> Repo
         *(f"{words(name)}: {meaning}" for name, meaning in wording.METRIC_MEANINGS.items()),
         f"{wording.GAP_MEANING} The impact ratio is the lowest selection rate over the highest, so 1 is equal.",
         wording.INTERVAL_METHOD,
+        "A check passes if its whole interval is within the limit, and fails if all of it is beyond.",
     ]
     limits = [
         "The figures hold for people like those in the file, and only if its rows are a fair sample of them.",
         "A proxy is a column that predicts the group. That does not show that the model uses it.",
+        "This report is no independent audit, and shows compliance with no law.",
     ]
+    source = {"Table": result["table_digest"], "Rows": f"{result['rows']:,}", "Fairloop": result["version"]}
     closing = [
         wording.trust_section(method, limits),
-        Section("Settings", [wording.settings_list(result["settings"])]),
+        Section("What was audited", [Pairs(source), wording.settings_list(result["settings"], "Settings")]),
     ]
-    subtitle = f"Rates of “{result['settings']['positive']}” in {counted(result['rows'], 'row')}."
+    subtitle = f"Rates of {audit_subject(result)} in {counted(result['rows'], 'row')}."
     return report(audit_title(result), [*audit_sections(result), *(more or []), *closing], subtitle=subtitle)
 
 
@@ -51,10 +69,9 @@ def _summary(result: AuditResult) -> list[Block]:
     tally = {name: sum(check["result"] == name for check in checks) for name in _RESULTS}
     detail = f"Of {counted(len(checks), 'check')}: {tally['pass']} passed, {tally['fail']} failed"
     detail += f", {tally['undecided']} undecided." if tally["undecided"] else "."
-    if unsure := sum(check["result"] != "undecided" and not check["certain"] for check in checks):
-        detail += f" More rows could change {unsure} of these results."
     parity, ratio = finest["gaps"]["demographic_parity"], finest["impact_ratio"]
-    by = f"\nBy {' and '.join(finest['columns'])}."
+    without = f", without {counted(len(finest['left_out']), 'small group')}" if finest["left_out"] else ""
+    by = f"\nBy {' and '.join(finest['columns'])}{without}."
     tiles = [
         Tile("Demographic parity gap", figure(parity["gap"]), wording.range_of(parity["interval"]) + by),
         Tile("Impact ratio", figure(ratio["value"]), wording.range_of(ratio["interval"]) + by),
@@ -69,22 +86,61 @@ def _summary(result: AuditResult) -> list[Block]:
             _RESULTS[check["result"]],
             " and ".join(check["columns"]),
             figure(check["value"], check["interval"]),
-            f"{check['direction']} {check['limit']:g}",
-            _remark(check),
+            f"at {'most' if check['direction'] == 'under' else 'least'} {check['limit']:g}",
+            observed(check),
+            check["reason"] * (check["result"] == "undecided"),
         ]
         for check in checks
     ]
     return [
-        Verdict(_RESULTS[result["verdict"]].tone, _HEADLINES[result["verdict"]], detail),
+        Verdict(
+            _RESULTS[result["verdict"]].tone, _HEADLINES[result["verdict"]], f"{detail} {result['verdict_reason']}"
+        ),
         Tiles(tiles),
-        Table(["Measure", "Result", "Groups by", "Value (95% interval)", "Must be", "Remarks"], lines, "Checks"),
+        Table(
+            [
+                "Measure",
+                "Result",
+                "Groups by",
+                "Value (95% interval)",
+                "Must be",
+                "As observed",
+                "What would settle it",
+            ],
+            lines,
+            "Checks",
+        ),
     ]
 
 
-def _remark(check: Check) -> str:
-    crossed = check["result"] != "undecided" and not check["certain"]
-    small = f"{counted(len(check['left_out']), 'group')} too small to judge." if check["left_out"] else ""
-    return "The interval crosses the limit. " * crossed + small
+def observed(check: Check) -> str:
+    return {True: "Within", False: "Beyond", None: "Undefined"}[check["within_limit"]]
+
+
+def category_tables(breakdown: Breakdown, result: AuditResult) -> list[Table]:
+    """Each known group's count, rate and impact ratio: by the decisions, and by the scores."""
+    unknown = f"The group is unknown for {counted(breakdown['unknown_rows'], 'row')}, which this table leaves out."
+
+    def table(categories: list[Category], counts: str, rate: str, title: str) -> Table:
+        lines = [
+            [
+                each["name"],
+                f"{each['rows']:,}",
+                f"{each['selected']:,}",
+                figure(each["rate"]),
+                "left out: too small" if each["left_out"] else figure(each["impact_ratio"]),
+            ]
+            for each in categories
+        ]
+        return Table(["Category", "Rows", counts, rate, "Impact ratio"], lines, title, unknown)
+
+    tables = []
+    if breakdown["selection"]:
+        tables.append(table(breakdown["selection"], "Selected", "Selection rate", "Impact ratios"))
+    if breakdown["scoring"]:
+        title = f"Impact ratios of scores over the median of {result['median_score']:g}"
+        tables.append(table(breakdown["scoring"], "Over the median", "Scoring rate", title))
+    return tables
 
 
 def group_charts(groups: list[GroupFigures]) -> list[Block]:
@@ -103,7 +159,7 @@ def group_charts(groups: list[GroupFigures]) -> list[Block]:
     ]
 
 
-def _groups(breakdown: Breakdown) -> list[Block]:
+def _groups(breakdown: Breakdown, result: AuditResult) -> list[Block]:
     gaps = breakdown["gaps"]
     lines = [
         [words(name), figure(gap["gap"], gap["interval"]), gap["lowest"] or "", gap["highest"] or ""]
@@ -112,9 +168,14 @@ def _groups(breakdown: Breakdown) -> list[Block]:
     undefined = list(dict.fromkeys(why for gap in gaps.values() for why in gap["undefined"]))
     return [
         *group_charts(breakdown["groups"]),
+        *category_tables(breakdown, result),
         Table(["Metric", "Gap (95% interval)", "Lowest rate", "Highest rate"], lines, "Gaps", " ".join(undefined[:4])),
         wording.rates_table(breakdown["groups"], "Every rate"),
     ]
+
+
+def _all_columns(entry: Proxies) -> str:
+    return f"All columns but {listing(entry['skipped'], 3)}" if entry["skipped"] else "All columns together"
 
 
 def _proxies(proxies: list[Proxies]) -> list[Block]:
@@ -131,7 +192,7 @@ def _proxies(proxies: list[Proxies]) -> list[Block]:
         Table(
             ["", "AUC (95% interval)"],
             [
-                ["All columns together", score(each["together"])],
+                [_all_columns(each), score(each["together"])],
                 *([feature["name"], score(feature)] for feature in each["features"] if feature["is_proxy"]),
                 ["The rest, with those dropped", score(each["without_proxies"])],
             ],

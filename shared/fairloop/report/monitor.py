@@ -8,7 +8,8 @@ from fairloop.report.blocks import Badge, Block, Bullets, Empty, Section, Tile, 
 from fairloop.report.charts import Series, curves
 
 STATES = {
-    "ok": Badge("good", "No open alerts"),
+    "ok": Badge("good", "Within the goal"),
+    "undecided": Badge("unsure", "Cannot tell"),
     "alerting": Badge("bad", "Alerting"),
     "collecting": Badge("unsure", "Collecting decisions"),
 }
@@ -20,12 +21,7 @@ def monitor_title(summary: MonitorSummary, monitor_id: str) -> str:
 
 def monitor_summary(status: MonitorStatus) -> list[Section]:
     mark = STATES[status["state"]]
-    raised = [alert["message"] for alert in status["alerts"] if alert["state"] == "open"]
-    detail = {
-        "ok": "No limit has been crossed with real evidence.",
-        "alerting": " ".join(raised),
-        "collecting": "There is not enough to test yet. Keep posting decisions, and outcomes as they come.",
-    }[status["state"]]
+    detail = " ".join(alert["now"] for alert in status["alerts"] if alert["now"]) or status["verdict_reason"]
     latest = _latest(status)
     tiles = [Tile("Decisions", f"{status['decisions']:,}", f"{status['outcomes']:,} have an outcome.")]
     if latest:
@@ -36,6 +32,7 @@ def monitor_summary(status: MonitorStatus) -> list[Section]:
                 figure(latest["fairness"]["gap"]),
                 wording.range_of(latest["fairness"]["interval"]),
             ),
+            Tile("Ratio", figure(latest["fairness"]["ratio"]), wording.range_of(latest["fairness"]["ratio_interval"])),
             Tile("Accuracy", "\N{EN DASH}", "It needs this window's outcomes.")
             if latest["accuracy"] is None
             else Tile("Accuracy", figure(latest["accuracy"]), wording.range_of(latest["accuracy_interval"])),
@@ -58,7 +55,8 @@ def monitor_sections(status: MonitorStatus, monitor_id: str) -> list[Section]:
         settings = status["settings"]
         columns = ", ".join([settings["id_column"], settings["prediction"], *settings["sensitive"]])
         where = f"/v1/monitors/{monitor_id}/decisions, as `rows` with the columns {columns}"
-        return [Section("Over time", [Empty("No decisions yet", f"Post your model's decisions to {where}.")]), *notes]
+        step = f"Post your model's decisions to {where}. Add its features, for drift and for labelers to read."
+        return [Section("Over time", [Empty("No decisions yet", step)]), *notes]
     groups = [*group_charts(latest["groups"]), wording.rates_table(latest["groups"], "Every rate")]
     return [
         Section("Over time", _over_time(status, monitor_id)),

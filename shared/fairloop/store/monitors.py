@@ -11,8 +11,8 @@ import msgspec
 import orjson
 import pyarrow as pa
 
-from fairloop.analysis.monitor import views
-from fairloop.analysis.monitor.state import MonitorState
+from fairloop.analysis.monitor import responding, views
+from fairloop.analysis.monitor.state import MonitorState, Response
 from fairloop.analysis.monitor.tracker import EVENTS, Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import Traffic, Watch
 from fairloop.arrays import Json
@@ -146,23 +146,28 @@ class StoredMonitor:
     def _stored_windows(state: MonitorState) -> range:
         return range(state.first_kept, state.windows[-1].number + 1 if state.windows else 0)
 
-    def recent(self) -> pa.Table:
-        """The kept rows, with their decisions and outcomes."""
-        windows = self._stored_windows(self.state())
+    def recent(self) -> tuple[MonitorState, pa.Table]:
+        """The state, and the kept rows with their decisions and outcomes."""
+        windows = self._stored_windows(state := self.state())
         with self.redis.pipeline() as reads:  # one moment, with no retry that steady traffic could make endless
             reads.hgetall(self.key("marks"))
             for window in windows:
                 reads.lrange(self.key(f"rows:{window}"), 0, -1)
             marks, *lists = reads.execute()
-        rows = views.kept_rows(chunk for chunks in lists for chunk in chunks)
+        rows = responding.kept_rows(chunk for chunks in lists for chunk in chunks)
         ids = rows[self.watch.settings.id_column].to_pylist()
-        return views.with_outcomes(self.watch, rows, [orjson.loads(marks[name.encode()]) for name in ids])
+        return state, responding.with_outcomes(self.watch, rows, [orjson.loads(marks[name.encode()]) for name in ids])
 
-    def link_campaign(self, alert_id: int, campaign_id: str) -> None:
+    def link_campaign(self, alert_id: int, response: Response) -> None:
+        """The campaign answers this alert and, if it is new, every other open one."""
+
         def work(pipe: Any, state: MonitorState) -> None:
+            own = next((each for each in state.responses if each.campaign == response.campaign), None)
+            if own is None:
+                state.responses.append(own := response)
             for alert in state.alerts:
-                if alert["id"] == alert_id:
-                    alert["campaign"] = campaign_id
+                if alert["id"] == alert_id or (alert["state"] == "open" and own is response):
+                    alert["campaign"], own.alerts = own.campaign, sorted({*own.alerts, alert["id"]})
             pipe.multi()
             pipe.set(self.key("state"), json_bytes(state))
 

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 
 import msgspec
+import pyarrow as pa
 
 from fairloop.analysis.audit import AuditResult, audit
-from fairloop.analysis.compare import compare
+from fairloop.analysis.audit_checks import PASS, deciding_check
+from fairloop.analysis.compare import ComparisonResult, compare
+from fairloop.arrays import Json
 from fairloop.errors import InputError
-from fairloop.report.audit import audit_report, audit_sections, audit_title
+from fairloop.report.audit import audit_report, audit_sections, audit_subject, audit_title
 from fairloop.report.blocks import Empty, Section
 from fairloop.report.compare import compare_blocks
 from fairloop.store.calls import call
@@ -16,13 +19,13 @@ from fairloop.tasks.bodies import Body, body_of, json_body
 from fairloop.tasks.pages import sections_html
 from fairloop.tasks.tables import named_table
 
-_SHARED_WITH_COMPARE = ("label", "positive", "sensitive", "id_column", "categorical")
+_SHARED_WITH_COMPARE = ("label", "positive", "sensitive", "id_column", "categorical", "intersect", "selection_rate")
 _QUICK_METHODS = ["none", "drop_sensitive", "drop_proxies", "reweighing", "penalty", "thresholds"]
 
 
 class AuditPage(msgspec.Struct):
     title: str
-    positive: str
+    subject: str
     html: str
 
 
@@ -35,7 +38,7 @@ def audit_table(context: Context, table_id: str, settings: Mapping[str, object])
 def audit_page(context: Context, table_id: str, settings: Mapping[str, object], trade_off: bool) -> AuditPage:
     result = _audit(context, table_id, settings)
     sections = [*audit_sections(result), *(_trade_off(context, table_id, result) if trade_off else [])]
-    return AuditPage(audit_title(result), str(result["settings"]["positive"]), sections_html(sections))
+    return AuditPage(audit_title(result), audit_subject(result), sections_html(sections))
 
 
 @call
@@ -53,11 +56,28 @@ def _trade_off(context: Context, table_id: str, audited: AuditResult) -> list[Se
     title, settings = "The trade-off between accuracy and fairness", audited["settings"]
     if settings["label"] is None:
         return [Section(title, [Empty("It needs true labels", "Choose the true label column, and audit again.")])]
-    shared = {name: settings[name] for name in _SHARED_WITH_COMPARE}
-    shared |= {"ignore": [*settings["ignore"], settings["prediction"]]}
+    if settings["weight"] or isinstance(settings["positive"], list):
+        return [Section(title, [Empty("It is not shown", "It needs unweighted rows, and one positive value.")])]
     try:
-        result = compare(context.store.tables.get(table_id), **shared, methods=_QUICK_METHODS)
+        result = compare_with_audit(context.store.tables.get(table_id), audited)
     except InputError as error:
         return [Section(title, [Empty("No model could be fitted", str(error))])]
-    about = "These are new models, fitted on the file's other columns. `fairloop compare` has more methods and goals."
+    about = (
+        "These are new models, fitted on the file's other columns, and none is the audited one. They aim at the "
+        "limits of the check that decided the audit. `fairloop compare` has more methods and goals."
+    )
     return [Section(title, [about, *compare_blocks(result)])]
+
+
+def compare_with_audit(table: pa.Table, audited: AuditResult) -> ComparisonResult:
+    """The quick mitigations, under the audit's limits for the metric that decided it."""
+    settings, metric = audited["settings"], deciding_check(audited["checks"])["metric"]
+    limits = {check["direction"]: check["limit"] for check in audited["checks"] if check["metric"] == metric}
+    shared: Json = {name: settings[name] for name in _SHARED_WITH_COMPARE}
+    shared["ignore"] = [*settings["ignore"], *filter(None, (settings["prediction"], settings["score"]))]
+    goal = {"metric": metric, "max_gap": limits.get("under", 1.0), "min_ratio": limits.get("over")}
+    result = compare(table, **shared, **goal, methods=_QUICK_METHODS)
+    if audited["verdict"] != PASS:  # a new model that is within the limits unaided is no reason to change nothing
+        within = [method for method in result["methods"] if method["within_goal"] and method["name"] != "none"]
+        result["recommended"] = max(within, key=lambda method: method["accuracy"] or 0)["name"] if within else None
+    return result

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from standardwebhooks import Webhook
 
 from fairloop.api.monitor import Monitor
-from tests.analysis.test_monitor import HIRING, decided
+from tests.analysis.test_monitor import HIRING, changes, decided
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually
 from tests.vendors.receiver import receiving
@@ -72,3 +72,32 @@ def test_posts_at_once_count_as_in_the_library(service):
         assert service.http("POST", f"{path}/{part}", json=body).status == 422
     for body in ({"campaign": "none"}, HIRING | {"positive": "hire"}, HIRING | {"webhook_url": "mail"}, {}):
         assert service.http("POST", "/v1/monitors", json=body).status == 422
+
+
+def alerting(client, body, rows):
+    monitor = client.call("POST", "/v1/monitors", json=body | {"window": 400})
+    path = f"/v1/monitors/{monitor['id']}"
+    rows = rows.rename(columns={"decision": monitor["settings"]["prediction"]})
+    return path, changes(client.call("POST", f"{path}/decisions", json={"rows": rows.to_dict("records")}))
+
+
+def test_no_two_campaigns_get_the_same_rows_and_none_gets_extra_columns(service):
+    client, table = service.client, hide(people(500))[0].rename(columns={"hired": "decision"})
+    origin = client.create(table, **SETTINGS | {"label": "decision"}, budget=50, strategy="entropy")
+    path, raised = alerting(client, {"campaign": origin.id}, decided(400, 1)[0].assign(job="pilot", risk=range(400)))
+    assert raised == [("gap", "open"), ("drift", "open")]
+    first, second = (client.call("POST", f"{path}/alerts/{alert}/campaign", json={"budget": 20}) for alert in (1, 2))
+    assert first["id"] == second["id"]
+    assert service.http("POST", f"{path}/alerts/2/campaign", json={"budget": 30}).status == 409
+    assert set(client.campaign(first["id"]).ask().items[0]["data"]) == {"skill", "network", "job"}
+
+    for rows in (decided(800, 2, "skill")[0].assign(decision="no"), decided(400, 3)[0]):
+        records = rows.rename(columns={"decision": "model_decision"}).to_dict("records")
+        client.call("POST", f"{path}/decisions", json={"rows": records})
+    later = client.call("POST", f"{path}/alerts/3/campaign", json={"budget": 20})
+    assert later["rows"]["unlabeled"] == 1200
+
+    for deleted in (origin.id, first["id"]):
+        client.campaign(deleted).delete()
+    status = client.call("GET", path)
+    assert [status["campaign"], *(alert["campaign"] for alert in status["alerts"])] == [None, None, None, later["id"]]

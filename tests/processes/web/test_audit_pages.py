@@ -40,9 +40,11 @@ def test_an_audit_shows_its_verdict_proxies_and_trade_off_and_gives_the_same_as_
 
 
 def test_an_audit_with_no_true_labels_says_what_they_would_add(visitor):
-    form = visitor.upload("/audit", decided(800, by="skill").to_csv(index=False)).headers["Location"]
+    form = visitor.upload("/audit", decided(4000, by="skill").to_csv(index=False)).headers["Location"]
     page = Parsed(visitor.post(form, **AUDIT, trade_off="true"))
     assert {"The audit passes", "It needs true labels"} <= set(page.texts)
+    result = visitor.post(form, **AUDIT, min_impact_ratio="", download="json").json()
+    assert [check["measure"] for check in result["checks"]] == ["demographic_parity"]
     refused = visitor.post(form, **AUDIT | {"prediction": "skill"})
     assert (refused.status, b'id="prediction-error"' in refused.data) == (422, True)
 
@@ -50,6 +52,7 @@ def test_an_audit_with_no_true_labels_says_what_they_would_add(visitor):
 def test_an_alert_shows_on_its_page_and_starts_a_campaign(service, visitor):
     campaign = service.client.create(hide(people(400))[0], **SETTINGS, budget=40)
     own = visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>").headers["Location"]
+    assert visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>").headers["Location"] == own
     assert "No decisions yet" in Parsed(visitor.get(own)).texts
     table = decided(10_000, seed=3).drop(columns="hired")
     service.client.call("POST", f"/v1{own}/decisions", json={"rows": table.to_dict("records")})
@@ -63,3 +66,5 @@ def test_an_alert_shows_on_its_page_and_starts_a_campaign(service, visitor):
     started = visitor.post(respond, budget=30).headers["Location"]
     assert set(service.client.campaign(started.rpartition("/")[2]).ask().ids) <= set(table["id"])
     assert started in [tag.get("href") for _, tag in Parsed(visitor.get(own)).tags]
+    assert visitor.post(f"{own}/delete").status == 303
+    assert visitor.get(own).status == 404

@@ -1,3 +1,4 @@
+import uuid
 from collections.abc import Iterator
 from typing import NotRequired, TypedDict, get_args
 
@@ -72,20 +73,20 @@ def metrics() -> Iterator[Metric]:
     raised = CounterMetricFamily("fairloop_monitor_alerts_raised", "Alerts raised.", labels=by_kind)
     decisions = CounterMetricFamily("fairloop_monitor_decisions", "Decisions taken.", labels=["monitor"])
     gauges = {
-        kind: GaugeMetricFamily(
-            f"fairloop_monitor_{kind}", f"The {kind} in the last closed window.", labels=["monitor"]
+        name: GaugeMetricFamily(
+            f"fairloop_monitor_{name}", f"The {name} in the last closed window.", labels=["monitor"]
         )
-        for kind in _KINDS
+        for name in views.LATEST_FIGURES
     }
     for monitor, state in all_monitors(context().store.redis):
         decisions.add_metric([monitor.id], state.decisions)
-        latest = views.latest_figures(monitor.watch, state)
         for kind in _KINDS:
-            is_open = any(found["kind"] == kind and found["state"] == "open" for found in state.alerts)
+            is_open = any(found["kind"] == kind for found in state.open_alerts)
             alert.add_metric([monitor.id, kind], int(is_open))
             raised.add_metric([monitor.id, kind], state.raised.get(kind, 0))
-            if (value := latest[kind]) is not None:
-                gauges[kind].add_metric([monitor.id], value)
+        for name, value in views.latest_figures(monitor.watch, state).items():
+            if value is not None:
+                gauges[name].add_metric([monitor.id], value)
     yield from (alert, raised, decisions, *gauges.values())
 
 
@@ -95,7 +96,7 @@ def metrics() -> Iterator[Metric]:
 @routes.returns(201, CreatedMonitor)
 def create(body: Json) -> Response:
     """Start a monitor. With `webhook_url`, the answer holds the signing secret, this once."""
-    status, secret = run(tasks.start_monitor, body)
+    status, secret = run(tasks.start_monitor, uuid.uuid4().hex, body)
     return answer({**status, "webhook_secret": secret} if secret else status, 201, f"/v1/monitors/{status['id']}")
 
 
@@ -158,6 +159,6 @@ def download_rows(monitor_id: str) -> Response:
 @routes.arguments(schemas.AnyObject)
 @routes.returns(201, Status)
 def post_campaign(body: Json, monitor_id: str, alert_id: int) -> Response:
-    """Start a campaign on the recent rows. The body holds its `budget`, and any other setting to change."""
+    """Start a campaign on the recent rows. The body holds its `budget`, other settings, and perhaps `verify`."""
     campaign_id = run(tasks.campaign_from_alert, monitor_id, alert_id, body)
     return answer(status_of(campaign_id), 201, f"/v1/campaigns/{campaign_id}")

@@ -6,7 +6,7 @@ from flask import request
 from markupsafe import Markup
 
 from fairloop.analysis.settings import AUDIT_FIELDS
-from fairloop.tasks.audits import audit_file, audit_page
+from fairloop.tasks.audits import audit_file, audit_page, audit_table
 from fairloop.tasks.outlines import Outline, outline_table
 from fairloop_gateway.context import run
 from fairloop_gateway.transfers import respond
@@ -22,14 +22,14 @@ _TRADE_OFF = Field(
     default=True,
 )
 
+_LIMITS = ("max_parity_gap", "max_opportunity_gap", "min_impact_ratio")
+
 
 def _form(outline: Outline) -> Form:
     field, columns = partial(setting, of=AUDIT_FIELDS), outline.names
     main = [
         field("prediction", "Decision column", "select", columns, "What the model, or the process, decided."),
-        Field(
-            "positive", "Positive decision", "text", "The one whose rates are compared.", True, values_of="prediction"
-        ),
+        Field("positive", "Positive decision", "text", "The one whose rates are compared.", values_of="prediction"),
         field(
             "sensitive", "Groups", "boxes", columns, "Who should be treated equally. Several give every pairing too."
         ),
@@ -38,6 +38,9 @@ def _form(outline: Outline) -> Form:
         _TRADE_OFF,
     ]
     more = [
+        field("score", "Score column", "select", columns, "Beside the decisions, or in their place."),
+        field("cutoff", "Cut-off", "share", hint="With no decision column: the score from which the answer is yes."),
+        field("weight", "Weight column", "select", columns),
         field("max_parity_gap", "Widest parity gap", "share"),
         field("max_opportunity_gap", "Widest opportunity gap", "share"),
         field("min_impact_ratio", "Lowest impact ratio", "share"),
@@ -71,11 +74,21 @@ def audit(table_id: str) -> Page:
     outline = run(outline_table, table_id)
     with (form := _form(outline)).catching():
         settings = form.read()
+        settings |= {name: None for name in _LIMITS if request.form.get(name) == ""}  # a blanked limit is off
         trade_off = bool(settings.pop(_TRADE_OFF.name, False))
         if "download" in request.form:
-            response = respond(run(audit_file, table_id, settings, trade_off))
-            response.headers.set("Content-Disposition", "attachment", filename="fairloop-audit.html")
+            as_json = request.form["download"] == "json"
+            body = run(audit_table, table_id, settings) if as_json else run(audit_file, table_id, settings, trade_off)
+            response, name = respond(body), f"fairloop-audit.{'json' if as_json else 'html'}"
+            response.headers.set("Content-Disposition", "attachment", filename=name)
             return response
         page = run(audit_page, table_id, settings, trade_off)
-        return render("audit.html", title=page.title, positive=page.positive, sections=Markup(page.html), form=form)
+        return render(
+            "audit.html",
+            title=page.title,
+            subject=page.subject,
+            sections=Markup(page.html),
+            form=form,
+            posted=request.form,
+        )
     return render("set_up_audit.html", 422, outline=outline, form=form)

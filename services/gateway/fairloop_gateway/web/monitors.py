@@ -1,12 +1,14 @@
 """Monitors: gaps over time, and alerts that start a campaign."""
 
+from flask import request
 from markupsafe import Markup
 
 from fairloop.analysis.settings import MONITOR_FIELDS
+from fairloop.digests import json_digest
 from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
 from fairloop.report.monitor import STATES, monitor_summary, monitor_title
-from fairloop.store.monitors import list_monitors
+from fairloop.store.monitors import StoredMonitor, list_monitors
 from fairloop.tasks import monitors as tasks
 from fairloop_gateway.campaigns import all_statuses
 from fairloop_gateway.context import context, run
@@ -44,7 +46,8 @@ def monitors() -> Page:
 @route("POST", "/monitors")
 def start_monitor() -> Page:
     with (form := _form()).catching("campaign"):
-        status, _ = run(tasks.start_monitor, form.read())
+        settings = form.read()
+        status, _ = run(tasks.start_monitor, json_digest(settings)[-32:], settings)  # so a double click makes one
         return go_to("monitor", monitor_id=status["id"])
     return _list(form, 422)
 
@@ -71,5 +74,12 @@ def monitor(monitor_id: str) -> Page:
 @route("POST", "/monitors/<monitor_id>/alerts/<int:alert_id>/campaign")
 def respond(monitor_id: str, alert_id: int) -> Page:
     with (form := Form(_RESPONSE)).catching():
-        return go_to("campaign", campaign_id=run(tasks.campaign_from_alert, monitor_id, alert_id, form.read()))
+        settings = form.read() | ({"verify": True} if "verify" in request.form else {})
+        return go_to("campaign", campaign_id=run(tasks.campaign_from_alert, monitor_id, alert_id, settings))
     return _page(monitor_id, 422, form)
+
+
+@route("POST", "/monitors/<monitor_id>/delete")
+def delete_monitor(monitor_id: str) -> Page:
+    StoredMonitor(context().store.redis, monitor_id).delete()
+    return go_to("monitors")

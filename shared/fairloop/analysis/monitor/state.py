@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, Json
+from fairloop.fairness.groups import Groups
 from fairloop.formats import FORMAT, migrated
 
 UNKNOWN = -1  # the class code of an outcome that has not come
 _WIDTH = 7  # of `Window.cells`
 
-AlertKind = Literal["gap", "accuracy", "drift"]
+AlertKind = Literal["gap", "accuracy", "drift", "selection_rate", "worth"]
 
 
 class Alert(TypedDict):
@@ -20,6 +21,7 @@ class Alert(TypedDict):
 
     id: int
     kind: AlertKind
+    measure: str  # what `limit` and `value` are of: the kind or, for a gap, perhaps "ratio"
     state: Literal["open", "cleared"]
     raised_at: str
     cleared_at: str | None
@@ -44,6 +46,17 @@ class Cause(msgspec.Struct):
 
     name: str = ""
     places: list[int] = []
+    family: int = 0  # with `intersect` off, the sensitive column that the two groups differ in
+
+
+class Response(msgspec.Struct):
+    """A campaign that was started on the recent rows."""
+
+    campaign: str
+    verifies: bool
+    request: str | None  # the digest of its settings; format 1 kept none
+    decisions: int  # so many had come
+    alerts: list[int] = []  # those that it answers
 
 
 class Window(msgspec.Struct):
@@ -88,6 +101,15 @@ class MonitorState(msgspec.Struct):
     causes: dict[AlertKind, Cause] = {}  # of the latest alert of each kind
     raised: dict[AlertKind, int] = {}
     turned_at: dict[AlertKind, int] = {}  # the window in which each kind was last raised or cleared
+    responses: list[Response] = []
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(np.zeros(0), self.group_keys, self.group_names)
+
+    @property
+    def open_alerts(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert["state"] == "open"]
 
     @classmethod
     def from_json(cls, stored: Json) -> "MonitorState":
@@ -98,11 +120,21 @@ def _from_format_1(stored: Json) -> Json:
     """Format 1 kept each alert's cause inside it, as the list `subject`."""
     subjects = {alert["kind"]: alert["subject"] or ["", []] for alert in stored["alerts"]}
     causes = {kind: {"name": name, "places": np.ravel(rest).tolist()} for kind, (name, *rest) in subjects.items()}
-    return stored | {"causes": causes}
+    alerts = [alert | {"measure": alert["kind"]} for alert in stored["alerts"]]
+    started = {"verifies": False, "request": None, "decisions": stored["decisions"]}
+    responses = [
+        started | {"campaign": alert["campaign"], "alerts": [alert["id"]]} for alert in alerts if alert["campaign"]
+    ]
+    return stored | {"causes": causes, "alerts": alerts, "responses": responses}
 
 
-def totals(windows: Sequence[Window], groups: int) -> tuple[Array, Array, int]:
+def closed(windows: Sequence[Window]) -> list[Window]:
+    return [window for window in windows if window.closed_at]
+
+
+def totals(windows: Sequence[Window], groups: int = 0) -> tuple[Array, Array, int]:
     """The tables of counts for all decisions and for those with an outcome, and how many were right."""
+    groups = max(groups, *(len(window.cells) for window in windows))
     cells = np.sum([window.padded(groups) for window in windows], axis=0)
     decided = np.zeros((groups, 2, 2), dtype=np.int64)
     decided[:, 0] = cells[:, :2]

@@ -94,7 +94,7 @@ class Tracker:
 
     def _group_codes(self, groups: Groups) -> Array:
         state = self._state
-        groups = groups.coded_as(Groups(np.zeros(0), state.group_keys, state.group_names))
+        groups = groups.coded_as(state.groups)
         if len(groups.names) > MAX_GROUPS:
             raise InputError(
                 f"These rows would make {len(groups.names):,} groups, and a monitor follows {MAX_GROUPS}. "
@@ -134,7 +134,7 @@ class Tracker:
     def _close(self, windows: list[Window]) -> None:
         of_outcomes = windows is self._state.arrivals
         windows[-1].closed_at, windows[-1].drift = self._at, drift_of(self._watch, windows[-1])
-        for kind, signal in signals(self._watch, self._state.group_names, of_outcomes=of_outcomes).items():
+        for kind, signal in signals(self._watch, self._state.groups, of_outcomes=of_outcomes).items():
             turned_at = self._state.turned_at.get(kind, 0)
             self._test(kind, signal, [window for window in windows[-_TESTED_WINDOWS:] if window.number > turned_at])
         if len(windows) >= _TESTED_WINDOWS:
@@ -143,15 +143,15 @@ class Tracker:
 
     def _test(self, kind: AlertKind, signal: Signal, windows: list[Window]) -> None:
         state, alerts = self._state, self._state.alerts
-        alert = next((alert for alert in alerts if alert["kind"] == kind and alert["state"] == "open"), None)
+        alert = next((alert for alert in state.open_alerts if alert["kind"] == kind), None)
         if alert and has_cleared(signal, windows, state.causes[kind]):
             alert["state"], alert["cleared_at"] = "cleared", self._at
         elif not alert and (breach := first_breach(signal, windows)):
             state.raised[kind], state.causes[kind] = state.raised.get(kind, 0) + 1, breach.cause
             alert = Alert(
-                id=sum(state.raised.values()), kind=kind, state="open", raised_at=self._at, cleared_at=None,
-                window=state.windows[-1].number, limit=signal.limit, value=breach.value, interval=breach.interval,
-                message=breach.message, campaign=None,
+                id=sum(state.raised.values()), kind=kind, measure=breach.measure, state="open", raised_at=self._at,
+                cleared_at=None, window=state.windows[-1].number, limit=breach.limit, value=breach.value,
+                interval=breach.interval, message=breach.message, campaign=None,
             )  # fmt: skip
             alerts.append(alert)
             if len(alerts) > MAX_ALERTS:

@@ -1,7 +1,7 @@
 """What is fixed when a monitor starts, and the checking of what is posted to it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,19 +11,19 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairloop.analysis.monitor.drift import Histogram, histograms
+from fairloop.analysis.monitor.drift import MAX_COLUMNS, Histogram, histograms
 from fairloop.analysis.monitor.state import UNKNOWN
 from fairloop.analysis.settings import MonitorSettings
 from fairloop.arrays import Array, Json
 from fairloop.checks import load
 from fairloop.errors import InputError, TooLargeError, field_errors, listing
 from fairloop.fairness.decisions import opposite, outcome_key
-from fairloop.fairness.goal import Goal
+from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.fairness.groups import Groups, find_groups
 from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
 from fairloop.tables.cells import categories
-from fairloop.tables.names import find_column
+from fairloop.tables.names import find_column, unused_name
 from fairloop.tables.text import MISSING, MISSING_LABELS, fold, id_text, plain, texts
 
 MAX_POSTED_ROWS = 100_000
@@ -50,11 +50,14 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
     classes: list[Any]  # the positive class is code 1
     pool: dict[str, Histogram]
     missing: tuple[str, ...] = tuple(sorted(MISSING))  # the values that form the group "unknown"
+    columns: list[str] | None = None  # the pool's; other posted ones are no features
     format: int = FORMAT
 
     @property
     def goal(self) -> Goal:
-        return Goal(self.settings.metric, self.settings.max_gap, self.settings.min_accuracy)
+        own = self.settings
+        limits = own.max_gap, own.min_accuracy, own.min_ratio, own.selection_rate
+        return Goal(own.metric, *limits, own.cutoff or Goal.cutoff, own.intersect)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -137,7 +140,15 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
 
     @classmethod
     def from_json(cls, stored: Json) -> "Watch":
-        return msgspec.convert(migrated(stored, lambda old: old | {"missing": [""]}), cls)
+        return msgspec.convert(migrated(stored, _from_format_1), cls)
+
+
+def _from_format_1(stored: Json) -> Json:
+    """Format 1 named only the pool's watched columns, which are all of its features unless there are many."""
+    return stored | {
+        "missing": [""],
+        "columns": list(stored["pool"]) if 0 < len(stored["pool"]) < MAX_COLUMNS else None,
+    }
 
 
 def _check_size(rows: int, max_rows: int) -> None:
@@ -147,10 +158,15 @@ def _check_size(rows: int, max_rows: int) -> None:
 
 def make_watch(given: dict[str, object], pool: pa.Table | None) -> Watch:
     """Check the settings. Drift is measured from `pool`, if there is one."""
-    settings = load(MonitorSettings, given)
-    roles = [settings.id_column, settings.prediction, settings.label, *settings.sensitive]
+    settings = load(MonitorSettings, {"min_ratio": default_min_ratio(given)} | given)
+    for role in ("id_column", "prediction", "label"):  # a default gives way to a name that the user chose
+        if role not in given:
+            taken = [*settings.sensitive, *(name for other, name in _roles(settings).items() if other != role)]
+            renamed: Json = {role: unused_name(getattr(settings, role), taken, "model")}
+            settings = replace(settings, **renamed)
+    roles = [*_roles(settings).values(), *settings.sensitive]
     if len(set(map(fold, roles))) < len(roles):
-        raise InputError("`id_column`, `prediction`, `label` and `sensitive` must all name different columns.")
+        raise InputError("`id_column`, `prediction`, `score`, `label` and `sensitive` must all name different columns.")
     if pool is None:
         return Watch(settings, _classes(settings), {})
     with field_errors("pool"):
@@ -161,7 +177,11 @@ def make_watch(given: dict[str, object], pool: pa.Table | None) -> Watch:
         withheld = set(map(fold, [*roles, *settings.ignore]))
         features = [name for name in pool.column_names if fold(name) not in withheld]
         shapes = histograms(pool, sensitive + features, sensitive + categorical)
-    return Watch(settings, _classes(settings), shapes)
+    return Watch(settings, _classes(settings), shapes, columns=features)
+
+
+def _roles(settings: MonitorSettings) -> dict[str, str]:
+    return {role: name for role in ("id_column", "prediction", "label", "score") if (name := getattr(settings, role))}
 
 
 def _classes(settings: MonitorSettings) -> list[Any]:
