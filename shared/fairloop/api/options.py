@@ -24,9 +24,6 @@ class SettingChanges(TypedDict, total=False):
     selection_rate: float | None
     cutoff: float
     stop_early: bool
-    prediction: str | None
-    score: str | None
-    random_labels: bool
     batch_size: int
     lease_seconds: float
     stream_rate: float | None
@@ -43,6 +40,9 @@ class CampaignSettings(SettingChanges, total=False):
     categorical: Columns
     ignore: Columns
     show: Columns | None
+    prediction: str | None
+    score: str | None
+    random_labels: bool
     metric: str
     intersect: bool
     strategy: str
