@@ -74,6 +74,18 @@ def load(name: str, seed: int) -> Task:
     return Task(spec, seed, _splitter()["split"](_whole_table(name), spec, seed))
 
 
+@cache
+def cold_table(name: str) -> tuple[dict[str, Any], pd.DataFrame]:
+    """A cold-start task's columns and its whole table."""
+    spec = _splitter()["COLD_TASKS"][name]
+    return spec, _splitter()["read_cold"](spec)
+
+
+def cold_split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The pool and the test table."""
+    return _splitter()["cold_split"](table, seed)
+
+
 def play(campaign: Any, answers: dict[str, Any]) -> list[list[str]]:
     """Answer every batch; returns their ids."""
     batches = []

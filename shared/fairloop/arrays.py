@@ -2,10 +2,11 @@
 
 import base64
 import copy
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, Literal, TypeAlias
+from functools import cache, wraps
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a dense array or a SciPy CSR array
 Json: TypeAlias = dict[str, Any]
+Owner = TypeVar("Owner")
 
 _NARROW = 64  # columns
 
@@ -112,6 +114,28 @@ def with_groups(matrix: Matrix, groups: Array, count: int) -> Matrix:
     columns = np.insert(matrix.indices + count, starts, np.maximum(groups, 0))
     values = np.insert(matrix.data, starts, groups >= 0)
     return type(matrix)((values, columns, matrix.indptr + np.arange(rows + 1)), (rows, count + width))
+
+
+def frozen(matrix: Matrix) -> Matrix:
+    """The matrix, made read-only, so that `remembered` can keep results for it."""
+    (matrix if isinstance(matrix, np.ndarray) else matrix.data).setflags(write=False)
+    return matrix
+
+
+def remembered(method: Callable[[Owner, Matrix], Array]) -> Callable[[Owner, Matrix], Array]:
+    """Keep a model's result for each `frozen` matrix. Several steps score the same pool samples."""
+
+    @wraps(method)
+    def once(model: Owner, matrix: Matrix) -> Array:
+        if (matrix if isinstance(matrix, np.ndarray) else matrix.data).flags.writeable:
+            return method(model, matrix)
+        kept = [(known, result) for known, result in vars(model).get("_results", ()) if known() is not None]
+        if (result := next((result for known, result in kept if known() is matrix), None)) is None:
+            result = frozen(method(model, matrix))
+            vars(model)["_results"] = [*kept, (weakref.ref(matrix), result)]
+        return np.asarray(result)
+
+    return once
 
 
 def dense(matrix: Matrix) -> Array:

@@ -81,9 +81,8 @@ def test_the_status_says_how_many_validation_labels_would_decide():
     table, _ = hide(people(), 300)
 
     def status(rows):
-        return fairloop.Campaign(
-            table, **SETTINGS, budget=10, metric="error_rate", max_gap=0.12, validation=people(rows, seed=5)
-        ).status()
+        settings = {"budget": 10, "metric": "error_rate", "max_gap": 0.12, "strategy": "entropy"}  # one fixed model
+        return fairloop.Campaign(table, **SETTINGS, **settings, validation=people(rows, seed=5)).status()
 
     needed = status(150)["fairness"]["rows_to_decide"]
     assert needed > 150

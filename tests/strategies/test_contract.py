@@ -99,7 +99,7 @@ def test_a_strategy_can_neither_change_the_ledger_nor_reach_the_test_table():
 @pytest.mark.parametrize("strategy", ["falcon", "auto"])
 def test_it_can_be_the_accuracy_side(strategy, name):
     table, answers = hide(people(300))
-    goal = {"fairness_share": 0} if strategy == "falcon" else {"max_gap": 1}
+    goal = {"fairness_share": 0} if strategy == "falcon" else {"max_gap": 1, "fairness_share": float(name != "entropy")}
     settings = SETTINGS | {"budget": 20, "validation": people(100, seed=1)}
     campaign = fairloop.Campaign(table, strategy=strategy, accuracy_strategy=name, **goal, **settings)
     play(campaign, answers)

@@ -35,6 +35,7 @@ def targets(metric, table):
     return {
         "demographic_parity": {("yes", low["selection"]), ("no", high["selection"])},
         "equal_opportunity": {("yes", low["tpr"])},
+        "false_positive_rate": {("no", high["fpr"])},
         "equalized_odds": {("no", high["fpr"])} if spread["fpr"] >= spread["tpr"] else {("yes", low["tpr"])},
         "predictive_parity": both(high["omission"] if spread["omission"] >= spread["precision"] else low["precision"]),
         "error_rate": both(high["error"]),

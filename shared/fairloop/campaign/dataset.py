@@ -1,5 +1,6 @@
 """A campaign's rows as the steps need them: encoded, grouped and sampled."""
 
+from dataclasses import replace
 from functools import cached_property
 from operator import call
 
@@ -61,7 +62,7 @@ class Dataset:
             n_classes=len(self.plan.classes),
             given_rows=rows.given,
             learner=self.plan.learner,
-            has_mitigation=self.plan.mitigation.enforces_goal,
+            mitigation=self.plan.mitigation,
         )
 
     @property
@@ -175,6 +176,8 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
     )
     rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed))
     parallel_map(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
+    if plan.mitigation.guides_picks and _refusal(rows):
+        rows.plan = replace(plan, settings=plan.settings.without_auto_model())
     data = _checked(Dataset(rows, held_out))
     for role, held in held_out.items():
         _check_apart(data.rows, role, held)
@@ -209,10 +212,15 @@ def _check_apart(rows: Rows, role: str, held: pa.Table) -> None:
             )
 
 
+def _refusal(rows: Rows) -> str | None:
+    plan = rows.plan
+    groups = sum(len(family.names) for family in rows.groups.families(intersect=plan.settings.intersect))
+    return plan.mitigation.refusal(plan.settings.goal, plan.learner, groups, len(plan.classes))
+
+
 def _checked(data: Dataset) -> Dataset:
-    plan = data.plan
-    groups = sum(len(family.names) for family in data.rows.groups.families(intersect=plan.settings.intersect))
-    if why := plan.mitigation.refusal(plan.settings.goal, plan.learner, groups, len(plan.classes)):
+    # Should added rows bring the default rule too many groups, it evens out the largest.
+    if not data.plan.mitigation.guides_picks and (why := _refusal(data.rows)):
         with field_errors("mitigation"):
             raise InputError(why)
     check_comparable(data.rows.groups)

@@ -10,6 +10,7 @@ from fairloop.campaign.drawing import Drawn, verified_probabilities
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.looks import forecast, present_findings
 from fairloop.campaign.plan import NO_LABEL
+from fairloop.campaign.rule_fitting import learning_rows
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.history import point_of
 from fairloop.evidence.measurement import WEIGHTED_SAMPLE, Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
@@ -85,7 +86,9 @@ def _unanswered(ledger: Ledger) -> Array:
 
 def checkpoint(data: Dataset, ledger: Ledger, model: Predictor | None, spent: int) -> Checkpoint:
     """A point of the history, for a campaign's own model or, with none, for the decisions that it verifies."""
-    assessment = _assess(data, ledger, model, ledger.rows_in(TRAINING)) if model else assess_verified(data, ledger)
+    assessment = (
+        _assess(data, ledger, model, learning_rows(data.plan, ledger)) if model else assess_verified(data, ledger)
+    )
     return Checkpoint(spent, [assessment.labeled.rows], point_of(spent, present_findings(ledger, assessment)))
 
 
@@ -127,7 +130,7 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
         if data.verified:
             figures["current"] = _current_figures(data, ledger, assess_verified(data, ledger), None)
         elif model:
-            training = ledger.rows_in(TRAINING)
+            training = learning_rows(data.plan, ledger)
             current = _assess(data, ledger, model, training)
             figures["current"] = _current_figures(data, ledger, current, model)
             others = {"start": (first or model, training[:0]), "unsteered": _unsteered(data, ledger, model)}
@@ -163,6 +166,6 @@ def _notes(data: Dataset) -> list[str]:
 def _unsteered(data: Dataset, ledger: Ledger, model: Predictor) -> tuple[Predictor, Array]:
     """The same learner, trained on the postponed labels too, and with no mitigation; and its training rows."""
     rows = np.flatnonzero((ledger.use == TRAINING) | (ledger.use == POSTPONED))
-    if not ledger.use_counts[POSTPONED]:
+    if not ledger.use_counts[POSTPONED] or data.plan.mitigation.guides_picks:
         return Predictor(model.scorer) if data.plan.mitigation.enforces_goal else model, rows
     return Predictor(data.plan.learner.fit(data.matrix, rows, ledger.labels[rows], model.scorer)), rows

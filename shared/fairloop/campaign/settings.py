@@ -93,14 +93,24 @@ class Settings:
         False,
     )
     strategy: str = setting(choice(STRATEGIES), "How rows are chosen.", "auto")
-    accuracy_strategy: str = setting(choice(PICKERS), "How rounds that go to accuracy choose rows.", "entropy")
+    accuracy_strategy: str = setting(
+        choice(PICKERS),
+        "How rounds that go to accuracy choose rows. Any but entropy replaces the picks near the rule.",
+        "entropy",
+    )
     group_aware: bool = setting(fields.Boolean(), "Whether the model may read the sensitive columns.", False)
-    learner: Any = setting(choice(LEARNERS), "The kind of model.", "logistic")
+    learner: Any = setting(
+        choice(LEARNERS),
+        "The kind of model. `auto` is the best under the `auto` strategy, and else `logistic`.",
+        "auto",
+    )
     learner_params: dict[str, object] | None = setting(
         LightgbmParameters(), 'Parameters of the `lightgbm` learner, such as {"num_leaves": 8}.', None
     )
     mitigation: str = setting(
-        choice(MITIGATIONS), "A fairness method fitted on all labels; none is then postponed.", "none"
+        choice(MITIGATIONS),
+        "How the model is held to the goal. `auto` is a decision rule under the `auto` strategy, and else `none`.",
+        "auto",
     )
     batch_size: int = setting(Whole(1, MAX_BATCH_ROWS), "Rows in a batch.", 10)
     seed: int = setting(Whole(0, 2**32 - 1), "Seed of every random choice.", 0)
@@ -151,6 +161,14 @@ class Settings:
             self.selection_rate,
             self.cutoff,
             self.intersect,
+        )
+
+    def without_auto_model(self) -> "Settings":
+        """For what the default scorer and rule cannot take: a logistic model, held to the goal by postponing."""
+        return dataclasses.replace(
+            self,
+            learner="logistic" if self.learner == "auto" else self.learner,
+            mitigation="none" if self.mitigation == "auto" else self.mitigation,
         )
 
     def to_json(self) -> Json:
@@ -204,7 +222,11 @@ def load_settings(given: Json) -> Settings:
             raise InputError("`learner_params` are for the `lightgbm` learner. Choose that one, or leave them out.")
     if settings.learner == "cfa" and not find_spec("torch"):
         raise InputError('The cfa learner needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"')
-    if MITIGATIONS[settings.mitigation].enforces_goal:  # so postponing need not
+    mitigation = MITIGATIONS[settings.mitigation]
+    refits = mitigation.enforces_goal and not mitigation.post_processes
+    if settings.strategy != "auto" or settings.prediction or refits:
+        settings = settings.without_auto_model()
+    if mitigation.enforces_goal and not mitigation.guides_picks:  # so postponing need not
         settings = dataclasses.replace(settings, postponing=False)
     if settings.known_answers >= settings.batch_size:
         raise InputError("`known_answers` must be less than `batch_size`, or no batch would hold a new row.")

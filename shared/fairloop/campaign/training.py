@@ -9,7 +9,7 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.events import ModelTrained, ModelVersion, Reward
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import checkpoint
-from fairloop.campaign.rule_fitting import RuleBasis, with_rule
+from fairloop.campaign.rule_fitting import Basis, RuleBasis, learning_rows, learning_uses, refit_growth, with_rule
 from fairloop.evidence.uses import TRAINING
 from fairloop.formats import FORMAT, migrated
 from fairloop.rules.rules import ARGMAX, Predictor, load_predictor
@@ -31,10 +31,11 @@ class Fit:
     spent: int = 0
     rule_revision: int = 0
     rule_basis: RuleBasis | None = None
+    scorer_basis: Basis | None = None  # if the scorer is refitted in steps
     cache: ScoreCache = field(default_factory=ScoreCache, repr=False, compare=False)
 
     def stored(self) -> "_StoredFit":
-        revisions = self.training_revision, self.spent, self.rule_revision, self.rule_basis
+        revisions = self.training_revision, self.spent, self.rule_revision, self.rule_basis, self.scorer_basis
         return _StoredFit(self.version, self.state.stored(), *revisions)
 
     def round(self, data: Dataset, ledger: Ledger) -> Round:
@@ -98,6 +99,7 @@ class _StoredFit(msgspec.Struct):
     spent: int
     rule_revision: int | None = None  # format 1 had none
     rule_basis: RuleBasis | None = None
+    scorer_basis: Basis | None = None
 
     def loaded(self, model: Predictor | None, known: Fit) -> Fit:
         if model and model.scorer.linear and known.model:
@@ -106,7 +108,8 @@ class _StoredFit(msgspec.Struct):
         is_comparable = self.rule_revision is not None or not model or model.rule is ARGMAX
         state, revision = self.state.loaded(known.state), self.training_revision if is_comparable else -1
         cache = known.cache if model is known.model else ScoreCache()
-        return Fit(self.version, model, state, revision, self.spent, self.rule_revision or 0, self.rule_basis, cache)
+        bases = self.rule_basis, self.scorer_basis
+        return Fit(self.version, model, state, revision, self.spent, self.rule_revision or 0, *bases, cache)
 
 
 class _StoredTrained(msgspec.Struct):
@@ -124,7 +127,7 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
     """Bring the model up to the ledger's revision. Returns the new state and the event to record."""
     settled, settles = trained.settled, ledger.revisions.settled != trained.round
     with one_thread():
-        fit, gain = _refit(data, ledger, trained), 0.0
+        fit, gain = _refit(data, ledger, trained, settles), 0.0
         if fit.model:
             state, gain = strategy_named(ledger.settings.strategy).update(
                 fit.round(data, ledger), settled.model, settled.state
@@ -141,9 +144,10 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
     closed = ledger.history.closed[trained.rewarded :]
     answered = sum(batch.answered for batch in closed)
     is_new = fit.model is not None and fit.version > len(ledger.history.versions)
+    learned_from = _learned_from(data, ledger)
     event = ModelTrained(
         [Reward(batch.id, batch.arm, batch.answered, gain * batch.answered / answered) for batch in closed],
-        ModelVersion(fit.version, now, ledger.position, ledger.spent, ledger.use_counts[TRAINING]) if is_new else None,
+        ModelVersion(fit.version, now, ledger.position, ledger.spent, learned_from) if is_new else None,
         point,
     )
     first = (
@@ -156,23 +160,36 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
     ), event
 
 
-def _refit(data: Dataset, ledger: Ledger, trained: Trained) -> Fit:
+def _refit(data: Dataset, ledger: Ledger, trained: Trained, settles: bool) -> Fit:
     """The scorer follows the training rows. A rule that enforces the goal also follows that, and every other label."""
     last, settled = trained.latest, trained.settled
     revision = ledger.revisions.by_use[TRAINING]
     rule_revision = ledger.revision if data.plan.mitigation.enforces_goal or ledger.settings.goal.moves_threshold else 0
     if (revision, rule_revision) == (last.training_revision, last.rule_revision):
         return replace(last, spent=ledger.spent)
-    rows = ledger.rows_in(TRAINING)
-    labels = ledger.labels[rows]
-    if data.verified or not len(rows) or labels.min() == labels.max():
-        return Fit(training_revision=revision, spent=ledger.spent)
-    if last.model and revision == last.training_revision:
-        scorer = last.model.scorer
+    growth = refit_growth(data.plan)
+    earlier = last if growth > 1 and not settles else settled
+    scorer_basis, labeled = earlier.scorer_basis, _learned_from(data, ledger)
+    if earlier.model and scorer_basis and scorer_basis.still_holds(ledger, labeled, growth):
+        scorer = earlier.model.scorer
     else:
-        scorer = data.plan.learner.fit(data.matrix, rows, labels, settled.model.scorer if settled.model else None)
-    model, basis = with_rule(data, ledger, scorer, settled.model, settled.rule_basis)
-    return Fit(len(ledger.history.versions) + 1, model, StrategyState(), revision, ledger.spent, rule_revision, basis)
+        labels = ledger.labels[rows := learning_rows(data.plan, ledger)]
+        if data.verified or not len(rows) or labels.min() == labels.max():
+            return Fit(training_revision=revision, spent=ledger.spent)
+        scorer_basis = Basis.of(ledger, rows) if growth > 1 else None
+        if last.model and (scorer_basis == last.scorer_basis if scorer_basis else revision == last.training_revision):
+            scorer = last.model.scorer
+        else:
+            scorer = data.plan.learner.fit(data.matrix, rows, labels, settled.model.scorer if settled.model else None)
+    model, basis = with_rule(data, ledger, scorer, earlier.model, earlier.rule_basis)
+    if growth > 1 and model is earlier.model:
+        return replace(earlier, training_revision=revision, spent=ledger.spent, rule_revision=rule_revision)
+    version = len(ledger.history.versions) + 1
+    return Fit(version, model, StrategyState(), revision, ledger.spent, rule_revision, basis, scorer_basis)
+
+
+def _learned_from(data: Dataset, ledger: Ledger) -> int:
+    return sum(ledger.use_counts[use] for use in learning_uses(data.plan))
 
 
 def _checkpoint_due(ledger: Ledger, spent: int) -> bool:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix, many_rows, nbytes
+from fairloop.arrays import Array, Matrix, frozen, many_rows, nbytes
 from fairloop.learners.factored import factored
 
 
@@ -38,7 +38,7 @@ class PoolSample(Sample):
     def of(cls, matrix: Matrix, members: list[Array], pool_sizes: Array) -> "PoolSample":
         sizes = np.array([len(rows) for rows in members])
         rows = np.concatenate([np.sort(rows) for rows in members])
-        taken = many_rows(matrix, rows)
+        taken = frozen(many_rows(matrix, rows))
         groups = np.repeat(np.arange(len(members), dtype=np.int32), sizes)
         slices = [slice(start, end) for start, end in pairwise([0, *sizes.cumsum().tolist()])]
         return cls(taken, groups, np.zeros(len(rows), dtype=np.int8), rows, slices, pool_sizes / np.maximum(sizes, 1))

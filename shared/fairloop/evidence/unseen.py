@@ -32,6 +32,8 @@ def held_out_margins(learner: Learner, scorer: Scorer, matrix: Matrix, rows: Arr
     """The log-odds of each of the training `rows`, by a fit that leaves it out."""
     if learner.is_linear and scorer.linear:
         return _leave_one_out(scorer.linear, matrix, rows, labels == 1)
+    if (known := learner.out_of_fold(scorer, matrix, rows)) is not None:
+        return known
     margins, folds = np.zeros(len(rows)), np.arange(len(rows)) % _FOLDS
     for fold in range(min(_FOLDS, len(rows))):
         others = labels[folds != fold]

@@ -13,6 +13,7 @@ MIN_STEERING_ROWS = 10  # a smaller group is reported, but no model is fitted to
 MAX_ENFORCED_GROUPS = 50  # by a decision rule
 NEGLIGIBLE_GAP = 0.002
 _MIN_LIFT = 0.1  # of what the best model gains over always giving the commoner answer
+_MIN_LEAD = 0.01  # in accuracy; a smaller one is too uncertain to give up the goal for
 _COLLAPSE_MARGIN = 1.2  # keeps a model clear of the line at which the verdict calls it collapsed
 
 
@@ -100,6 +101,15 @@ class Goal:
     def least_rare_answers(self, cells: Array) -> float:
         """The share of people who must get the rarer answer, given shares by [label, decision]."""
         return _COLLAPSE_MARGIN * MIN_RARE_SHARE * float(cells.sum(axis=1).min())
+
+    def accuracy_floor(self, best: Array) -> float:
+        """`min_accuracy`, or more if that keeps none of the most accurate decisions' lead over giving one answer.
+
+        `best` has those decisions' shares by [label, decision].
+        """
+        commoner = float(best.sum(axis=1).max())
+        has_lead = not self.moves_threshold and (lead := float(best.trace()) - commoner) > _MIN_LEAD
+        return max(self.min_accuracy or 0.0, commoner + _MIN_LIFT * lead if has_lead else 0.0)
 
     def accuracy_headroom(
         self, cells: Array, measured_accuracy: float | None = None, best_accuracy: float | None = None

@@ -10,7 +10,8 @@ from fairloop.learners.base import Learner, Scorer
 if TYPE_CHECKING:
     from fairloop.features.encoder import Encoder
 
-MATRIX_LEARNERS = ("logistic", "mlp", "random_forest", "gradient_boosting", "lightgbm")  # these need no encoder
+# These need no encoder.
+MATRIX_LEARNERS = ("auto", "logistic", "mlp", "random_forest", "gradient_boosting", "lightgbm")
 LEARNERS = (*MATRIX_LEARNERS, "cfa")
 _SCORERS = {
     "logistic": "logistic:Logistic",
@@ -34,6 +35,12 @@ def make_learner(
 ) -> Learner:
     """The learner for one of LEARNERS, or for a scikit-learn classifier, which is shown the `labels` by code."""
     match setting:
+        case "auto" if classes == 2:
+            from fairloop.learners.boosted import BoostedLearner
+
+            return BoostedLearner(seed)
+        case "auto":
+            setting = "logistic"
         case "logistic" if classes == 2:
             from fairloop.learners.linear import LinearLearner
 

@@ -60,6 +60,7 @@ class Learner(ABC):
 
     is_linear = False  # its scorers are logistic models, whose refits are cheap
     takes_mitigation = True
+    refits_in_steps = False  # under a decision rule, it is refitted only once the labels have grown by a share
 
     @property
     def hidden_layers(self) -> tuple[int, ...] | None:
@@ -78,6 +79,10 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> Scorer:
         """Fit on `matrix[rows]`. `start` only saves time."""
+
+    def out_of_fold(self, scorer: Scorer, matrix: Matrix, rows: Array) -> Array | None:
+        """The log-odds of these rows from fits that did not see them, if fitting the scorer has given those."""
+        return None
 
     def weighted_fit(self, matrix: Matrix, labels: Array) -> WeightedFit:
         """Prepare for many fits on these rows, with other labels and weights. Only if it `takes_weights`."""

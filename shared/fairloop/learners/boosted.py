@@ -6,11 +6,12 @@ noise. Cross-validation then sets the weight of each part, which calibrates thei
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, Matrix, pack, take_rows, unpack
+from fairloop.arrays import Array, Json, Matrix, pack, remembered, take_rows, unpack
 from fairloop.learners.additive import Additive, AdditiveBasis, Curve, columns_of
 from fairloop.learners.base import BinaryScorer, Learner, Scorer
 from fairloop.learners.logistic import Logistic
@@ -25,6 +26,13 @@ _BLEND_PRIOR, _BLEND_PRECISION, _MIN_SCALE = np.array([1.0, 0, 0]), np.diag([4.0
 _BLOCK_ROWS = 2**16
 
 
+class OutOfFold(NamedTuple):
+    """The training rows, and the log-odds of each from a fit that did not see it."""
+
+    rows: Array
+    margins: Array
+
+
 @dataclass(frozen=True)
 class Boosted(BinaryScorer):
     """Log-odds as `additive + tree_weight * trees`."""
@@ -32,12 +40,17 @@ class Boosted(BinaryScorer):
     additive: Additive
     trees: Trees | None = None
     tree_weight: float = 1.0
-    out_of_fold: Array | None = None  # each training row's log-odds from a fit that did not see it
+    out_of_fold: OutOfFold | None = None
 
+    @remembered
     def decision_function(self, matrix: Matrix) -> Array:
-        if (rows := matrix.shape[0]) > _BLOCK_ROWS:
-            starts = range(0, rows, _BLOCK_ROWS)
-            return np.concatenate([self.decision_function(matrix[start : start + _BLOCK_ROWS]) for start in starts])
+        if (rows := matrix.shape[0]) <= _BLOCK_ROWS:
+            return self._margins(matrix)
+        return np.concatenate(
+            [self._margins(matrix[start : start + _BLOCK_ROWS]) for start in range(0, rows, _BLOCK_ROWS)]
+        )
+
+    def _margins(self, matrix: Matrix) -> Array:
         margins = self.additive.decision_function(matrix)
         return margins + self.tree_weight * self.trees.decision_function(matrix) if self.trees else margins
 
@@ -49,20 +62,22 @@ class Boosted(BinaryScorer):
             "curves": curves,
             "trees": self.trees and {"columns": self.trees.columns.tolist(), "text": self.trees.text},
             "tree_weight": self.tree_weight,
-            "out_of_fold": None if self.out_of_fold is None else pack(self.out_of_fold),
+            "out_of_fold": self.out_of_fold and [pack(part) for part in self.out_of_fold],
         }
 
     @classmethod
     def from_json(cls, stored: Json) -> "Boosted":
         curves = [Curve(column, np.array(knots), np.array(values)) for column, knots, values in stored["curves"]]
         trees = stored["trees"] and Trees(np.array(stored["trees"]["columns"]), stored["trees"]["text"])
-        out_of_fold = stored["out_of_fold"] and unpack(stored["out_of_fold"])
+        out_of_fold = stored["out_of_fold"] and OutOfFold(*map(unpack, stored["out_of_fold"]))
         return cls(Additive(unpack(stored["weights"]), curves), trees, stored["tree_weight"], out_of_fold)
 
 
 @dataclass(frozen=True)
 class BoostedLearner(Learner):
     """`cross_validates` may be turned off for rows that are many and random, which need no calibration."""
+
+    refits_in_steps = True
 
     seed: int = 0
     cross_validates: bool = True
@@ -83,11 +98,19 @@ class BoostedLearner(Learner):
                 boosted = own_trees.decision_function(training[unseen]) if own_trees else additive
                 terms[unseen, :2] = np.column_stack([additive + boosted, additive - boosted])
             scale, tilt, shift = blend = _fit_blend(terms, labels, centre)
-            out_of_fold = (centre + terms @ blend).astype(np.float32)
+            out_of_fold = OutOfFold(rows.astype(np.int32), (centre + terms @ blend).astype(np.float32))
         share = _ADDITIVE_SHARE * (scale + tilt) if trees else scale
         coefficients = share * linear.weights
         coefficients[-1] += (1 - share) * centre + shift
         return Boosted(basis.additive(coefficients), trees, float(scale - tilt), out_of_fold)
+
+    def out_of_fold(self, scorer: Scorer, matrix: Matrix, rows: Array) -> Array | None:
+        if not isinstance(scorer, Boosted) or not scorer.out_of_fold:
+            return None
+        margins = scorer.decision_function(take_rows(matrix, rows, matrix.dtype))  # right for rows that came since
+        _, asked, seen = np.intersect1d(rows, scorer.out_of_fold.rows, assume_unique=True, return_indices=True)
+        margins[asked] = scorer.out_of_fold.margins[seen]
+        return margins
 
     def _fit_parts(
         self, training: Matrix, basis: AdditiveBasis, rows: Array, labels: Array

@@ -21,7 +21,7 @@ _WEIGHTS = "needs a learner whose `fit` takes `sample_weight`"
 
 @dataclass(frozen=True)
 class Mitigation:
-    """A way to fit a decision rule. The module of its name in this package has the `fit`."""
+    """A way to fit a decision rule. The module of its name in this package has the `fit`, or else `module`."""
 
     name: str
     metrics: Collection[str] = tuple(METRICS)
@@ -29,8 +29,10 @@ class Mitigation:
     requirement: str = ""  # what `accepts` asks of the learner
     enforces_goal: bool = True
     post_processes: bool = False  # it only moves the scorer's thresholds, so is quick enough to follow every label
+    guides_picks: bool = False  # `auto` picks rows where it decides, and postpones only for the exported training set
     weighs_rows: bool = False
     needs_torch: bool = False
+    module: str = ""
 
     def refusal(self, goal: Goal, learner: Learner, groups: int, classes: int = 2) -> str | None:
         """Why it cannot do this job, with the remedy; None if it can."""
@@ -59,19 +61,20 @@ class Mitigation:
 
     def preload(self) -> None:
         """Import what it needs, so that a timing does not count that."""
-        import_module(f"{__name__}.{self.name}")
+        import_module(f"{__name__}.{self.module or self.name}")
         if self.needs_torch:
             import_module("fairloop.pytorch").torch.optim.Adam([{"params": []}])  # loads much of PyTorch
 
     def fit(self, problem: "Problem") -> "DecisionRule":
         with one_thread():
-            rule: DecisionRule = import_module(f"{__name__}.{self.name}").fit(problem)
+            rule: DecisionRule = import_module(f"{__name__}.{self.module or self.name}").fit(problem)
         return rule
 
 
 MITIGATIONS = {
     mitigation.name: mitigation
     for mitigation in (
+        Mitigation("auto", post_processes=True, guides_picks=True, module="thresholds"),
         Mitigation("none", enforces_goal=False),
         Mitigation("reweighing", _BY_LABEL, lambda learner: learner.takes_weights, _WEIGHTS, weighs_rows=True),
         Mitigation("penalty", accepts=lambda learner: learner.is_linear, requirement="trains its own logistic model"),
@@ -91,4 +94,4 @@ MITIGATIONS = {
         Mitigation("thresholds", post_processes=True),
     )
 }
-METHODS = tuple(name for name, mitigation in MITIGATIONS.items() if mitigation.enforces_goal)
+METHODS = tuple(name for name, mitigation in MITIGATIONS.items() if mitigation.enforces_goal and not mitigation.module)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairloop.arrays import Array, Json, Matrix, pack, unpack
+from fairloop.arrays import Array, Json, Matrix, pack, remembered, unpack
 from fairloop.fairness.groups import UNKNOWN
 from fairloop.features.columns import CategoryFeature
 from fairloop.features.encoder import Encoder
@@ -25,6 +25,7 @@ class GroupModel:
     weights: Array
     boosted: dict[int, Boosted] = field(default_factory=dict)
 
+    @remembered
     def membership(self, matrix: Matrix) -> Array:
         """By [group, row]."""
         odds = np.array((matrix @ self.weights.astype(matrix.dtype)).T, dtype=np.float64, order="C")

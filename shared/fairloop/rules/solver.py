@@ -29,7 +29,7 @@ def solve(population: Population, scores: Array, membership: Array, goal: Goal) 
     """The prices, by [label, group], of the best rule that meets the goal on the population, with no room to spare.
 
     `scores` are the rows' probabilities of a positive label, and `membership` is P(group | row), by [group, row].
-    Where the goal cannot be met, or only under `min_accuracy`, the rule comes as near as it can.
+    Where the goal cannot be met, or only under its accuracy floor, the rule comes as near as it can.
     """
     search = _Search(population, scores, membership, goal)
     plain = best = trial = search.plain
@@ -45,12 +45,12 @@ def solve(population: Population, scores: Array, membership: Array, goal: Goal) 
             if not best.excess:
                 break
             trial, damping = best, 10 * damping
-    if goal.min_accuracy is None or best.accuracy >= goal.min_accuracy:
+    if best.cells.trace() >= (floor := goal.accuracy_floor(plain.cells)):
         return search.prices(best)
     accurate, fair = plain, best
-    for _ in range(_HALVINGS if plain.accuracy > goal.min_accuracy else 0):
+    for _ in range(_HALVINGS if plain.cells.trace() > floor else 0):
         middle = search.trial((accurate.multipliers + fair.multipliers) / 2)
-        accurate, fair = (middle, fair) if middle.accuracy >= goal.min_accuracy else (accurate, middle)
+        accurate, fair = (middle, fair) if middle.cells.trace() >= floor else (accurate, middle)
     return search.prices(accurate)
 
 
@@ -60,7 +60,7 @@ class _Trial(NamedTuple):
     values: Array  # of those rates
     excess: float  # how far the worst limit is broken
     cost: float
-    accuracy: float
+    cells: Array  # shares by [label, decision]
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -133,7 +133,7 @@ class _Search:
         values = np.append(np.nan_to_num(values), cells[:, 1].sum())
         broken = (self._limits @ values - self._bounds)[: None if goal.selection_rate is None else -2]
         excess = float(broken[broken > 1e-9].max(initial=0))
-        return _Trial(multipliers, margins, values, excess, goal.cost(cells), float(cells.trace()))
+        return _Trial(multipliers, margins, values, excess, goal.cost(cells), cells)
 
     def step(self, trial: _Trial, damping: float, inside: float) -> _Trial | None:
         """The next trial; None if this one is as good as they get."""

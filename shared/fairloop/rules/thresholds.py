@@ -1,18 +1,26 @@
 """Keep the scorer, and move its threshold for each likely group by as little as meets the aim."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from fairloop.evidence.samples import Sample
 from fairloop.fairness.goal import Goal
 from fairloop.learners.logistic import Logistic, exact_chances
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.rules.group_model import fit_group_model
 from fairloop.rules.problem import Problem
-from fairloop.rules.rules import Thresholded
+from fairloop.rules.rules import Thresholded, priced_margins
 from fairloop.rules.solver import solve
+
+_FLOOR_ROUNDS, _SPARE_ACCURACY = 3, 0.002
 
 
 class Tuner:
     """A problem's rows, scored once, to find the rule for several goals."""
 
     def __init__(self, problem: Problem) -> None:
+        self._problem = problem
         self.population, training = problem.measured, problem.training
         # The rule is only as good as its probabilities.
         self._calibrated = (
@@ -28,8 +36,26 @@ class Tuner:
 
     def rule(self, goal: Goal) -> Thresholded:
         """The most accurate rule that meets this goal on the population, with no room to spare."""
-        return Thresholded(
-            self._group_model, solve(self.population, self.scores, self.membership, goal), self._calibrated
+        rule = self._solved(goal)
+        if (floor := goal.min_accuracy) is None or not self._problem.validation:
+            return rule
+        # The labels that the population was given may flatter the model, so the floor must hold on real ones too.
+        for _ in range(_FLOOR_ROUNDS):
+            if (shortfall := floor - self._validation_accuracy(rule, self._problem.validation)) <= 0:
+                break
+            decisions = priced_margins(self.scores, self.membership, rule.prices) > 0
+            expected = float(self.population.whole(self.population.counts(decisions)).trace())
+            rule = self._solved(replace(goal, min_accuracy=expected + shortfall + _SPARE_ACCURACY))
+        return rule
+
+    def _solved(self, goal: Goal) -> Thresholded:
+        prices = solve(self.population, self.scores, self.membership, goal)
+        return Thresholded(self._group_model, prices, self._calibrated)
+
+    def _validation_accuracy(self, rule: Thresholded, sample: Sample) -> float:
+        weights = self.population.sizes[sample.groups] / np.bincount(sample.groups)[sample.groups]
+        return float(
+            weights @ (rule.predict(self._problem.scorer, sample.matrix) == sample.labels) / max(weights.sum(), 1)
         )
 
 

@@ -36,10 +36,11 @@ class ScoreCache:
         self.probabilities: dict[int, Array] = {}
         self.sample_margins: dict[tuple[PoolSample, bytes], Array] = {}
         self.sample_decisions: dict[PoolSample, Array] = {}
+        self.near_rule: dict[PoolSample, Array] = {}
 
     @property
     def nbytes(self) -> int:
-        parts = self.margins, self.probabilities, self.sample_margins, self.sample_decisions
+        parts = self.margins, self.probabilities, self.sample_margins, self.sample_decisions, self.near_rule
         return sum(nbytes(*part.values()) for part in parts)
 
 

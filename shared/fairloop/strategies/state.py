@@ -38,6 +38,13 @@ class AutoState(Struct, frozen=True):
     accuracy_headroom: float
 
 
+class Surprise(Struct, frozen=True):
+    """How much the labels so far surprise the model where its rule decides. What a batch adds is its reward."""
+
+    total: float
+    labels: int
+
+
 class StrategyState(Struct, frozen=True):
     """What a strategy works out after each fit, for its own use when it steers and picks.
 
@@ -47,9 +54,11 @@ class StrategyState(Struct, frozen=True):
     falcon: FalconState | None = None
     auto: AutoState | None = None
     helpers: dict[str, Logistic] = {}
+    surprise: Surprise | None = None
 
     def stored(self) -> "StoredState":
-        return StoredState(self.falcon, self.auto, {name: helper.to_json() for name, helper in self.helpers.items()})
+        helpers = {name: helper.to_json() for name, helper in self.helpers.items()}
+        return StoredState(self.falcon, self.auto, helpers, self.surprise)
 
 
 class StoredState(Struct, frozen=True):
@@ -58,13 +67,14 @@ class StoredState(Struct, frozen=True):
     falcon: FalconState | None
     auto: AutoState | None
     helpers: dict[str, Json]
+    surprise: Surprise | None = None
 
     def loaded(self, known: StrategyState) -> StrategyState:
         """`known` is an earlier state, whose helpers' inverse Hessians are reused where they still apply."""
         helpers = {name: Logistic.from_json(helper) for name, helper in self.helpers.items()}
         for name, helper in helpers.items():
             helper.adopt(known.helpers.get(name))
-        return StrategyState(self.falcon, self.auto, helpers)
+        return StrategyState(self.falcon, self.auto, helpers, self.surprise)
 
 
 class Snapshot(Struct, frozen=True):
@@ -85,6 +95,7 @@ class SteeringMemory(Struct):
     closing: bool = False
     trust: float = 1.0  # the share of a predicted change that comes true
     bought: int = 0  # labels, when the last episode began
+    basis: tuple[float, int, int] | None = None  # under a decision rule, of the last episode; as in `Outlook`
 
 
 def state_from_format_1(fit: Json) -> Json:

@@ -12,6 +12,7 @@ from fairloop.fairness.goal import Goal
 from fairloop.fairness.membership import Membership
 from fairloop.learners.base import Learner
 from fairloop.learners.encoded import EncodedRows
+from fairloop.rules import Mitigation
 from fairloop.strategies.boundary import Boundary
 from fairloop.strategies.expected_labels import ExpectedLabels
 
@@ -46,7 +47,7 @@ class DataView:
     n_classes: int
     given_rows: int  # those that came in the user's tables
     learner: Learner
-    has_mitigation: bool  # a decision rule enforces the goal, so postponing need not
+    mitigation: Mitigation
     _expected: list[ExpectedLabels] = field(default_factory=list, init=False, repr=False)  # the latest only
 
     @property

@@ -1,107 +1,58 @@
-"""`auto`: enforce the user's goal by postponing and recalling, and spend the rest on accuracy."""
+"""`auto`: meet the user's goal, and spend the rest on accuracy.
 
-import math
+By default a decision rule meets the goal, and rows are picked where it decides (`near_rule.py`). With no mitigation,
+postponing and recalling meet it (`steering.py`), and rows are bought to help them (`buying.py`).
+"""
 
 import numpy as np
 
-from fairloop.arrays import Array, take_rows
-from fairloop.evidence.aim import aim_for
-from fairloop.evidence.label_model import LabelModel
-from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
-from fairloop.fairness.intervals import growth_to_decide
-from fairloop.learners.logistic import ROUGH_TOLERANCE, fit_logistic
 from fairloop.rules.rules import Predictor
 from fairloop.strategies.auto.buying import fairness_picks, variance_picks
-from fairloop.strategies.auto.estimate import Estimate, estimate_on_pool, trainable_rows
-from fairloop.strategies.auto.status import SURROGATE, GoalStatus
+from fairloop.strategies.auto.near_rule import near_rule_picks, surprise_state
+from fairloop.strategies.auto.outlook import can_steer, steering_state
+from fairloop.strategies.auto.status import GoalStatus
 from fairloop.strategies.auto.steering import steer
+from fairloop.strategies.auto.training_set import training_set_moves
 from fairloop.strategies.base import Move, Pick, Round, Strategy
-from fairloop.strategies.state import AutoState, Outlook, StrategyState
-
-_MIN_LABELS = 50  # a model of fewer is too rough to steer, unless no more are coming
-_REFRESH_GROWTH = 0.08  # the label model is refitted when the labels have grown by this share
-_MAX_VALIDATION_SHARE = 0.5
+from fairloop.strategies.state import StrategyState
 
 
 class Auto(Strategy):
     def update(
         self, context: Round, earlier_model: Predictor | None, earlier: StrategyState
     ) -> tuple[StrategyState, float]:
-        labels, goal = context.use_counts[TRAINING] + context.use_counts[POSTPONED], context.settings.goal
-        if context.data.has_mitigation or (labels < _MIN_LABELS and not context.is_last):
+        if context.data.mitigation.guides_picks:
+            return surprise_state(context, earlier_model, earlier)
+        if context.data.mitigation.enforces_goal or not can_steer(context):
             return StrategyState(), 0.0
-        outlook, gain = None, 0.0
-        if earlier.auto:  # by the earlier label model, so that the gain is the labels' and not the estimate's
-            outlook = earlier.auto.outlook
-            estimate = estimate_on_pool(context, outlook.label_model)
-            gain = earlier.auto.gap - estimate.gap
-        checksum = int(context.labels.astype(np.int64).sum()) if context.is_last else 0
-        limit = goal.max_gap + (goal.min_ratio or 0)  # it changes when either does
-        basis, seen = (limit, context.data.given_rows, checksum), labels + context.use_counts[VALIDATION]
-        if not outlook or outlook.basis != basis or abs(seen - outlook.labels_seen) > _REFRESH_GROWTH * seen:
-            label_model = _fit_label_model(context, outlook.label_model if outlook else None)
-            estimate = estimate_on_pool(context, label_model)
-            outlook = Outlook(
-                label_model, basis, seen, _aim(context, estimate.counts), *_evidence_needs(context, estimate)
-            )
-        helpers = {}
-        if not context.model.linear:  # influence needs a Hessian, so a logistic model stands in for the learner
-            rows, start = context.rows_in(TRAINING), earlier.helpers.get(SURROGATE)
-            helpers[SURROGATE] = fit_logistic(
-                context.data.matrix, rows, context.labels[rows] == 1, start, ROUGH_TOLERANCE
-            )
-        headroom = goal.accuracy_headroom(
-            estimate.counts.sum(axis=0),
-            None if goal.min_accuracy is None else context.validation_accuracy(),
-            context.data.expected_labels(outlook.label_model).best_accuracy,
-        )
-        state = AutoState(outlook, estimate.counts.tolist(), estimate.gap, estimate.error, headroom)
-        return StrategyState(auto=state, helpers=helpers), gain
+        return steering_state(context, earlier)
 
     def steer(self, context: Round, step: int) -> list[Move]:
-        state = context.state.auto
-        return steer(GoalStatus(context, state), step) if state and context.settings.postponing else []
+        if not context.settings.postponing:
+            return []
+        if context.data.mitigation.guides_picks:
+            return training_set_moves(context)
+        return steer(GoalStatus(context, state), step) if (state := context.state.auto) else []
 
     def validation_share(self, context: Round) -> float:
         return (context.state.auto.outlook if context.state.auto else context.settings).validation_share
 
     def pick(self, context: Round, size: int) -> list[Pick]:
-        picks, state = [], context.state.auto
-        if state and context.uniform("fairness") < context.settings.fairness_share:
-            status = GoalStatus(context, state)
-            if status.gap > status.aim + status.slack:
-                picks = fairness_picks(status, size)
-            elif not state.outlook.proven and (half := int(size / 2 + context.uniform("half"))):
-                picks = variance_picks(status, half)
+        picks = _for_goal(context, size) if context.uniform("fairness") < context.settings.fairness_share else []
         if not picks:
             return super().pick(context, size)
         taken = np.concatenate([pick.rows for pick in picks])
         return picks if len(taken) == size else picks + super().pick(context.excluding(taken), size - len(taken))
 
 
-def _fit_label_model(context: Round, start: LabelModel | None) -> LabelModel:
-    """On postponed labels too, but not on the validation sample's."""
-    data, rows = context.data, trainable_rows(context)
-    positive = context.labels[rows] == 1
-    return LabelModel.fit(take_rows(data.matrix, rows), data.groups[rows], positive, len(data.group_names), start)
-
-
-def _aim(context: Round, pool_counts: Array) -> float:
-    design, goal = context.data.design, context.settings.goal
-    if goal.needs_labels:
-        return aim_for(goal, context.validation_counts(context.model)[design.large_groups])
-    return aim_for(goal, (pool_counts / np.maximum(design.measured.weights, 1)[:, None, None])[design.large_groups])
-
-
-def _evidence_needs(context: Round, estimate: Estimate) -> tuple[bool, float]:
-    """Whether the gap needs no more labels to be known, and the share of the budget that validation should get.
-
-    It gets more than the setting when the goal seems met and a sample that the budget covers would prove it.
-    """
-    settings, goal = context.settings, context.settings.goal
-    if not goal.needs_labels:
-        return True, settings.validation_share
-    growth = growth_to_decide(context.validation_counts(context.model), goal.metric, goal.max_gap, estimate.gap)
-    share = (growth or math.inf) * context.use_counts[VALIDATION] * settings.votes / settings.budget
-    worth_buying = growth != 1 and settings.validation_share < share <= _MAX_VALIDATION_SHARE
-    return bool(growth == 1), math.ceil(20 * share) / 20 if worth_buying else settings.validation_share
+def _for_goal(context: Round, size: int) -> list[Pick]:
+    """At most `size` rows. The rest of the batch goes to accuracy."""
+    if context.data.mitigation.guides_picks and context.settings.accuracy_strategy == "entropy":
+        return near_rule_picks(context, size)
+    if not (state := context.state.auto):
+        return []
+    status = GoalStatus(context, state)
+    if status.gap > status.aim + status.slack:
+        return fairness_picks(status, size)
+    half = 0 if state.outlook.proven else int(size / 2 + context.uniform("half"))
+    return variance_picks(status, half) if half else []

@@ -27,7 +27,7 @@ def steer(status: GoalStatus, step: int) -> list[Move]:
         memory.target, memory.best, memory.predicted, memory.closing = _target(status), None, None, False
     elif memory.closing:
         return _close(status, memory.target)
-    _learn_trust(status)
+    learn_trust(status)
     if step < (_LAST_STEPS if context.is_last else _STEPS) and (moves := next_moves(status, memory.target, step)):
         _note_best(status, memory.target)
         return moves
@@ -50,7 +50,7 @@ def _target(status: GoalStatus) -> float:
     return status.aim + max(0.0, status.gap - status.aim) * min(1.0, (end - bought) / max(end - before, 1))
 
 
-def _learn_trust(status: GoalStatus) -> None:
+def learn_trust(status: GoalStatus) -> None:
     """Learn how much of a predicted change comes true. For a model that is not logistic, it is far from all."""
     memory = status.context.memory
     if memory.predicted:
