@@ -90,5 +90,9 @@ class NewKey(Schema):
     labeler = fields.String(required=True)
 
 
+class ModelDownload(Schema):
+    format = fields.String(load_default="json", validate=validate.OneOf(["json", "onnx"]))
+
+
 class Download(Schema):
     format = fields.String(load_default="csv", validate=validate.OneOf(FORMATS))

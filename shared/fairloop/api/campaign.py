@@ -17,6 +17,7 @@ from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.model import Model, ModelEntry
 from fairloop.campaign.operations import Operations
 from fairloop.campaign.own_learner import try_own_learner
+from fairloop.campaign.pack import Pack, pack_of
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
 from fairloop.campaign.status import Status, why_idle
 from fairloop.checks import load
@@ -232,6 +233,9 @@ class Campaign(Results):
 
     def labelers(self) -> Agreement:
         return self._operations.labelers()
+
+    def pack(self) -> Pack:
+        return pack_of(self._operations)
 
     def _report(self) -> "Report":
         from fairloop.report.campaign import campaign_report

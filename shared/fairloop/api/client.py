@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
     from fairloop.campaign.model import Model, ModelEntry
+    from fairloop.campaign.pack import Pack
     from fairloop.campaign.status import Status
     from fairloop.evidence.measurement import HistoryPoint
     from fairloop.report.page import Report
@@ -334,6 +335,9 @@ class Client(Results):
     def labelers(self) -> "Agreement":
         return cast("Agreement", self.call("GET", self.path("/labelers")))
 
+    def pack(self) -> "Pack":
+        return cast("Pack", self.call("GET", self.path("/pack")))
+
     def _report(self) -> "Report":
         from fairloop.report.page import Report
 
@@ -414,9 +418,9 @@ class Client(Results):
         """Fetch a result as a file.
 
         Args:
-            what: "labels", "answers", "training-set", "weights" or "report"; or "model" or "models/N", for
+            what: "labels", "answers", "training-set", "weights", "report" or "pack"; or "model" or "models/N", for
                 `Model.load`.
-            kind: For a table, a kind of file other than CSV, such as "parquet".
+            kind: For a table, a kind of file other than CSV, such as "parquet". For a model, "onnx".
 
         Returns:
             The file's content.

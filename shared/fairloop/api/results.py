@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
     from fairloop.campaign.model import Model, ModelEntry
+    from fairloop.campaign.pack import Pack
     from fairloop.campaign.status import Status
     from fairloop.evidence.measurement import HistoryPoint
     from fairloop.report.page import Report
@@ -281,6 +282,20 @@ class Results(ABC):
             20
         """
         return self._export("weights").to_pandas()
+
+    @abstractmethod
+    def pack(self) -> "Pack":
+        """The report's facts as data, with the exact model, tables and labels that they rest on.
+
+        Returns:
+            The digests of the `model`, `tables` and `labels`; the `fairloop` release, `libraries`, `seed`, `settings`
+            and `changes` that would give them again; and the `status`, `history` and `labelers`.
+
+        Example:
+            >>> pack = campaign.pack()
+            >>> pack["model"]["digest"] == campaign.model.digest, pack["labels"]["rows"]
+            (True, 30)
+        """
 
     def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
         """The results as one HTML page, which needs no network.

@@ -278,19 +278,23 @@ def revoke_key(client: Client, key_id: str) -> None:
 
 @click.command()
 @campaign_argument
-@click.argument("what", type=click.Choice(["labels", "answers", "training-set", "weights", "model"]))
+@click.argument("what", type=click.Choice(["labels", "answers", "training-set", "weights", "model", "pack"]))
 @click.option("--version", type=click.IntRange(1), help="An earlier model, from `fairloop campaign models`.")
 @output_option
 def export(client: Client, what: str, version: int | None, output: Path | None) -> None:
-    """Download the labels, every answer as it came, the training set, its weights or the model.
+    """Download the labels, every answer as it came, the training set, its weights, the model or the report's facts.
 
-    The model is JSON. The others are CSV, or XLSX, JSON Lines or Parquet if the file's name ends so.
+    The model is JSON, or ONNX if the file's name ends in .onnx. The pack of facts is JSON. The others are CSV, or XLSX,
+    JSON Lines or Parquet if the file's name ends so.
     """
     if version is not None and what != "model":
         raise InputError("--version goes only with `model`.")
-    if what == "model" and version is None and not _settled(client, _SETTLE_SECONDS)["model"]["up_to_date"]:
+    if what in ("model", "pack") and version is None and not _settled(client, _SETTLE_SECONDS)["model"]["up_to_date"]:
         say("This model has not seen the latest labels yet.")
     with working("Downloading"):
-        kind = None if what == "model" else kind_of(output)
+        if what == "model":
+            kind = "onnx" if output and output.suffix.lower() == ".onnx" else None
+        else:
+            kind = None if what == "pack" else kind_of(output)
         content = client.download(what if version is None else f"models/{version}", kind)
     deliver(content, output)

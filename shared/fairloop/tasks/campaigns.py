@@ -10,6 +10,7 @@ from redis import RedisError
 from fairloop.batch import Item
 from fairloop.campaign.dataset import prepare
 from fairloop.campaign.journal import Definition
+from fairloop.campaign.pack import pack_of
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import NotFoundError
 from fairloop.store import deleting
@@ -102,8 +103,16 @@ def export(context: Context, campaign_id: str, name: str, file_format: str = "cs
 
 
 @call
-def model_file(context: Context, campaign_id: str, version: int | None = None) -> Body:
-    return json_body(context, context.campaign(campaign_id).model(version).to_json())
+def model_file(context: Context, campaign_id: str, version: int | None = None, file_format: str = "json") -> Body:
+    model = context.campaign(campaign_id).model(version)
+    if file_format == "onnx":
+        return body_of(context, model.to_onnx(), "application/octet-stream")
+    return json_body(context, model.to_json())
+
+
+@call
+def pack(context: Context, campaign_id: str) -> Body:
+    return json_body(context, pack_of(context.campaign(campaign_id)))
 
 
 @call

@@ -5,6 +5,7 @@ from flask import Response
 from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.exports import EXPORTS
 from fairloop.campaign.model import ModelEntry
+from fairloop.campaign.pack import Pack
 from fairloop.tasks import campaigns as tasks
 from fairloop_gateway import schemas
 from fairloop_gateway.campaigns import report_of
@@ -34,11 +35,18 @@ for _name, _meaning in EXPORTS.items():
     _route_to(_name, _meaning)
 
 
+_MODEL_FILES = {
+    "application/json": {"schema": {"type": "object"}},
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+}
+
+
 @routes.get("/model")
-@routes.response(200, {"type": "object"})
-def model(campaign_id: str) -> Response:
-    """The current model, as a file that `fairloop.Model.load` opens."""
-    return respond(run(tasks.model_file, campaign_id))
+@routes.arguments(schemas.ModelDownload, location="query", as_kwargs=True)
+@routes.doc(responses={200: {"description": "OK", "content": _MODEL_FILES}})
+def model(campaign_id: str, format: str) -> Response:
+    """The current model, as a file that `fairloop.Model.load` opens or, with `format=onnx`, that ONNX Runtime does."""
+    return respond(run(tasks.model_file, campaign_id, None, format))
 
 
 @routes.get("/models")
@@ -49,10 +57,11 @@ def list_models(campaign_id: str) -> ModelList:
 
 
 @routes.get("/models/<int(max=1000000000):version>")
-@routes.response(200, {"type": "object"})
-def model_version(campaign_id: str, version: int) -> Response:
-    """One version, as a file that `fairloop.Model.load` opens. One that was never served is fitted again."""
-    return respond(run(tasks.model_file, campaign_id, version))
+@routes.arguments(schemas.ModelDownload, location="query", as_kwargs=True)
+@routes.doc(responses={200: {"description": "OK", "content": _MODEL_FILES}})
+def model_version(campaign_id: str, version: int, format: str) -> Response:
+    """One version, in the same formats. One that was never served is fitted again."""
+    return respond(run(tasks.model_file, campaign_id, version, format))
 
 
 @routes.post("/predictions")
@@ -68,6 +77,13 @@ def predict(_: object, campaign_id: str) -> Response:
 def show_labelers(campaign_id: str) -> Response:
     """Each labeler's progress and agreement, and disagreement by group."""
     return respond(run(tasks.labelers, campaign_id))
+
+
+@routes.get("/pack")
+@routes.returns(200, Pack)
+def show_pack(campaign_id: str) -> Response:
+    """The report's facts, with the digests of the model, the tables and the labels that they rest on."""
+    return respond(run(tasks.pack, campaign_id))
 
 
 @routes.get("/report")

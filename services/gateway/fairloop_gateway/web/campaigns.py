@@ -11,7 +11,7 @@ from fairloop.phrases import minute
 from fairloop.report.campaign import VERDICTS, goal_of, title_of
 from fairloop.store.connections import connection_statuses
 from fairloop.store.keys import LabelerKey, issue_key, list_keys, revoke_key
-from fairloop.tasks.campaigns import export, model_file
+from fairloop.tasks.campaigns import export, model_file, pack
 from fairloop.tasks.pages import campaign_html
 from fairloop_gateway.campaigns import all_statuses, change_settings, report_of, set_paused, status_of
 from fairloop_gateway.context import context, current, run
@@ -24,7 +24,9 @@ _DOWNLOADS: dict[str, tuple[str, Callable[[str], Page]]] = {
     "training-set.csv": ("Training set", lambda campaign_id: respond(run(export, campaign_id, "training-set"))),
     "answers.csv": ("Every answer", lambda campaign_id: respond(run(export, campaign_id, "answers"))),
     "model.json": ("Model", lambda campaign_id: respond(run(model_file, campaign_id))),
+    "model.onnx": ("Model as ONNX", lambda campaign_id: respond(run(model_file, campaign_id, None, "onnx"))),
     "report.html": ("Report", report_of),
+    "pack.json": ("Report as JSON", lambda campaign_id: respond(run(pack, campaign_id))),
 }
 _LABELER = [Field("labeler", "Labeler's name", "text", "They get a link that opens only their own rows.", True)]
 _CHANGES = [setting("budget", "Budget", "whole", hint=""), setting("max_gap", "Goal", "share", hint="")]
