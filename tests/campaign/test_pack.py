@@ -34,7 +34,7 @@ def test_each_digest_changes_with_what_it_names():
     assert changed(finished(answers=dict.fromkeys(ANSWERS, "no"))) == {"model", "labels"}
     assert "table" in changed(finished(TABLE.assign(skill=TABLE["skill"].where(TABLE.index != 599, 0))))
     (campaign := finished()).add_rows(people(5, seed=2).assign(hired=None))
-    assert changed(campaign) - {"model"} == {"added_pool"}
+    assert changed(campaign) - {"model", "labels"} == {"added_pool"}  # new rows may move labels to another use
 
 
 def test_the_report_shows_every_digest_and_change():

@@ -239,9 +239,8 @@ class Campaign(Results):
 
     def _report(self) -> "Report":
         from fairloop.report.campaign import campaign_report
-        from fairloop.report.facts import campaign_facts
 
-        return campaign_report(campaign_facts(self.status(), self.history(), self._journal.rows, self._journal.ledger))
+        return campaign_report(self._operations)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the campaign with its tables, for `Campaign.load` or `fairloop restore`.

@@ -41,7 +41,7 @@ class SettingsChange(TypedDict):
 
 
 class Pack(TypedDict):
-    """`settings` are those that the campaign began with. `fairloop` and `libraries` are the releases that wrote this."""
+    """`settings` are those that the campaign began with. `fairloop` and `libraries` are what wrote this."""
 
     format: int
     model: NamedModel | None

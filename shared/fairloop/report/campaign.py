@@ -6,6 +6,8 @@ from typing import Literal
 
 from fairloop.arrays import Json
 from fairloop.campaign.agreement import Agreement
+from fairloop.campaign.operations import Operations
+from fairloop.campaign.pack import pack_of
 from fairloop.campaign.status import Status
 from fairloop.evidence.measurement import WEIGHTED_SAMPLE, MeasuredOn
 from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
@@ -15,7 +17,8 @@ from fairloop.phrases import counted, figure, minute, rate_text, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
-from fairloop.report.facts import BanditDraws, Facts
+from fairloop.report.facts import BanditDraws, Facts, campaign_facts
+from fairloop.report.pack import pack_section
 from fairloop.report.page import Report, report
 from fairloop.report.wording import estimate, range_of
 
@@ -58,8 +61,9 @@ def campaign_sections(facts: Facts) -> list[Section]:
     ]
 
 
-def campaign_report(facts: Facts) -> Report:
-    status = facts["status"]
+def campaign_report(campaign: Operations) -> Report:
+    pack, journal = pack_of(campaign), campaign.journal
+    facts = campaign_facts(status := pack["status"], pack["history"], journal.rows, journal.ledger, pack["labelers"])
     settings, state = status["settings"], f"The campaign is {status['state']}. {status['reason'] or ''}"
     rated = [
         GroupFigures(name=each["name"], rows=each["rows"], rates=each["rates"])
@@ -76,6 +80,7 @@ def campaign_report(facts: Facts) -> Report:
         *([Section("Every rate", [table])] if rated else []),
         wording.trust_section(_method(status), _limits(status)),
         Section("Data and settings", [_data(facts), wording.settings_list(settings, "Settings")]),
+        pack_section(pack),
     ]
     return report(title_of(settings), sections, subtitle=f"{goal_of(settings)} {state}")
 

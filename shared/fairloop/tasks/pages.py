@@ -37,9 +37,7 @@ def _recent_labelers(campaign: Operations) -> Agreement:
 
 @call
 def report(context: Context, campaign_id: str) -> Body:
-    campaign = context.campaign(campaign_id)
-    history, status, journal = campaign.history(), campaign.status(), campaign.journal
-    page = campaign_report(campaign_facts(status, history, journal.rows, journal.ledger))
+    page = campaign_report(context.campaign(campaign_id))
     return body_of(context, page.encode(errors="replace"), "text/html")
 
 
