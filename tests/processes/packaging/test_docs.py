@@ -51,8 +51,10 @@ def example_files(tmp_path, monkeypatch):
         table.to_csv(f"{name}.csv", index=False)
 
 
-# The vendors' two programs are run by the tests of webhooks.
-@pytest.mark.parametrize("page", [page for page in PAGES if code(page, "python") and page != "docs/vendors.md"])
+RUN_ELSEWHERE = ("docs/vendors.md", "docs/deploy.md")  # by the tests of webhooks, and of shipping
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code(page, "python") and page not in RUN_ELSEWHERE])
 def test_a_pages_python_runs(page, example_files, request, monkeypatch, capsys):
     script = code(page, "python")
     if "fairloop.Client(" in script:
