@@ -1,5 +1,7 @@
 """What the routes and the vendors need of a campaign's operations, beyond the library's calls."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import fairloop
 from fairloop.campaign import requests
 from fairloop.campaign.journal import BusyError
 from fairloop.campaign.memory import MemoryJournal
+from fairloop.campaign.model_file import pack_served, unpack_served
 from fairloop.campaign.operations import Operations
 from fairloop.campaign.settings import load_settings
 from fairloop.tables.read import read_table
@@ -57,6 +60,24 @@ def test_a_version_that_nobody_was_given_is_fitted_again_on_the_rows_of_its_time
     assert model.version not in unwatched.journal.trained().models()
     scores = unwatched.model(model.version).predict_with_scores(TABLE)[1]
     assert scores == pytest.approx(model.predict_with_scores(TABLE)[1], abs=1e-3)
+
+
+def test_a_kept_model_is_no_larger_for_more_labels_and_keeps_its_digest():
+    sizes = []
+    for seed_rows in (100, 1400):
+        table, _ = hide(people(1500), seed_rows)
+        model = fairloop.Campaign(table, **SETTINGS, budget=10, strategy="entropy").model
+        sizes.append(len((kept := pack_served(model.predictor))["zlib"]))
+        assert dataclasses.replace(model, predictor=unpack_served(kept)).digest == model.digest
+    assert max(sizes) < 400
+
+
+def test_labelers_cause_no_model_to_be_kept():
+    operations = start()
+    while batch := operations.ask("ann", via="key"):
+        operations.tell(dict.fromkeys(batch.ids, "yes"), "ann", only_given=True)
+    assert len(operations.models()) > 2
+    assert not [entry for entry in operations.models() if operations.journal.served(entry["version"])]
 
 
 def test_a_trial_leaves_the_campaign_as_it_is():

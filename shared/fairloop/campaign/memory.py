@@ -13,13 +13,14 @@ from fairloop.campaign.dataset import prepare
 from fairloop.campaign.events import Event
 from fairloop.campaign.journal import Definition, Journal, Tables
 from fairloop.campaign.measuring import measure
+from fairloop.campaign.model_file import pack_served, unpack_served
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.selection import Selection, select
 from fairloop.campaign.settings import Settings
 from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, listing
 from fairloop.evidence.measurement import Evidence
-from fairloop.rules.rules import Predictor, load_predictor
+from fairloop.rules.rules import Predictor
 from fairloop.strategies.refits import Executor, over_cores
 from fairloop.tables.read import read_table
 
@@ -96,7 +97,7 @@ class MemoryJournal(Journal):
                 journal._trained = Trained.from_json(saved.state["trained"], saved.numbered("model"))
             if "selection" in saved.state:
                 journal.selection = Selection.from_json(saved.state["selection"])
-            journal._served = {version: load_predictor(model) for version, model in saved.numbered("served").items()}
+            journal._served = {version: unpack_served(model) for version, model in saved.numbered("served").items()}
             return journal
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -105,7 +106,7 @@ class MemoryJournal(Journal):
             "trained": self._trained.to_json(),
             "selection": self.selection.to_json(),
             **{f"model:{version}": model.to_json() for version, model in self._trained.models().items()},
-            **{f"served:{version}": model.to_json() for version, model in self._served.items()},
+            **{f"served:{version}": pack_served(model) for version, model in self._served.items()},
         }
         with new_archive(path) as archive:
             archive.add(saved := Saved(self.id, state, self._events))

@@ -12,25 +12,22 @@ from fairloop import config
 from fairloop.arrays import nbytes
 from fairloop.campaign.events import Event, decode
 from fairloop.campaign.journal import Definition, Journal
+from fairloop.campaign.model_file import pack_served, unpack_served
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.training import Trained
 from fairloop.errors import NotFoundError
 from fairloop.evidence.measurement import Evidence, load_evidence
 from fairloop.formats import json_bytes
-from fairloop.rules.rules import Predictor, load_predictor
+from fairloop.rules.rules import Predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
 from fairloop.store.connection import campaign_key
 
 _PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
 _BYTES_PER_LABEL = 600  # in the ledger's dicts
 
-# Keeps a served model, from the trainer's copy if that is still there. Answers 0 if it needs the model's text.
-# KEYS: state. ARGV: epoch, version, the model's text or ''.
+# KEYS: state. ARGV: epoch, field, the model.
 _KEEP_SERVED = """
-local field = 'served:' .. ARGV[2]
-if redis.call('HGET', KEYS[1], 'epoch') ~= ARGV[1] or redis.call('HEXISTS', KEYS[1], field) == 1 then return 1 end
-local model = redis.call('HGET', KEYS[1], 'model:' .. ARGV[2]) or ARGV[3]
-return model == '' and 0 or redis.call('HSET', KEYS[1], field, model)
+return redis.call('HGET', KEYS[1], 'epoch') == ARGV[1] and redis.call('HSETNX', KEYS[1], ARGV[2], ARGV[3])
 """
 
 
@@ -142,12 +139,12 @@ class RedisJournal(Journal):
 
     def served(self, version: int) -> Predictor | None:
         (stored,) = self.read(f"served:{version}")
-        return load_predictor(orjson.loads(stored)) if stored else None
+        return unpack_served(orjson.loads(stored)) if stored else None
 
     def keep_served(self, version: int, predictor: Predictor) -> None:
-        keys, arguments = [campaign_key(self.id, "state")], [self._epoch, version]
-        if version != self._kept_version and not self.store.run(_KEEP_SERVED, keys, [*arguments, ""]):
-            self.store.run(_KEEP_SERVED, keys, [*arguments, json_bytes(predictor.to_json())])
+        state, field = campaign_key(self.id, "state"), f"served:{version}"
+        if version != self._kept_version and not self.store.redis.hexists(state, field):
+            self.store.run(_KEEP_SERVED, [state], [self._epoch, field, json_bytes(pack_served(predictor))])
         self._kept_version = version
 
 

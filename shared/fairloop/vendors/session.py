@@ -79,8 +79,12 @@ class LabelerSession:
     def unanswered(self, ids: list[str]) -> list[str]:
         sent = self.sent(ids)
         with self.campaign() as campaign:
-            ledger = campaign.journal.ledger
-            return [row_id for row_id, row in sent.items() if not ledger.has_answered(row, self.settings.labeler)]
+            ledger, labeler = campaign.journal.ledger, self.settings.labeler
+            return [
+                row_id
+                for row_id, row in sent.items()
+                if not (ledger.has_answered(row, labeler) or ledger.why_shelved(row, labeler))
+            ]
 
     def tell(self, answers: Sequence[tuple[str, object]], withdrawn: Sequence[str]) -> None:
         """Take back the `withdrawn` labels, and the skips of rows that are labeled now. Then record the answers."""

@@ -76,7 +76,7 @@ def test_a_burst_of_labels_brings_far_fewer_retrains(service):
 
 def test_of_requests_that_add_the_same_ids_at_once_one_succeeds(service):
     campaign = service.client.create(TABLE[:100], **FALCON, budget=20)
-    tables = [campaign.upload(TABLE[100:]) for _ in range(4)]
+    tables = [campaign.upload(TABLE[100:].assign(skill=skill)) for skill in range(4)]
 
     def add(table_id):
         return service.http("POST", campaign.path("/rows"), json={"table": table_id}).status

@@ -56,7 +56,7 @@ class Story:
 
     def until(self, polled_before=None, **tasks):
         def has_them():
-            assert not getattr(self.studio, "strays", None)
+            assert not getattr(self.studio, "strays", None), self.studio.strays
             status = self.status
             return status["tasks"] == tasks and status["polled_at"] != polled_before and not status["error"]
 
@@ -118,7 +118,7 @@ def annotations(story, annotator, tokens):
     story.assert_budget(spent=3, in_flight=2)
 
     annotator.draft(drafted, NO)
-    story.campaign.tell({overtaken: NO, drafted: NO}, "operator")
+    story.campaign.tell({overtaken: NO, drafted: NO, edited: NO}, "operator")
     story.until(labeled=2, skipped=1, unreadable=1, open=1 + 8)
     assert len(story.imports) == 2
     assert tokens["personal"] not in story.service.log + json.dumps(story.status) + printed

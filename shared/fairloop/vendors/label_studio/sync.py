@@ -96,11 +96,19 @@ class ProjectSync:
         """Make the project's open tasks those of the open batch, and ask for the next."""
         moment = progress.position, progress.batch_id is None
         if moment != self._synced_at:
+            self._pass_on_finished()
             self._retire_surplus()
             self._add_missing()
             self._synced_at = moment
         if progress.batch_id is None:
             self._session.ask()
+
+    def _pass_on_finished(self) -> None:
+        """Skip rows that come again, as after the operator's withdrawal. Their finished tasks would never answer."""
+        by_row = _by_row(self._tasks)
+        again = (row_id for row_id in self._session.open_ids() if row_id in by_row)
+        if done := [row_id for row_id in again if deciding(list(by_row[row_id].values())).state != OPEN]:
+            self._session.tell([(row_id, None) for row_id in done], [])
 
     def _retire_surplus(self) -> None:
         """Remove copies, and tasks of a batch that is over, so that nobody labels what the budget does not cover."""
