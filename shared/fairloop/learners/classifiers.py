@@ -68,6 +68,14 @@ def needs_category_type(estimator: Any) -> bool:
     )
 
 
+def known_categories(estimator: Any) -> Iterator[list[Any]]:
+    """The categories of each column that a trained model has learned them for."""
+    for part in parts_of(estimator):
+        yield from (values.tolist() for values in vars(part).get("categories_", ()))
+        if library_of(part) == "lightgbm" and part.__sklearn_is_fitted__():
+            yield from part.booster_.pandas_categorical or ()
+
+
 def weight_parameter(estimator: Any) -> str | None:
     """The name under which `fit` takes the rows' weights, if it does."""
     if isinstance(estimator, Pipeline):

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
@@ -50,8 +51,9 @@ def _inputs(estimator: Any, columns: Columns | None, matrix: Matrix) -> Any:
     if columns:
         return columns(matrix)
     features = matrix[:, :-1]  # estimators bring their own intercept
-    # XGBoost would read a sparse matrix's zeros as missing.
-    return features if get_tags(estimator).input_tags.sparse and not _has_xgboost(estimator) else dense(features)
+    if not (sparse.issparse(features) and get_tags(estimator).input_tags.sparse):
+        return dense(features)
+    return sparse.csr_matrix(features) if library_of(estimator) == "lightgbm" else features  # it warns of an array
 
 
 def _has_xgboost(estimator: Any) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -14,8 +15,15 @@ from fairloop.arrays import Array, Json, Matrix, dense
 from fairloop.errors import InputError, listing
 from fairloop.features.columns import CategoryFeature, NumberFeature
 from fairloop.features.encoder import Encoder
-from fairloop.learners.classifiers import BOOSTERS, is_trained, library_of, needs_category_type, needs_own_columns
-from fairloop.tables.text import fold
+from fairloop.learners.classifiers import (
+    BOOSTERS,
+    is_trained,
+    known_categories,
+    library_of,
+    needs_category_type,
+    needs_own_columns,
+)
+from fairloop.tables.text import fold, key
 
 _REFUSED_IN_NAMES = re.compile(r'[][{}":,<]')  # by LightGBM or XGBoost
 _SECONDS_A_DAY = 86_400
@@ -102,8 +110,13 @@ def columns_for(estimator: Any, encoder: Encoder) -> DecodedColumns | None:
         return (
             DecodedColumns(encoder, names, True) if can_read and not _REFUSED_IN_NAMES.search("".join(names)) else None
         )
-    if not is_trained(estimator) or not hasattr(estimator, "feature_names_in_"):
-        return DecodedColumns(encoder, names, as_categories, as_array=is_trained(estimator))
+    if not is_trained(estimator):
+        return DecodedColumns(encoder, names, as_categories)
+    known = list(known_categories(estimator))
+    features = [_respelled(each, known) if isinstance(each, CategoryFeature) else each for each in encoder.features]
+    encoder = msgspec.structs.replace(encoder, features=features)
+    if not hasattr(estimator, "feature_names_in_"):
+        return DecodedColumns(encoder, names, as_array=True)
     spelled = {fold(name).replace(" ", "_"): name for name in names}  # LightGBM writes spaces so
     wanted = {str(name): spelled.get(fold(name).replace(" ", "_")) for name in estimator.feature_names_in_}
     if absent := [name for name, found in wanted.items() if found is None]:
@@ -112,6 +125,13 @@ def columns_for(estimator: Any, encoder: Encoder) -> DecodedColumns | None:
             f"{listing(names)}. A sensitive column is among them only with `group_aware`."
         )
     return DecodedColumns(encoder, list(filter(None, wanted.values())), as_categories)
+
+
+def _respelled(feature: CategoryFeature, known: list[list[Any]]) -> CategoryFeature:
+    """With its categories written as a trained model knows them: it would not take "1" for 1, or "a" for " a"."""
+    by_code = ({feature.codes.get(key(value), -1): value for value in values if key(value)} for values in known)
+    best = max(by_code, key=lambda found: len(found.keys() - {-1}), default={})
+    return msgspec.structs.replace(feature, values=[best.get(code, own) for code, own in enumerate(feature.values)])
 
 
 @dataclass(frozen=True)
