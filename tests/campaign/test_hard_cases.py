@@ -45,8 +45,7 @@ def test_batches_cover_the_groups_until_a_model_can_be_fitted(start, kept):
     with pytest.raises(NotReadyError, match="two classes"):
         _ = campaign.model
     (first,) = play(campaign, ANSWERS, 1)
-    labeled = table[table["id"].isin(first) | table["hired"].notna()]
-    assert abs(labeled["sex"].value_counts().diff().iloc[-1]) <= 1
+    assert table["sex"][table["id"].isin(first)].value_counts().tolist() == [5, 5]
     assert campaign.status()["model"]["version"] == 1
 
 

@@ -97,6 +97,12 @@ def test_a_batchs_order_tells_no_group(place):
     assert 0.35 < (groups[1:] == groups[:-1]).mean() < 0.65
 
 
+def test_the_first_batch_is_not_of_one_group(place):
+    table = TABLE.assign(hired=None, sex=np.where(TABLE.index % 6, "M", "F"))
+    campaign = place.start(table, classes=["no", "yes"], budget=400, validation=None)
+    assert table.set_index("id")["sex"][campaign.ask().ids].value_counts().tolist() == [5, 5]
+
+
 def test_a_key_has_bounds_that_only_the_operator_can_raise(place):
     campaign = place.start(lease_seconds=3600)
     ann, bob = place.key(campaign, "ann"), place.key(campaign, "bob")

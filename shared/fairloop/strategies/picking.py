@@ -63,12 +63,15 @@ def shortlist(scores: Array, eligible: Array, size: int) -> Array:
 
 
 def cover_groups(data: RowIdentity, groups: list[Array], free: Array, size: int, random: np.random.Generator) -> Array:
-    """Random rows, taken in turn from each group, starting with the groups that have given the fewest."""
+    """Random rows, taken in turn from each group. Each round starts with the groups that have given the fewest.
+
+    No group gets a head start, which would fill a batch with it and so show labelers the group.
+    """
     rows, turns = [], []
     for members in groups:
         open_rows = members[free[members]]
         drawn = random.choice(open_rows, min(4 * size, len(open_rows)), replace=False)
         rows.append(drawn)
-        turns.append(len(members) - len(open_rows) + np.arange(len(drawn)))
+        turns.append(np.arange(len(drawn)) + (len(members) - len(open_rows)) / (len(free) + 1))
     candidates = np.concatenate(rows)
     return best_rows(data, -np.concatenate(turns), np.ones(len(candidates), dtype=bool), size, candidates)
