@@ -1,7 +1,7 @@
 """Tables, progress and JSON for the terminal. Users' text is never read as markup or control codes."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from fairloop.formats import json_bytes
 from fairloop.phrases import figure
 
 if TYPE_CHECKING:
-    from fairloop.campaign.status import Status
+    from fairloop.campaign.status import Status, TestSummary
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 
@@ -70,8 +70,8 @@ def say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def print_before_and_after(status: "Status") -> None:
-    """A simulated campaign's results on its test rows."""
+def print_before_and_after(status: "Status", others: "Mapping[str, TestSummary | None] | None" = None) -> None:
+    """A simulated campaign's results on its test rows, and any `others` on the same rows."""
     rows, before, after = status["rows"], status["start"]["test"] if status["start"] else None, status["test"]
     if before is None or after is None or after["measured_on"] is None:
         click.echo(status["verdict_reason"])
@@ -81,12 +81,13 @@ def print_before_and_after(status: "Status") -> None:
         ["", f"{status['fairness']['metric']} gap", "accuracy"],
         [
             (title, figure(scores["gap"], scores["interval"]), figure(scores["accuracy"], scores["accuracy_interval"]))
-            for title, scores in (("before", before), ("after", after))
+            for title, scores in {"before": before, "after": after, **(others or {})}.items()
+            if scores
         ],
     )
     click.echo(
         f"\n{status['budget']['spent']:,} labels bought; "
-        f"{rows['training']:,} rows train the model and {rows['postponed']:,} are postponed."
+        f"{rows['training']:,} rows are in the training set and {rows['postponed']:,} are postponed."
     )
     click.echo(f"Goal, by the campaign's own measure: {status['verdict']}. {printable(status['verdict_reason'])}")
     for note in after["undefined"][:5] + status["notes"]:

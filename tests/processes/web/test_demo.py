@@ -26,6 +26,8 @@ def test_the_demo_writes_its_report_and_keeps_the_dashboard_until_it_is_stopped(
             demo.send_signal(signal.SIGTERM)
     page = Parsed((tmp_path / "fairloop-demo.html").read_text(encoding="utf-8"))
     assert (page.after("Labels spent"), page.after("Gap")) == ("50", f"{status['fairness']['gap']:.3f}")
+    assert status["budget"]["spent"] == sum(status["rows"][use] for use in ("training", "postponed", "validation"))
+    assert re.search(r"random labels +0\.\d+", said)
     assert demo.returncode == 0
     assert not gateway_answers(url)
     assert not (tmp_path / "real").exists()
