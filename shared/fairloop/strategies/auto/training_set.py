@@ -6,6 +6,7 @@ steering runs here at once.
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from fairloop.evidence.uses import POSTPONED, TRAINING
@@ -21,6 +22,7 @@ from fairloop.strategies.state import SteeringMemory, StrategyState
 
 _GROWTH = 1.3  # of the labels, between episodes
 _STEPS, _LAST_STEPS = 6, 30
+_MIN_RARE_ANSWERS = 0.5  # as a share of those that the campaign's model gives
 _REASONS = "postponed: a plain model is fairer without it", "recalled: a plain model is better with it"
 
 
@@ -35,6 +37,8 @@ def training_set_moves(context: Round) -> list[Move]:
     if not np.bincount(context.labels[rows[use[rows] == TRAINING]], minlength=2).all():  # after corrections
         use[rows] = TRAINING
     trial = replace(context, use=use, state=StrategyState(), memory=SteeringMemory())
+    design = context.data.design
+    yeses = float(design.measured.weights @ design.pool_counts(context.model)[:, 0, 1] / design.pool_sizes.sum())
     plain, best = None, (np.inf, use[rows])
     for step in range(1 + (_LAST_STEPS if context.is_last else _STEPS)):
         training = rows[use[rows] == TRAINING]
@@ -44,7 +48,10 @@ def training_set_moves(context: Round) -> list[Move]:
         trial = replace(trial, model=Predictor(plain), use_counts=counts, cache=ScoreCache())
         trial.state, _ = steering_state(trial, trial.state)
         assert trial.state.auto
-        status = GoalStatus(trial, trial.state.auto)
+        # The campaign's own model keeps to the floors on accuracy. This one need only not collapse.
+        answers = np.sum(trial.state.auto.counts, axis=(0, 1))
+        headroom = float(answers.min() / answers.sum()) - _MIN_RARE_ANSWERS * min(yeses, 1 - yeses)
+        status = GoalStatus(trial, msgspec.structs.replace(trial.state.auto, accuracy_headroom=headroom))
         best = min(best, (status.loss(status.aim), use[rows]), key=lambda tried: tried[0])
         learn_trust(status)
         if not (moves := next_moves(status, status.aim, step)):
