@@ -210,6 +210,7 @@ def test_the_area_equals_scikit_learn_with_ties():
         ({"gap": 0.1}, "gap", "Unknown setting"),
         ({"min_ratio": 0.7, "min_impact_ratio": 0.9}, "min_impact_ratio", "same limit"),
         ({"label": None, "metric": "error_rate"}, "metric", "needs the true labels"),
+        ({"label": ""}, "label", "Unknown `label` column"),
         ({"prediction": None}, "prediction", "or one of scores"),
         ({"score": "score", "cutoff": 0.5}, "cutoff", "just one of"),
         ({"positive": None}, "positive", "Give `positive`"),

@@ -70,7 +70,11 @@ class AuditSettings:
     @property
     def roles(self) -> dict[str, str]:
         """The columns that have one use each, by setting."""
-        return {role: name for role in ("prediction", "score", "label", "weight") if (name := getattr(self, role))}
+        return {
+            role: name
+            for role in ("prediction", "score", "label", "weight")
+            if (name := getattr(self, role)) is not None
+        }
 
     @property
     def by_median(self) -> bool:
