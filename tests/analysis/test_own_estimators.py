@@ -57,12 +57,14 @@ def test_a_pipeline_that_picks_columns_by_name_is_mitigated(method):
     assert gaps[0] < gaps[1] - 0.05
     assert (decisions == NEW_Y).mean() > 0.62  # one answer for all gets 0.52
     assert np.array_equal(model.predict(NEW[::-3]), decisions[::-3])
+    with pytest.warns(UserWarning, match="feature names"):  # explainers pass arrays
+        assert np.array_equal(model.predict(NEW.to_numpy()), decisions)
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost", "fairloop"])
 def test_boosted_trees_and_the_default_take_a_frame_with_categories_and_a_pool(library):
-    own = pytest.importorskip("xgboost").XGBClassifier(n_estimators=10) if library == "xgboost" else None
-    own = LGBMClassifier(n_estimators=20) if library == "lightgbm" else own
+    own = pytest.importorskip("xgboost").XGBClassifier(n_jobs=1, n_estimators=10) if library == "xgboost" else None
+    own = LGBMClassifier(n_jobs=1, n_estimators=20) if library == "lightgbm" else own
     given, new = X.astype({"job": "category"}), NEW.astype({"job": "category"})
     model = fairloop.Thresholds(own, max_gap=0.1)
     decisions = model.fit(given, Y, sensitive_features=SEX, pool=new, pool_sensitive_features=NEW_SEX).predict(new)

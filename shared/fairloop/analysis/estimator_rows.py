@@ -36,7 +36,9 @@ def gets_given_rows(estimator: Any, X: Any, *, group_aware: bool) -> bool:
 
 
 def _table(X: Any) -> Any:
-    return read_table(pd.DataFrame(X).reset_index(drop=True).infer_objects())
+    """With its columns known by their places, as scikit-learn knows them."""
+    frame = pd.DataFrame(X).reset_index(drop=True).infer_objects()
+    return read_table(frame.set_axis([f"X[{place}]" for place in range(frame.shape[1])], axis=1))
 
 
 def encoder_for(X: Any) -> Encoder:
@@ -58,13 +60,19 @@ def numbered(features: Matrix, first: int = 0) -> Matrix:
     )
 
 
-def given_rows(X: Any, pool: Any = None) -> GivenRows:
-    parts = [X] if pool is None else [X, pool]
+def given_rows(names: list[Any] | None, *parts: Any) -> GivenRows:
+    """The rows of these tables. `names` are the columns of the frame that was fitted, since explainers pass arrays."""
+    if names is not None:
+        parts = tuple(
+            part if isinstance(part, pd.DataFrame) else pd.DataFrame(part, columns=names).infer_objects()
+            for part in parts
+        )
+    X = parts[0]
     if sparse.issparse(X):
         return GivenRows(sparse.vstack(parts, format="csr"))
     if isinstance(X, pd.DataFrame | pd.Series):
         return GivenRows(pd.concat(parts))
-    return GivenRows(X if pool is None else np.concatenate(parts))
+    return GivenRows(np.concatenate(parts) if parts[1:] else X)
 
 
 def reading(part: Part, rows: GivenRows | None) -> Part:

@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
@@ -108,7 +109,8 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._encoder: Encoder | None = estimator_rows.encoder_for(X)
         else:
             y, self._encoder = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)[1], None
-        features, rows = self._features(X), estimator_rows.given_rows(X, pool) if self._passes_rows else None
+        self._names = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        features, rows = self._features(X), self._given(X) if pool is None else self._given(X, pool)
         labels = self._encode_labels(y)
         if sensitive_features is None:
             warnings.warn("No `sensitive_features` were given, so nothing is mitigated.", UserWarning, stacklevel=2)
@@ -163,6 +165,9 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _mitigate(self, problem: Problem) -> DecisionRule:
         return MITIGATIONS[self._method].fit(problem)
 
+    def _given(self, *tables: Any) -> GivenRows | None:
+        return estimator_rows.given_rows(self._names, *tables) if self._passes_rows else None
+
     def _features(self, X: Any, first_row: int = 0) -> Matrix:
         if self._encoder:
             features = estimator_rows.encoded(self._encoder, validate_data(self, X, skip_check_array=True, reset=False))
@@ -187,7 +192,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("This model is `group_aware`, so it needs `sensitive_features` to predict.")
             known = Groups(np.zeros(0), self._group_keys, self.groups_)
             codes = _groups_of(sensitive_features, features.shape[0]).coded_as(known).codes
-        rows = estimator_rows.given_rows(X) if self._passes_rows else None
+        rows = self._given(X)
         rule, scorer = estimator_rows.reading(self.rule_, rows), estimator_rows.reading(self.scorer_, rows)
         return rule, scorer, self._design(features, codes)
 
