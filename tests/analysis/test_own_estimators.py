@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -72,3 +73,9 @@ def test_boosted_trees_and_the_default_take_a_frame_with_categories_and_a_pool(l
     assert (decisions == NEW_Y).mean() > 0.62  # one answer for all gets 0.52
     if own is not None:
         assert list(model.scorer_.estimator.feature_names_in_) == list(X)
+
+
+def test_a_pipeline_for_text_gets_the_text():
+    texts = "a person who is " + Y.map({"yes": "able", "no": "unready"}) + " for the work of a " + X["job"]
+    model = fairloop.Thresholds(make_pipeline(TfidfVectorizer(), LogisticRegression()), max_gap=0.9)
+    assert model.fit(texts, Y, sensitive_features=SEX).predict(["able", "unready"]).tolist() == ["yes", "no"]

@@ -30,7 +30,8 @@ def gets_given_rows(estimator: Any, X: Any, *, group_aware: bool) -> bool:
     """Whether the classifier sees `X` itself. If not, it sees X's numbers, after the groups if `group_aware`."""
     if not hasattr(estimator, "fit"):
         return False
-    if needs_own_columns(estimator) or has_other_cells(X):
+    is_text = isinstance(X, pd.Series | list) and isinstance(next(iter(X), None), str)
+    if needs_own_columns(estimator) or has_other_cells(X) or is_text:
         return True
     return not group_aware and (isinstance(X, pd.DataFrame) or library_of(estimator) in BOOSTERS)
 

@@ -63,6 +63,8 @@ class DecodedColumns:
         for (feature, _), values, flags in zip(self.features, lines[::2], lines[1::2], strict=True):
             if isinstance(feature, CategoryFeature):
                 cells = self.categories(feature).take(values.astype(int) - 1, allow_fill=True)
+                if self.as_categories and holds_truth_values(cells):  # which XGBoost takes only as numbers
+                    cells = np.asarray(cells, dtype=float)
                 columns[feature.name] = cells if self.as_categories else np.asarray(cells)
             else:
                 numbers = np.where(flags, np.nan, _unscaled(feature, values.astype(np.float32)))
@@ -83,6 +85,10 @@ class DecodedColumns:
     @classmethod
     def from_json(cls, stored: Json) -> "DecodedColumns":
         return cls(Encoder.from_json(stored["encoder"]), stored["names"], stored["as_categories"], stored["as_array"])
+
+
+def holds_truth_values(cells: Any) -> bool:
+    return bool(cells.categories.dtype == bool)
 
 
 def _unscaled(feature: NumberFeature, scores: Array) -> Array:

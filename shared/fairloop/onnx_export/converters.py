@@ -11,15 +11,18 @@ import skl2onnx
 from onnxmltools.convert.common import data_types as booster_types
 from skl2onnx.common import data_types
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from fairloop.features.columns import CategoryFeature
-from fairloop.learners.classifiers import BOOSTERS, library_of, unwrapped
+from fairloop.learners.classifiers import BOOSTERS, library_of, parts_of, unwrapped
 from fairloop.learners.estimators import FittedEstimator
-from fairloop.learners.own_columns import DecodedColumns
+from fairloop.learners.own_columns import DecodedColumns, holds_truth_values
 from fairloop.learners.trees import Trees, rounded_down
 from fairloop.onnx_export.features import Features
 from fairloop.onnx_export.graph import DOUBLE, FLOAT, OPSETS, Graph, NotConvertibleError
+
+_MISSING = "nan"  # how a missing category is written for skl2onnx
 
 Inputs = dict[str, tuple[str, Any]]  # by the name that the estimator knows: a tensor, and its type for skl2onnx
 
@@ -32,7 +35,10 @@ def tree_sums(graph: Graph, trees: Trees, matrix: str) -> str:
 
 def class_scores(graph: Graph, scorer: FittedEstimator, features: Features, width: int) -> str:
     """The probabilities, with a column for each of the estimator's own classes."""
-    estimator = unwrapped(scorer.estimator)
+    estimator = copy.deepcopy(unwrapped(scorer.estimator))  # it is adjusted for the converters
+    for part in parts_of(estimator):
+        if isinstance(part, SimpleImputer) and isinstance(vars(part).get("statistics_", [0])[0], str):
+            part.missing_values = _MISSING
     try:
         with warnings.catch_warnings(action="ignore"):  # of the converters' own use of their libraries
             if isinstance(scorer.columns, DecodedColumns):
@@ -62,13 +68,15 @@ def _own_columns(graph: Graph, columns: DecodedColumns, estimator: Any, features
         cells, kind = features.cells[feature.name], _floats(1)
         if isinstance(feature, CategoryFeature):
             values = columns.categories(feature)
-            if is_booster:  # they split on a category's place among those that they were trained with
+            if is_booster and not holds_truth_values(
+                values
+            ):  # they split on a category's place among those that they were trained with
                 codes = (values.set_categories(next(known)) if known else values).codes
                 by_place = np.append(np.nan, np.where(codes < 0, np.nan, codes))
             elif values.categories.dtype.kind in "biuf":
                 by_place = np.append(np.nan, np.asarray(values, dtype=float))
             else:
-                by_place, kind = np.array(["nan", *map(str, values)], object), data_types.StringTensorType([None, 1])
+                by_place, kind = np.array([_MISSING, *map(str, values)], object), data_types.StringTensorType([None, 1])
             cells = graph.op("Gather", by_place, cells)
         inputs[feature.name] = graph.cast(cells, FLOAT) if isinstance(kind, data_types.FloatTensorType) else cells, kind
     if is_booster or columns.as_array:
@@ -85,12 +93,10 @@ def _converted(graph: Graph, estimator: Any, inputs: Inputs, *, is_single: bool)
         booster = _booster(estimator.booster_.model_to_string()) if is_single else estimator.booster_
         return _lightgbm(graph, booster, tensors[0])
     if library_of(estimator) == "xgboost":
-        estimator = copy.deepcopy(estimator)
         estimator.get_booster().feature_names = None  # the converter takes only numbered features
         types = [("X", booster_types.FloatTensorType([None, estimator.n_features_in_]))]
         return graph.embed(onnxmltools.convert_xgboost(estimator, "trees", types), tensors)
     if isinstance(estimator, HistGradientBoostingClassifier) and is_single:
-        estimator = copy.deepcopy(estimator)
         for tree in (tree for trees in estimator._predictors for tree in trees):
             tree.nodes["num_threshold"] = rounded_down(tree.nodes["num_threshold"])
     return _scikit_learn(graph, estimator, inputs, zipmap=False)
