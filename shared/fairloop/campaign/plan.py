@@ -45,7 +45,12 @@ class Plan:
     def learner(self) -> Learner:
         given = self.settings
         return make_learner(
-            given.learner, classes=len(self.classes), seed=given.seed, encoder=self.encoder, epsilon=given.epsilon
+            given.learner,
+            labels=self.classes,
+            parameters=given.learner_params,
+            seed=given.seed,
+            encoder=self.encoder,
+            epsilon=given.epsilon,
         )
 
     @property

@@ -26,8 +26,7 @@ _SCORERS = {
 def make_learner(
     setting: Any,
     *,
-    classes: int = 2,
-    labels: Sequence[object] = (),
+    labels: Sequence[object] = (0, 1),
     seed: int = 0,
     encoder: "Encoder | None" = None,
     epsilon: float = 0.0,
@@ -35,13 +34,13 @@ def make_learner(
 ) -> Learner:
     """The learner for one of LEARNERS, or for a scikit-learn classifier, which is shown the `labels` by code."""
     match setting:
-        case "auto" if classes == 2:
+        case "auto" if len(labels) == 2:
             from fairloop.learners.boosted import BoostedLearner
 
             return BoostedLearner(seed)
         case "auto":
             setting = "logistic"
-        case "logistic" if classes == 2:
+        case "logistic" if len(labels) == 2:
             from fairloop.learners.linear import LinearLearner
 
             return LinearLearner()
@@ -49,10 +48,10 @@ def make_learner(
             from fairloop.learners.cfa.learner import CfaLearner
 
             assert encoder is not None
-            return CfaLearner(classes, seed, encoder, epsilon)
+            return CfaLearner(len(labels), seed, encoder, epsilon)
     from fairloop.learners.estimators import estimator_learner
 
-    return estimator_learner(setting, labels or range(classes), seed, encoder, parameters or {})
+    return estimator_learner(setting, labels, seed, encoder, parameters or {})
 
 
 def load_scorer(stored: Json) -> Scorer:
