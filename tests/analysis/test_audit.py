@@ -82,6 +82,8 @@ def test_a_figure_on_its_limit_is_within_it_and_decides_nothing():
     assert (ratio["value"], ratio["within_limit"], ratio["result"]) == (0.8, True, "undecided")
     assert 1000 < ratio["rows_to_decide"] <= 4000
     assert f"at least {ratio['interval'][0]:.3f}" in ratio["reason"]
+    assert check(result, "demographic_parity")["rows_to_decide"] < ratio["rows_to_decide"]
+    assert ratio["reason"] in result["verdict_reason"]
     assert check(audit(table(a=(70, 0, 0, 30), b=(90, 0, 0, 10)), **COLUMNS), "demographic_parity")["within_limit"]
 
 

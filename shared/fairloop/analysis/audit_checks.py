@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Literal
 
 from fairloop.analysis.coverage import Coverage
@@ -121,5 +122,7 @@ def check_title(check: Check) -> str:
 
 
 def deciding_check(checks: Sequence[Check]) -> Check:
-    """The first of those with the worst result, which is the audit's verdict."""
-    return min(checks, key=lambda check: (FAIL, UNDECIDED, PASS).index(check["result"]))
+    """The check that gives the audit its verdict: the first that fails, or else the hardest to settle."""
+    return min(
+        checks, key=lambda check: ((FAIL, UNDECIDED, PASS).index(check["result"]), -(check["rows_to_decide"] or inf))
+    )
