@@ -101,5 +101,5 @@ def test_a_linear_models_held_out_margins_are_those_of_refitting_without_each_ro
     refitted = [
         fit_logistic(matrix, rows[rows != row], labels[rows != row]).decision_function(matrix)[row] for row in rows
     ]
-    found = held_out_margins(make_learner("logistic", classes=2, seed=0), scorer, matrix, rows, labels)
+    found = held_out_margins(make_learner("logistic"), scorer, matrix, rows, labels)
     assert np.abs(found - refitted).mean() < 0.1 * np.abs(scorer.decision_function(matrix) - refitted).mean()
