@@ -18,7 +18,7 @@ from statistics import median
 import pandas as pd
 
 import fairloop
-from fairloop.store.connection import campaign_key
+from fairloop.broker.connection import campaign_key
 from tests.people import SETTINGS, hide, people, play
 from tests.running import Cluster, eventually
 

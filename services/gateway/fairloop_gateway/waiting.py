@@ -9,8 +9,8 @@ import msgspec
 from gevent.event import Event
 from redis import RedisError
 
+from fairloop.broker.connection import CHANGES, REPLIES
 from fairloop.store.campaigns import Notice, Store
-from fairloop.store.connection import CHANGES, REPLIES
 
 
 class Waiters:

@@ -8,12 +8,12 @@ import click
 from redis import RedisError
 
 from fairloop import config
+from fairloop.broker.connection import check_durable
 from fairloop.cli.supervisor import running_redis
 from fairloop.errors import FairloopError, InputError
 from fairloop.phrases import counted
 from fairloop.store import backup as copying
 from fairloop.store.campaigns import Store
-from fairloop.store.connection import check_durable
 
 
 def _copy(direction: Callable[[Store, Path], copying.Contents], file: Path) -> str:

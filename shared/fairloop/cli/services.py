@@ -9,9 +9,9 @@ import click
 from redis import RedisError
 
 from fairloop import config
+from fairloop.broker.connection import connect, heartbeat_key
 from fairloop.cli.supervisor import Supervisor, free_port, gateway_answers, service_command
 from fairloop.errors import FairloopError
-from fairloop.store.connection import connect, heartbeat_key
 
 _host = click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
 _port = click.option("--port", default=config.DEFAULT_PORT, type=click.IntRange(0, 65535), show_default=True)

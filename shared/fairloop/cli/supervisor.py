@@ -20,9 +20,9 @@ import redis
 import urllib3
 
 from fairloop import config
+from fairloop.broker.connection import check_at_start, connect
 from fairloop.errors import FairloopError
 from fairloop.files import write_private
-from fairloop.store.connection import check_at_start, connect
 from fairloop.store.process import ending_with_parent
 
 _START_SECONDS = 120

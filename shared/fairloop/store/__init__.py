@@ -1,1 +1,1 @@
-"""What the services share: Redis, table storage, the Celery app and reconciliation."""
+"""What the services share: campaigns in Redis, table storage, leases, workers and backups."""

@@ -10,13 +10,13 @@ from typing import Any, TypedDict
 
 import orjson
 
+from fairloop.broker.connection import PREFIX, campaign_key
 from fairloop.campaign.archive import SERVICE, Archive, Saved, new_archive, open_archive
 from fairloop.campaign.events import decode, encode
 from fairloop.campaign.plan import Plan
 from fairloop.errors import InputError, NotFoundError, listing
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store
-from fairloop.store.connection import PREFIX, campaign_key
 from fairloop.store.leases import SELECTOR, TRAINER, Task
 
 _OWNER = re.compile(campaign_key("([0-9a-f]{32})", ".*"))

@@ -18,10 +18,10 @@ import msgspec
 import orjson
 from redis import RedisError
 
+from fairloop.broker.connection import PREFIX, REPLIES, heartbeat_key
 from fairloop.campaign.journal import BusyError
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.store.campaigns import Store
-from fairloop.store.connection import PREFIX, REPLIES, heartbeat_key
 from fairloop.store.leases import CALLS, Lease, Queue, Task
 from fairloop.store.runner import Context, Handler
 

@@ -6,15 +6,15 @@ from typing import Any
 import msgspec
 from redis import RedisError
 
+from fairloop.broker.connection import PREFIX, campaign_key, connect, run_script
+from fairloop.broker.queue import celery_app, wake
 from fairloop.campaign import events
 from fairloop.campaign.journal import Definition
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
 from fairloop.store import objects
-from fairloop.store.connection import PREFIX, campaign_key, connect, run_script
 from fairloop.store.leases import SELECTOR, TRAINER, Queue
 from fairloop.store.matrices import MatrixStore
-from fairloop.store.queue import celery_app, wake
 from fairloop.store.tables import TableStore, no_table
 from fairloop.store.transit import Transit
 
@@ -148,4 +148,4 @@ class Store:
 
     def wake(self, queue: Queue) -> None:
         """Have a worker look at the queue now. Without this, it finds a task that is due within 0.25 s."""
-        wake(self.celery, queue)
+        wake(self.celery, queue.name)

@@ -9,11 +9,11 @@ from typing import Any, Generic
 import msgspec
 import orjson
 
+from fairloop.broker.connection import campaign_key
 from fairloop.errors import NotFoundError
 from fairloop.formats import FORMAT, json_bytes, migrated
 from fairloop.phrases import timestamp
 from fairloop.store.campaigns import Store, no_campaign
-from fairloop.store.connection import campaign_key
 from fairloop.store.leases import DUTIES, Task
 from fairloop.store.outbox import Outbox
 from fairloop.vendors.connections import (

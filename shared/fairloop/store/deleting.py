@@ -1,8 +1,8 @@
 """Deleting campaigns and tables. Each is first marked, so a deletion that a crash cut short can be finished."""
 
+from fairloop.broker.connection import CHANGES, PREFIX, campaign_key
 from fairloop.errors import NotReadyError, listing
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Notice, Store, no_campaign
-from fairloop.store.connection import CHANGES, PREFIX, campaign_key
 from fairloop.store.connections import sync_connections
 from fairloop.store.leases import SELECTOR, TRAINER, Task
 

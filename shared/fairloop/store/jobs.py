@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 
 from fairloop.arrays import Array, unpack
+from fairloop.broker.connection import PREFIX, campaign_key
 from fairloop.formats import json_bytes
 from fairloop.simulation.comparison import Comparison, Replay
 from fairloop.store.campaigns import Store
-from fairloop.store.connection import PREFIX, campaign_key
 from fairloop.store.leases import JOBS, Lease, Task
 from fairloop.strategies.refits import RefitRequest, Refits
 

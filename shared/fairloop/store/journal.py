@@ -10,6 +10,7 @@ import orjson
 
 from fairloop import config
 from fairloop.arrays import nbytes
+from fairloop.broker.connection import campaign_key
 from fairloop.campaign.events import Event, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.model_file import pack_served, unpack_served
@@ -20,7 +21,6 @@ from fairloop.evidence.measurement import Evidence, load_evidence
 from fairloop.formats import json_bytes
 from fairloop.rules.rules import Predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
-from fairloop.store.connection import campaign_key
 
 _PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
 _BYTES_PER_LABEL = 600  # in the ledger's dicts

@@ -10,11 +10,11 @@ from typing import TypedDict
 import msgspec
 import orjson
 
+from fairloop.broker.connection import CHANGES, campaign_key
 from fairloop.campaign.operations import Operations
 from fairloop.errors import InputError, NotFoundError
 from fairloop.phrases import timestamp
 from fairloop.store.campaigns import Notice, Store
-from fairloop.store.connection import CHANGES, campaign_key
 
 _TOKEN = re.compile(r"flk_([0-9a-f]{32})_[\w-]+", re.ASCII)
 # Answers 0 if the labeler has a key already. KEYS: the campaign's keys. ARGV: labeler, id, facts.

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from fairloop.store.connection import PREFIX, run_script
+from fairloop.broker.connection import PREFIX, run_script
 
 LEASE_SECONDS = 2
 

@@ -16,9 +16,9 @@ from fairloop.analysis.monitor.state import MonitorState, Response
 from fairloop.analysis.monitor.tracker import EVENTS, Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import Traffic, Watch
 from fairloop.arrays import Json
+from fairloop.broker.connection import PREFIX
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
-from fairloop.store.connection import PREFIX
 from fairloop.store.outbox import Outbox, OutboxStatus
 
 MONITORS = f"{PREFIX}:monitors"

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 
 from redis import RedisError
 
+from fairloop.broker.connection import CHANGES, campaign_key, timings_key
 from fairloop.campaign.events import Event, encode
 from fairloop.errors import FairloopError
 from fairloop.store.campaigns import MARK_DUE, Notice, Store
-from fairloop.store.connection import CHANGES, campaign_key, timings_key
 from fairloop.store.connections import sync_connections
 from fairloop.store.journal import RedisJournal
 from fairloop.store.leases import SELECTOR, TRAINER, FencedError, Lease

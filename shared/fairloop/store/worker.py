@@ -23,11 +23,11 @@ import msgspec
 from redis import RedisError
 
 from fairloop import config
+from fairloop.broker.connection import check_at_start, connect, heartbeat_key
+from fairloop.broker.queue import forward_wake_ups
 from fairloop.errors import FairloopError
-from fairloop.store.connection import check_at_start, connect, heartbeat_key
 from fairloop.store.leases import Lease, Queue, Task
 from fairloop.store.process import ending_with_parent
-from fairloop.store.queue import forward_wake_ups
 from fairloop.store.runner import Handler, Outcome, run_tasks
 
 log = logging.getLogger(__name__)
@@ -149,7 +149,7 @@ class Worker:
             self._stop()
 
     def _start_consumer(self) -> _Child:
-        return _Child(partial(forward_wake_ups, queues=[pool.queue for pool in self._pools]))
+        return _Child(partial(forward_wake_ups, queues=[pool.queue.name for pool in self._pools]))
 
     def _start_runner(self, pool: Pool) -> _Runner:
         main = partial(run_tasks, handlers=self._handlers, threads=pool.threads, niceness=pool.niceness)

@@ -12,9 +12,9 @@ import redis
 import fairloop
 from fairloop import simulate
 from fairloop.arrays import pack
+from fairloop.broker.connection import campaign_key
 from fairloop.evidence.uses import TRAINING
 from fairloop.store import jobs as store_jobs
-from fairloop.store.connection import campaign_key
 from fairloop.store.jobs import Jobs, Part, RefitsJob, over_trainers
 from fairloop.store.leases import JOBS, Queue
 from fairloop.strategies.refits import AddedLabel, Bootstrap, OneGroup, RefitRequest, Refits

@@ -2,11 +2,11 @@ import subprocess
 
 import pytest
 
+from fairloop.broker.connection import connect
 from fairloop.errors import FairloopError, InputError
 from fairloop.methods.federated import Federation
 from fairloop.methods.federated.client import Request
 from fairloop.methods.federated.workers import Workers
-from fairloop.store.connection import connect
 from tests.people import SETTINGS, people
 from tests.running import FAIRLOOP
 

@@ -14,9 +14,9 @@ import pytest
 import fairloop
 from benchmarks import kills
 from benchmarks.refusals import TOO_LARGE, cap_memory
+from fairloop.broker.connection import QUEUES, campaign_key
 from fairloop.errors import NotReadyError
 from fairloop.limits import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
-from fairloop.store.connection import QUEUES, campaign_key
 from fairloop.store.leases import TRAINER, Task
 from tests.people import SETTINGS, hide, people, play
 from tests.running import FAIRLOOP, TOKEN, Cluster, eventually

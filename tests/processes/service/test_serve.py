@@ -9,8 +9,8 @@ import pytest
 import redis
 
 import fairloop
+from fairloop.broker.connection import PREFIX
 from fairloop.cli.supervisor import gateway_answers
-from fairloop.store.connection import PREFIX
 from tests.people import SETTINGS, hide, people, play
 from tests.running import FAIRLOOP, Cluster, environment, eventually, serving
 

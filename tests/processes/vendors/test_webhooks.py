@@ -19,9 +19,9 @@ import urllib3
 from standardwebhooks import Webhook
 
 from fairloop import Client
+from fairloop.broker.connection import PREFIX
 from fairloop.cli.supervisor import free_port
 from fairloop.errors import InputError
-from fairloop.store.connection import PREFIX
 from fairloop.store.outbox import Outbox
 from fairloop.vendors import signing
 from tests.people import SETTINGS, hide, people, play

@@ -6,7 +6,7 @@ import pytest
 import redis
 from flask import Flask
 
-from fairloop.store.connection import campaign_key
+from fairloop.broker.connection import campaign_key
 from fairloop_gateway.web import BLUEPRINT
 from tests.people import SETTINGS, hide, people, play
 from tests.processes.web.visitor import Parsed, Visitor

@@ -2,8 +2,8 @@ from typing import Literal, TypedDict
 
 from werkzeug.exceptions import ServiceUnavailable
 
+from fairloop.broker.connection import PREFIX, check_durable
 from fairloop.errors import FairloopError
-from fairloop.store.connection import PREFIX, check_durable
 from fairloop_gateway.access import unguarded
 from fairloop_gateway.context import context
 from fairloop_gateway.routing import Blueprint

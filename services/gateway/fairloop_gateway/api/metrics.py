@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from fairloop.store.connection import timings_key
+from fairloop.broker.connection import timings_key
 from fairloop.store.leases import SELECTOR, TRAINER
 from fairloop.store.steps import TIMING_BOUNDS
 from fairloop_gateway.api import monitors, simulations

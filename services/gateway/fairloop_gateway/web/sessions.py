@@ -7,7 +7,7 @@ import time
 
 from flask import Response, g, request
 
-from fairloop.store.connection import PREFIX
+from fairloop.broker.connection import PREFIX
 from fairloop_gateway.context import context
 
 SESSION_SECONDS = 12 * 3600

@@ -18,12 +18,12 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from fairloop.arrays import pack, unpack
+from fairloop.broker.connection import PREFIX, QUEUES, connect
+from fairloop.broker.queue import celery_app
 from fairloop.campaign.plan import Plan
 from fairloop.errors import FairloopError, InputError
 from fairloop.methods.federated.client import Reply, Request, answer
 from fairloop.methods.federated.rows import Rows
-from fairloop.store.connection import PREFIX, QUEUES, connect
-from fairloop.store.queue import celery_app
 from fairloop.tables.read import read_table
 
 _TASK = "fairloop.federated"

@@ -14,8 +14,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from fairloop import config
-from fairloop.store.connection import QUEUES
-from fairloop.store.leases import Queue
+from fairloop.broker.connection import QUEUES
 
 log = logging.getLogger(__name__)
 
@@ -45,14 +44,14 @@ def celery_app() -> Celery:
     return app
 
 
-def wake(app: Celery, queue: Queue) -> None:
+def wake(app: Celery, queue: str) -> None:
     try:
-        app.send_task(f"fairloop.{queue.name}", queue=queue.name)
+        app.send_task(f"fairloop.{queue}", queue=queue)
     except (OperationalError, RedisError, OSError):
-        log.warning("Could not wake a worker for the %s queue; reconciling will", queue.name)
+        log.warning("Could not wake a worker for the %s queue; reconciling will", queue)
 
 
-def forward_wake_ups(pipe: Connection, queues: list[Queue]) -> None:
+def forward_wake_ups(pipe: Connection, queues: list[str]) -> None:
     """Be the Celery consumer of a worker: send it the place in `queues` of each queue that has a new task."""
     from celery.worker.consumer import Consumer
 
@@ -62,8 +61,8 @@ def forward_wake_ups(pipe: Connection, queues: list[Queue]) -> None:
             self.first_connection_attempt = False
             return conn.ensure_connection(interval_start=0.2, interval_step=0, interval_max=0.2)
 
-    def register(place: int, queue: Queue) -> None:
-        @app.task(name=f"fairloop.{queue.name}")  # type: ignore[untyped-decorator]
+    def register(place: int, queue: str) -> None:
+        @app.task(name=f"fairloop.{queue}")  # type: ignore[untyped-decorator]
         def forward(*_: object) -> None:
             pipe.send_bytes(b"%d" % place)
 
@@ -71,11 +70,11 @@ def forward_wake_ups(pipe: Connection, queues: list[Queue]) -> None:
         pipe.poll(None)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    names, app = [queue.name for queue in queues], celery_app()
+    app = celery_app()
     app.conf.worker_consumer = PromptConsumer
     for place, queue in enumerate(queues):
         register(place, queue)
     threading.Thread(target=end_with_worker, daemon=True).start()
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
-    app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={','.join(names)}", *quiet])
+    app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={','.join(queues)}", *quiet])

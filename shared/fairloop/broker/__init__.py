@@ -1,0 +1,1 @@
+"""How every process reaches Redis: the connection, and the Celery app."""
