@@ -1,7 +1,16 @@
 """Made-up support tickets, for tests of text."""
 
 import numpy as np
+import pytest
 
+SETTINGS = {
+    "label": "urgent",
+    "classes": ["no", "yes"],
+    "positive": "yes",
+    "sensitive": ["region"],
+    "budget": 80,
+    "batch_size": 20,
+}
 _OPENINGS = {"north": ["Howdy team,", "Howdy folks,", "Hello,"], "south": ["Dear team,", "Dear all,", "Hello,"]}
 _THINGS = ["printer", "invoice", "parcel", "laptop", "account", "heater", "website", "scanner", "router", "badge"]
 _TROUBLE = {
@@ -10,6 +19,15 @@ _TROUBLE = {
 }
 _PLACES = ["in the lobby", "on the third floor", "at the depot", "in our shop", "at the clinic", "near the canteen"]
 _CLOSINGS = ["Please call me.", "Kind regards.", "I am in until five.", "Write back when you can.", "Bye for now."]
+
+
+def text_model():
+    """The name of a small sentence encoder. The test is skipped unless it has been fetched, as `.ci/run` does."""
+    name = "Xenova/all-MiniLM-L6-v2"
+    pytest.importorskip("onnxruntime")
+    if not pytest.importorskip("huggingface_hub").try_to_load_from_cache(name, "onnx/model_quantized.onnx"):
+        pytest.skip(f"{name} has not been fetched")
+    return name
 
 
 def tickets(rows, seed=0):

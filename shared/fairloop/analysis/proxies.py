@@ -7,17 +7,19 @@ ROC curve, for the group that it tells best from the rest: 0.5 is a guess, and 1
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.analysis.telling_words import telling_words
 from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
 from fairloop.fairness.groups import find_groups
 from fairloop.fairness.intervals import ALPHA
 from fairloop.features.encoder import fit_encoder
+from fairloop.features.text import texts_of
 from fairloop.seeds import Stream
 from fairloop.tables.amounts import floats
 from fairloop.tables.cells import Categories
@@ -30,6 +32,7 @@ _MIN_GROUP_ROWS = 10  # in each half
 _MAX_GROUPS = 12
 _MAX_BINS = 32
 _TREE_CATEGORIES = 254
+_TEXT_SCALE = 0.15  # text is scaled for a logistic model, and least squares needs a firmer penalty
 
 
 class Auc(TypedDict):
@@ -42,6 +45,7 @@ class Auc(TypedDict):
 class FeatureAuc(Auc):
     name: str
     is_proxy: bool
+    words: NotRequired[dict[str, list[str]]]  # of a text that is a proxy: by group, those that most give it away
 
 
 class Proxies(TypedDict):
@@ -77,13 +81,17 @@ def find_proxies(
     rows = Stream.PROXY_SAMPLE.generator(seed).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
     sample = table.select([*sensitive, *features]).take(rows)
 
+    prose: set[str] = set()
+
     def encoded(name: str) -> _Binned | Matrix | None:
         try:
-            encoder, parsed = fit_encoder(sample, [name], categorical)
+            encoder, parsed = fit_encoder(sample, [name], categorical, text=None)
         except InputError:
             values = _mostly_numbers(sample[name])
             return None if values is None else _binned(values)
-        return _binned(parsed[name]) if parsed else encoder.transform(sample)
+        prose.update(encoder.texts)
+        scale = _TEXT_SCALE if encoder.text_columns else 1
+        return _binned(parsed[name]) if parsed else encoder.transform(sample) * scale
 
     found = dict(zip(features, parallel_map(encoded, features, len(rows) * len(features)), strict=True))
     read = {name: feature for name, feature in found.items() if feature is not None}
@@ -99,6 +107,9 @@ def find_proxies(
         known = np.flatnonzero(groups.known[groups.codes])
         own = read if len(known) == len(rows) else {name: _of_rows(feature, known) for name, feature in read.items()}
         if entry := _proxies_of(column, own, groups.codes[known], skipped, jointly):
+            for feature in (each for each in entry["features"] if each["is_proxy"] and each["name"] in prose):
+                cells = texts_of(sample[feature["name"]].take(known))
+                feature["words"] = telling_words(cells, groups.codes[known], groups.names)
             entries.append(entry)
         else:
             notes.append(f"Proxies of {column!r} were not looked for: that needs two groups of about 30 rows or more.")
@@ -152,7 +163,12 @@ def _proxies_of(
         for name, feature in features.items()
     }
     listed: list[FeatureAuc] = [
-        {"name": name, **score, "is_proxy": score["auc"] >= PROXY_AUC and score["interval"][0] > 0.5}
+        {
+            "name": name,
+            "auc": score["auc"],
+            "interval": score["interval"],
+            "is_proxy": score["auc"] >= PROXY_AUC and score["interval"][0] > 0.5,
+        }
         for name, score in sorted(singly.items(), key=lambda pair: -pair[1]["auc"])
     ]
 

@@ -11,6 +11,7 @@ from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_json, print_table, printable
 from fairloop.cli.paths import check_outputs, report_option
+from fairloop.errors import listing
 from fairloop.phrases import figure, rate_text
 
 EXIT_CODES = {PASS: 0, FAIL: 1, UNDECIDED: 3}  # 2 is bad input
@@ -98,6 +99,9 @@ def _print_proxies(entry: Proxies) -> None:
         [f"gives {entry['column']} away", "AUC (0.5 is a guess)", ""],
         [(name, figure(score["auc"], score["interval"]), mark) for name, score, mark in lines],
     )
+    for item in shown:
+        for group, words in item.get("words", {}).items():
+            click.echo(printable(f"Words in {item['name']} that point to {group}: {listing(words)}."))
 
 
 def _check_line(check: Check) -> tuple[str, ...]:

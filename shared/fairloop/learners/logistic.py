@@ -20,6 +20,8 @@ TOLERANCE = 2e-4  # on the Newton decrement, which is about twice the loss still
 ROUGH_TOLERANCE = 1e-2  # for fits that only guide
 _DENSE_COLUMNS = 256  # columns of least curvature are nearly diagonal, and are treated so
 _STEPS_PER_ANCHOR = 12
+_LONG_ROW = 48  # entries
+_DENSE_ROW = 24  # entries in the head, from which a dense product is the faster
 _MAX_ANCHORS = 100
 SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
 
@@ -115,14 +117,16 @@ def fit_logistic(
     weights = start.weights if start else np.zeros(matrix.shape[1])
     stale = start is None or abs(len(rows) - len(start.anchor.rows)) > 0.2 * len(rows)
     anchor = start.anchor if start and not stale else Anchor(rows, weights)
-    steps = _STEPS_PER_ANCHOR if start else _STEPS_PER_ANCHOR // 3
+    # With long sparse rows, as of text, an anchor costs as much as many steps and saves few.
+    patience = _STEPS_PER_ANCHOR * (8 if getattr(training, "nnz", 0) > _LONG_ROW * len(rows) else 1)
+    steps = patience if start else patience // 3
     for _ in range(_MAX_ANCHORS):
         weights, converged = _descend(
             training, labels.astype(np.float64), weights, anchor.inverse(matrix), steps, tolerance
         )
         if converged:
             return Logistic(weights, anchor)
-        anchor, steps = Anchor(rows, weights), _STEPS_PER_ANCHOR
+        anchor, steps = Anchor(rows, weights), patience
     raise FairloopError("The logistic model did not converge. Look for extreme values in the number columns.")
 
 
@@ -169,10 +173,11 @@ def _invert_hessian(training: Matrix, weights: Array) -> InverseHessian:
     chances = expit(training @ weights)
     curvature = np.maximum(chances * (1 - chances), 1e-6)
     penalty = np.append(np.ones(len(weights) - 1), 1e-6)
-    from_rows = (training * training).T @ curvature
+    from_rows = (training**2).T @ curvature
     ranked = np.argsort(-from_rows[:-1], kind="stable")[: _DENSE_COLUMNS - 1]
     head = np.append(np.sort(ranked[from_rows[ranked] > 0]), len(weights) - 1)
-    scaled = training[:, head] * np.sqrt(curvature)[:, None]
+    own = training[:, head]
+    scaled = (dense(own) if getattr(own, "nnz", 0) > _DENSE_ROW * len(chances) else own) * np.sqrt(curvature)[:, None]
     hessian = dense(scaled.T @ scaled) + np.diag(penalty[head])
     block = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(head)))
     return InverseHessian(1 / (from_rows + penalty), head, block)

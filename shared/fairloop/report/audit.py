@@ -200,6 +200,16 @@ def _proxies(proxies: list[Proxies]) -> list[Block]:
         )
         for each in proxies
     ]
+    words = [
+        Table(
+            ["Group", "Words"],
+            [[group, ", ".join(found)] for group, found in feature["words"].items()],
+            f"Words in {feature['name']} that give {each['column']} away",
+        )
+        for each in proxies
+        for feature in each["features"]
+        if feature.get("words")
+    ]
     if not features:
         return ["The file has no other columns to check."]
     chart = heat_map(
@@ -210,4 +220,4 @@ def _proxies(proxies: list[Proxies]) -> list[Block]:
         low=0.5,
         caption="Area under the ROC curve (AUC): 0.5 tells nothing of the group, and 1 gives it away.",
     )
-    return [chart, *together]
+    return [chart, *together, *words]

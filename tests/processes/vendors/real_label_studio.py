@@ -7,10 +7,12 @@ import time
 
 import pytest
 
+from fairloop.vendors.label_studio.project import label_config, new_task
 from tests.processes.vendors import adult
-from tests.processes.vendors.label_studio_server import running_label_studio
+from tests.processes.vendors.label_studio_server import USER, running_label_studio
 from tests.processes.vendors.label_studio_stories import NO, STORIES, start_campaign, telling
 from tests.processes.vendors.tape import Recorder
+from tests.processes.web.visitor import chromium
 from tests.running import FAIRLOOP, eventually
 
 pytestmark = pytest.mark.timeout(1800)
@@ -97,6 +99,27 @@ def test_a_story(service, studio, tokens, tell):
         tell(story, Annotator(studio), tokens)
     if os.environ.get("FAIRLOOP_RECORD"):
         recorder.save()
+
+
+def test_text_is_shown_whole_wrapped_and_as_text(studio, tmp_path):
+    text = "<b>Not bold</b> $row\n\nA second paragraph, " + "which goes on " * 80 + "x" * 300
+    project = studio.call("POST", "/api/projects/", {"title": "Text", "label_config": label_config(["no", "yes"])})
+    studio.call("POST", f"/api/projects/{project['id']}/import", [new_task({"id": "1", "data": {"message": text}})])
+    with chromium() as browser:
+        page = browser.new_page()
+        page.set_default_timeout(120_000)
+        page.route(lambda url: not url.startswith(studio.url), lambda route: route.abort())
+        page.goto(f"{studio.url}/user/login/")
+        page.fill("[name=email]", USER)
+        page.fill("[name=password]", studio.password)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        page.goto(f"{studio.url}/projects/{project['id']}/data?labeling=1")
+        cell = page.locator(".ant-table td", has_text="Not bold")
+        shown, box = cell.inner_text(), cell.bounding_box()
+        page.screenshot(path=tmp_path / "text.png")
+    assert shown == text
+    assert box["x"] + box["width"] <= 1280
 
 
 def test_a_whole_adult_campaign_hurried_only_by_webhooks(service, studio, tokens):

@@ -7,22 +7,28 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from fairloop.analysis.monitor.topics import Topics
 from fairloop.arrays import Array
 from fairloop.features.encoder import fit_encoder
+from fairloop.features.text import sampled_texts, texts_of
 from fairloop.tables.cells import Categories, categories, numbers
 
 MAX_COLUMNS = 100
 _MAX_ROWS, _MAX_CATEGORIES = 200_000, 15
+_MAX_TEXTS, _TOPIC_TEXTS = 50_000, 4000
 
 
 class Histogram(msgspec.Struct, frozen=True):
-    """One column of the pool: numbers by decile, or the commonest categories. The last bin takes the rest."""
+    """One column of the pool: numbers by decile, the commonest categories, or topics. The last bin takes the rest."""
 
     edges: list[float] | None
     keys: list[str] | None
     counts: list[int]
+    topics: Topics | None = None
 
     def bins(self, column: Any, name: str) -> Array:
+        if self.topics:
+            return self.topics.of(texts_of(column))
         return self._binned(categories(column) if self.edges is None else numbers(column, name, required=True))
 
     def _binned(self, values: Any) -> Array:
@@ -47,8 +53,17 @@ class Histogram(msgspec.Struct, frozen=True):
 def histograms(pool: pa.Table, names: Sequence[str], categorical: Collection[str]) -> dict[str, Histogram]:
     if pool.num_rows > _MAX_ROWS:
         pool = pool.select(names).take(np.random.default_rng(0).choice(pool.num_rows, _MAX_ROWS, replace=False))
-    _, parsed = fit_encoder(pool, names, categorical)
-    return {name: _histogram(values) for name, values in list(parsed.items())[:MAX_COLUMNS]}
+    encoder, parsed = fit_encoder(pool, names, categorical, text=None)
+    watched = [name for name in names if name in parsed or name in encoder.texts][:MAX_COLUMNS]
+    return {name: _histogram(parsed[name]) if name in parsed else _text_histogram(pool[name]) for name in watched}
+
+
+def _text_histogram(column: Any) -> Histogram:
+    """Topics fit the texts that they were found in better than new ones, so they are counted on others."""
+    cells = sampled_texts(column, _MAX_TEXTS)
+    found_in = min(len(cells) // 2, _TOPIC_TEXTS)
+    topics = Topics.fit(cells[:found_in])
+    return Histogram(None, None, np.bincount(topics.of(cells[found_in:]), minlength=topics.bins).tolist(), topics)
 
 
 def _histogram(values: Array | Categories) -> Histogram:

@@ -123,4 +123,5 @@ def _telling(watch: Watch, recent: pa.Table, features: set[str]) -> set[str]:
     names = [name for name in recent.column_names if fold(name) in features]
     found, _ = find_proxies(recent, [watch.settings.prediction], names, watch.settings.categorical, 0, jointly=False)
     named = {name for name in names if watch.columns is None and _SCORE_NAME.search(fold(name))}
-    return named | {item["name"] for entry in found for item in entry["features"] if item["auc"] >= _TELLING_AUC}
+    scored = (item for entry in found for item in entry["features"] if "words" not in item)  # prose is there to be read
+    return named | {item["name"] for item in scored if item["auc"] >= _TELLING_AUC}

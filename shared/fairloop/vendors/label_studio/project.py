@@ -17,6 +17,7 @@ from fairloop.vendors.label_studio.api import Annotation, Api, NewTask, Project,
 OPEN, LABELED, SKIPPED, UNREADABLE = "open", "labeled", "skipped", "unreadable"
 _MAX_TITLE_LENGTH = 50
 _DOLLAR = "$\N{ZERO WIDTH SPACE}"  # the screen would read `$name` as a variable
+_WHOLE_TEXT = ".ant-table td + td { white-space: pre-wrap; overflow-wrap: anywhere; unicode-bidi: plaintext; }"
 
 Spellings = dict[str, object]
 
@@ -96,7 +97,7 @@ def _shown(choice: Any) -> str:
 def label_config(choices: list[Any]) -> str:
     options = "".join(f"<Choice value={quoteattr(_shown(choice))}/>" for choice in choices)
     return (
-        '<View><Table name="row" value="$row"/>'
+        f'<View><Style>{_WHOLE_TEXT}</Style><Table name="row" value="$row"/>'
         f'<Choices name="label" toName="row" choice="single" required="true">{options}</Choices></View>'
     )
 
