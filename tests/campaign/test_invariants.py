@@ -94,6 +94,8 @@ class Labeling(RuleBasedStateMachine):
         except StoppedError:
             assert labeler == "dee"
             return []
+        finally:
+            self.now += 2**-20  # so that a request that got nothing is over
         assert not (self.paused and self.ledger.batches > batches)
         if batch is None:
             assert not self.ledger.in_flight

@@ -153,6 +153,7 @@ def test_a_key_that_skips_the_whole_pool_finishes_nothing(place):
     ann = place.key(campaign, "ann")
     ann.tell(all_say(None, ann.ask().ids))
     assert ann.ask(wait=0.3).ids == []
+    assert campaign.status()["state"] != "finished"
     assert len(work(place.key(campaign, "bob"))) == 10
 
 
@@ -202,6 +203,16 @@ def test_a_late_answer_does_not_undo_the_work_of_the_rows_new_holder(place):
     for label in ("yes", "no"):
         ann.tell(all_say(label, ids))
     assert (bought(campaign), cost(campaign)) == (all_say("yes", ids), (10, 10))
+
+
+def test_a_late_file_says_that_its_labels_do_not_count(place, tmp_path):
+    campaign = place.start(TABLE[:50])
+    ids = campaign.ask("acme").ids
+    campaign.release("acme")
+    work(place.key(campaign, "bob"))
+    (tmp_path / "late.csv").write_text("\n".join(["id,label", *(f"{name},no" for name in ids)]))
+    assert campaign.import_labels(tmp_path / "late.csv", labeler="acme")["unused"] == 10
+    assert bought(campaign) == all_say("yes", ids)
 
 
 def test_withdrawn_rows_can_be_bought_again(place):

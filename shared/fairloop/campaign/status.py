@@ -235,6 +235,8 @@ def _state(ledger: Ledger, error: str | None, *, has_model: bool) -> tuple[State
         return "paused", "No new batches are made; labels are still taken."
     if ledger.ending:
         return "running", "The last labels are being trained on."
+    if ledger.passed and ledger.free_count == len(ledger.passed) and not ledger.leases:
+        return "waiting", "The remaining rows were skipped, and wait for another labeler."
     if ledger.stopped or not ledger.affordable_rows:
         return "waiting", "The remaining rows are in flight, or wait for further votes."
     return (
@@ -284,8 +286,10 @@ def why_idle(ledger: Ledger) -> str:
     """Why a labeler gets no rows from a campaign that is not finished."""
     if ledger.paused:
         return "The campaign is paused."
-    if ledger.owed_votes:
+    if ledger.owed_votes and ledger.settings.votes > 1:
         return f"Each row needs {ledger.settings.votes} votes, so ask under as many labelers' names."
     if ledger.leases:
         return f"The remaining rows are in flight with {listing(ledger.leases)}."
+    if ledger.awaiting or (ledger.passed and not ledger.settings.stream_rate):
+        return "The remaining rows were skipped or set aside, so ask under another labeler's name."
     return "The campaign waits for rows of its stream: call `offer`."

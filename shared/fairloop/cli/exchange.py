@@ -123,6 +123,7 @@ def _print_receipt(receipt: ImportReceipt) -> None:
     for count, meaning in (
         (receipt["duplicates"], "Already known"),
         (receipt["corrections"], "Labels changed"),
+        (receipt.get("unused", 0), "Too late to count, and kept in the history only"),
         (receipt["skips"], "Skipped"),
         (receipt["empty"], "Lines with no label"),
         (receipt["set_aside"], "Set aside as rejected or machine-made"),

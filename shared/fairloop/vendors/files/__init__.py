@@ -1,6 +1,6 @@
 """Batches and labels as files, for vendors who work by e-mail, spreadsheet or export."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 PRESETS = ("ground-truth", "mturk", "prodigy", "labelbox", "label-studio")
 
@@ -19,6 +19,7 @@ class ImportReceipt(TypedDict):
     accepted: int  # new answers
     duplicates: int  # answers that were already known
     skips: int
+    unused: NotRequired[int]  # late labels that are kept in the history only, if there are any
     corrections: int  # rows whose label changed
     empty: int  # lines with no label
     set_aside: int  # rejected work, and labels that a machine gave

@@ -42,7 +42,7 @@ def import_labels(campaign: Operations, path: str | os.PathLike[str], options: I
         campaign.submit(handover, len(handover.rows))
     receipts = [campaign.submit(event, count) for event, count in counted]
     lease = ledger.leases.get(job.labeler)
-    return {
+    found: ImportReceipt = {
         "dry_run": options.dry_run,
         "lines": len(answers.ids),
         "accepted": sum(receipt["accepted"] for receipt in receipts),
@@ -57,6 +57,9 @@ def import_labels(campaign: Operations, path: str | os.PathLike[str], options: I
         "open": len(lease.open) if lease else 0,
         "budget": {"spent": ledger.spent, "in_flight": ledger.in_flight, "left": ledger.left},
     }
+    if unused := sum(receipt.get("unused", 0) for receipt in receipts):
+        found["unused"] = unused
+    return found
 
 
 class _Import:
