@@ -150,6 +150,12 @@ def test_a_model_that_cannot_be_converted_says_which_part(columns, settings, par
     assert not list(tmp_path.iterdir())
 
 
+def test_free_text_is_named_as_the_part_that_cannot_be_converted():
+    notes = read_table({"note": [f"a note on applicant {row}, who is able" for row in range(20)]})
+    with pytest.raises(fairloop.InputError, match="the encoder of column 'note': it reads free text"):
+        add_features(Graph(), fit_encoder(notes, ["note"], text=["note"])[0])
+
+
 def test_a_conversion_that_decides_otherwise_is_refused(monkeypatch):
     model, convert = model_of(learner=LogisticRegression()), converters._scikit_learn
     other = model_of(learner=LogisticRegression(C=0.01)).predictor.scorer.estimator

@@ -40,6 +40,7 @@ def campaigns() -> Page:
 def _page(campaign_id: str, code: int = 200, invite: Form | None = None, change: Form | None = None) -> Page:
     sections, status = Markup(run(campaign_html, campaign_id)), status_of(campaign_id)
     settings = status["settings"]
+    has_model = not settings["prediction"]
     return render(
         "campaign.html",
         code,
@@ -48,7 +49,9 @@ def _page(campaign_id: str, code: int = 200, invite: Form | None = None, change:
         title=title_of(settings),
         goal=goal_of(settings),
         sections=sections,
-        downloads={name: title for name, (title, _) in _DOWNLOADS.items()},
+        downloads={
+            name: title for name, (title, _) in _DOWNLOADS.items() if has_model or not name.startswith("model.")
+        },
         failing=[each for each in connection_statuses(context().store, campaign_id) if each["error"]],
         keys=list_keys(context().store, campaign_id),
         invite=invite or Form(_LABELER),
