@@ -78,11 +78,13 @@ def test_a_group_without_positives_leaves_the_gap_undefined_and_says_why():
 
 
 def test_the_status_says_how_many_validation_labels_would_decide():
-    table, _ = hide(people(), 300)
+    table, answers = hide(people(), 300)
 
     def status(rows):
-        settings = {"budget": 10, "metric": "error_rate", "max_gap": 0.12, "strategy": "entropy"}  # one fixed model
-        return fairloop.Campaign(table, **SETTINGS, **settings, validation=people(rows, seed=5)).status()
+        settings = {"budget": 10, "metric": "error_rate", "max_gap": 0.12, "strategy": "random"}
+        campaign = fairloop.Campaign(table, **SETTINGS, **settings, validation=people(rows, seed=5))
+        play(campaign, answers)
+        return campaign.status()
 
     needed = status(150)["fairness"]["rows_to_decide"]
     assert needed > 150

@@ -44,7 +44,7 @@ def test_more_groups_inside_the_gap_do_not_raise_its_upper_end():
 def test_rates_that_were_tuned_to_be_equal_get_an_upper_end_for_all_pairs_at_once():
     _, high = gap_bounds(lambda z: [rate_bounds(np.full(6, 500), np.full(6, 1000), z)], Z, tuned=True)
     true_gaps = np.ptp(np.random.default_rng(0).binomial(1000, 0.5, (20_000, 6)) / 1000, axis=1)
-    assert 0.01 < (true_gaps > high).mean() <= 0.025
+    assert 0.01 < (true_gaps > high).mean() <= 0.035
 
 
 def test_two_groups_ratio_is_near_katzs_interval_in_large_samples():

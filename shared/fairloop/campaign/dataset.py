@@ -14,7 +14,7 @@ from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.settings import Settings
 from fairloop.campaign.verified import Verified, verifying_plan
 from fairloop.errors import InputError, field_errors
-from fairloop.evidence.design import SamplingDesign
+from fairloop.evidence.design import SamplingDesign, tuning_shares
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.groups import Family, Groups, check_comparable
 from fairloop.fairness.membership import Membership
@@ -51,6 +51,7 @@ class Dataset:
                 # Format 1, which took only an empty cell for missing, steered by "unknown" too, and goes on so.
                 known_groups=groups.known | (self.plan.missing == {""}),
                 split=_tunes_on_pool(self.plan),
+                tuning_shares=_tuning_shares(rows, len(groups.names)) if self.plan.mitigation.guides_picks else None,
                 validation_table=held_out.get("validation"),
             )
         )
@@ -81,6 +82,13 @@ class Dataset:
     def unknown_share(self) -> float:
         """Of the pool, whose group is not known."""
         return float(self.design.pool_sizes[~self._groups.known].sum() / self.design.pool_sizes.sum())
+
+    @property
+    def draws_evidence(self) -> bool:
+        """Whether evidence is drawn in waves, where it tells most. Else it is a table, or a plain sample."""
+        settings = self.plan.settings
+        is_own = self.plan.mitigation.guides_picks and not (self.design.validation_table or settings.stream_rate)
+        return bool(settings.prediction or is_own)
 
     @cached_property
     def verified(self) -> Verified | None:
@@ -154,6 +162,14 @@ def _in_pool(rows: Rows) -> Array:
     for chosen in rows.chosen:
         in_pool[chosen.start : chosen.stop] = False
     return in_pool
+
+
+def _tuning_shares(rows: Rows, group_count: int) -> Array:
+    """Of each group, the share that the default model learns from. Added rows change none, so no row changes sides."""
+    first = len(rows) - sum(table.num_rows for table in rows.added)
+    sizes = np.bincount(rows.groups.codes[:first][rows.seed_labels[:first] == NO_LABEL], minlength=group_count)
+    settings = rows.plan.settings
+    return tuning_shares(sizes, settings.budget // settings.votes, settings.goal)
 
 
 def _tunes_on_pool(plan: Plan) -> bool:

@@ -19,7 +19,7 @@ from fairloop.evidence.importance import importance
 from fairloop.evidence.samples import PoolSample
 from fairloop.seeds import Stream
 
-_MIN_WAVE, _WAVE_GROWTH = 50, 0.4
+_WAVE_GROWTH = 0.4
 _fits: WeakKeyDictionary[PoolSample, tuple[CrossFittedModel, int, Array]] = WeakKeyDictionary()
 
 
@@ -79,20 +79,24 @@ class Drawn:
         draws = LabeledDraws(places, np.where(labels == NO_LABEL, -1, labels == 1), self.weights[counts])
         return AssistedEstimate(groups, len(frame.weights), decisions, probabilities, draws)
 
-    def next_wave(self, data: Dataset, decisions: Array, probabilities: Array, size: int, for_accuracy: float) -> Wave:
-        """At least `size` more rows. Waves grow with the sample, so each rests on clearly more than the last."""
+    def next_wave(
+        self, data: Dataset, decisions: Array, probabilities: Array, size: int, least: int, *, is_fair: bool = False
+    ) -> Wave:
+        """At least `size` more rows, and `least` if the budget allows.
+
+        Waves grow with the sample, so each rests on clearly more than the last.
+        """
         ledger, frame, goal = self.ledger, data.design.measured, self.ledger.settings.goal
         estimate, shares = self.estimate(frame, decisions, probabilities), np.zeros(len(data.rows))
-        rates = goal.rates if goal.needs_labels else []
         if len(estimate.groups) < len(frame.rows):
             places = np.flatnonzero(frame.rows < self.table_rows)[estimate.draws.rows]
             draws = LabeledDraws(places, estimate.draws.labels, estimate.draws.weights)
             estimate = AssistedEstimate(frame.groups, len(frame.weights), decisions, probabilities, draws)
-        shares[frame.rows] = importance(estimate, rates, data.families, for_accuracy)
+        shares[frame.rows] = importance(estimate, goal, data.families, tuned=not data.verified, is_fair=is_fair)
         lottery = Stream.LOTTERY.generator(ledger.settings.seed).random(len(shares))
         for wave in self.given:  # as if those rows had held the lowest numbers
             lottery[: wave.table_rows] += wave.probabilities[0] * (1 - lottery[: wave.table_rows])
-        size = min(max(size, _MIN_WAVE, round(_WAVE_GROWTH * len(self.rows))), max(size, ledger.affordable_rows))
+        size = min(max(size, least, round(_WAVE_GROWTH * len(self.rows))), max(size, ledger.affordable_rows))
         size = round(size / max(1 - shares[ledger.seed_labels != NO_LABEL].sum(), 0.1))  # those cost nothing
         order = Stream.WAVE_ORDER.generator(ledger.settings.seed, len(self.waves))
         return replace(next_wave(self.waves, shares, lottery, size, order), group_weights=frame.weights.tolist())

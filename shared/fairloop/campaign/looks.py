@@ -1,5 +1,7 @@
 """How strict a campaign's present look at the evidence is, and what later looks could show."""
 
+import math
+
 from fairloop.campaign.ledger import Ledger
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.forecast import Stage, size_to_decide
@@ -33,7 +35,7 @@ def present_findings(ledger: Ledger, assessment: Assessment) -> Findings:
 
 
 def forecast(
-    ledger: Ledger, assessment: Assessment, findings: Findings, at_end: int, most: int, price: float
+    ledger: Ledger, assessment: Assessment, findings: Findings, at_end: int, most: int, price: float, *, tightens: bool
 ) -> Forecast:
     """What more labels would show.
 
@@ -44,6 +46,7 @@ def forecast(
         at_end: The labels that the model will be measured on once the budget is spent.
         most: The labels that it could be measured on with any budget.
         price: What each of those beyond `at_end` would cost.
+        tightens: Whether a rule is set anew on the evidence, so that only the intervals' widths count.
     """
     settings, goal, labels = ledger.settings, assessment.goal, assessment.labeled.rows
     is_open, remaining = outcome_of(checks(findings, goal)) == UNSURE, ledger.left + ledger.in_flight
@@ -51,7 +54,9 @@ def forecast(
         return {"labels_to_decide": None if is_open else 0, "rows_to_decide": None, "provable_gap": None}
 
     def checks_at(size: float, z: float) -> list[Check]:
-        return checks(findings_at(ledger, assessment.with_labels(size), z), goal)
+        then = assessment.with_labels(size)
+        found = checks(findings_at(ledger, then.levelled() if tightens else then, z), goal)
+        return [_without_luck(check) if tightens and check.name in ("gap", "ratio") else check for check in found]
 
     final, further = final_look(ledger), final_look(ledger, int(2 * ledger.spent >= settings.budget))
     gap = checks_at(at_end, final)[0]
@@ -67,6 +72,10 @@ def forecast(
         more = max(1, round(remaining + (size - at_end) * price))
     rows = size if goal.needs_labels and most > labels else _rows_to_decide(assessment, findings, final)
     return {"labels_to_decide": more, "rows_to_decide": rows, "provable_gap": provable}
+
+
+def _without_luck(check: Check) -> Check:
+    return check._replace(value=check.high, low=-math.inf)
 
 
 def _rows_to_decide(assessment: Assessment, findings: Findings, z: float) -> int | None:

@@ -8,9 +8,12 @@ import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, one_thread
+from fairloop.campaign.assessing import Assessor, learning_rows, rows_in
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.looks import present_look
 from fairloop.campaign.plan import Plan
+from fairloop.campaign.tightening import tightened_rule
 from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.goal import Goal
@@ -19,6 +22,7 @@ from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_m
 from fairloop.rules.population import Population
 from fairloop.rules.problem import Problem, populations
 from fairloop.rules.rules import DecisionRule, Predictor
+from fairloop.rules.thresholds import Tuner
 
 _RULE_GROWTH = 1.1  # the costlier rules are fitted anew when the labels have grown by so much
 _MODEL_GROWTH = 1.2  # and likewise the default model
@@ -47,25 +51,13 @@ class RuleBasis(msgspec.Struct, frozen=True):
     goal: Goal
     table_rows: int
     labels: Basis
+    look: float = 0.0  # the critical value that it was set to pass
 
 
 def refit_growth(plan: Plan) -> float:
     """By how much the labels must grow before the scorer is refitted."""
     in_steps = plan.mitigation.guides_picks or (plan.mitigation.post_processes and plan.learner.refits_in_steps)
     return _MODEL_GROWTH if in_steps else 1.0
-
-
-def learning_uses(plan: Plan) -> tuple[int, ...]:
-    """The uses of the rows that the scorer learns from. Under a rule, postponed labels do no harm."""
-    return (TRAINING, POSTPONED) if plan.mitigation.guides_picks else (TRAINING,)
-
-
-def learning_rows(plan: Plan, ledger: Ledger) -> Array:
-    return _rows_in(ledger, learning_uses(plan))
-
-
-def _rows_in(ledger: Ledger, uses: tuple[int, ...]) -> Array:
-    return np.sort(np.concatenate([ledger.rows_in(use) for use in uses])) if uses[1:] else ledger.rows_in(uses[0])
 
 
 def with_rule(
@@ -79,29 +71,52 @@ def with_rule(
     refits = mitigation.enforces_goal and not mitigation.post_processes
     uses, growth = ((TRAINING, POSTPONED, VALIDATION), _RULE_GROWTH) if refits else ((VALIDATION,), growth)
     table_rows = len(ledger.labels) if refits else data.rows.given
+    look = present_look(ledger, 0) if mitigation.post_processes else 0.0
     if (
         earlier
         and basis
         and (refits or scorer is earlier.scorer)
-        and (basis.goal, basis.table_rows) == (goal, table_rows)
+        and (basis.goal, basis.table_rows, basis.look) == (goal, table_rows, look)
         and basis.labels.still_holds(ledger, sum(ledger.use_counts[use] for use in uses), growth)
     ):
         return earlier if scorer is earlier.scorer else Predictor(scorer, earlier.rule), basis
     rows = learning_rows(data.plan, ledger)
     validation = data.design.validation(ledger.labels, ledger.use)
-    tune = partial(_tune, data, goal, scorer, rows, ledger.labels[rows], validation)
+    assessor = Assessor(data, ledger, scorer) if mitigation.post_processes else None
+    tune = partial(_tune, data, goal, scorer, rows, ledger.labels[rows], validation, assessor, look)
     if growth == 1:
         return Predictor(scorer, tune), None
-    return Predictor(scorer, tune()), RuleBasis(goal, table_rows, Basis.of(ledger, _rows_in(ledger, uses)))
+    return Predictor(scorer, tune()), RuleBasis(goal, table_rows, Basis.of(ledger, rows_in(ledger, uses)), look)
 
 
-def _tune(data: Dataset, goal: Goal, scorer: Scorer, rows: Array, labels: Array, sample: Sample) -> DecisionRule:
+def _tune(
+    data: Dataset,
+    goal: Goal,
+    scorer: Scorer,
+    rows: Array,
+    labels: Array,
+    sample: Sample,
+    assessor: Assessor | None,
+    look: float,
+) -> DecisionRule:
     plan, design = data.plan, data.design
-    training, validation = Sample(data.matrix[rows], data.groups[rows], labels), sample if len(sample.labels) else None
+    training, validation = (
+        Sample(data.matrix[rows], data.groups[rows], labels),
+        sample if len(sample.labels) and not data.draws_evidence else None,
+    )
     pools: list[Sample] = [design.measured, design.tuning if len(design.tuning.rows) else design.measured]
     with one_thread():
-        families = data.rows.groups.families(intersect=goal.intersect)
-        measured, tuning = populations(pools, design.pool_sizes, families, scorer, training, validation)
+        families = data.families
+        if (
+            assessor and data.draws_evidence
+        ):  # the evidence has a better label model, and only the measured rows need one
+            guesses = assessor.probabilities, np.zeros(len(pools[1].groups))
+            measured, tuning = (
+                Population(pool.matrix, pool.groups, guess, design.pool_sizes, families)
+                for pool, guess in zip(pools, guesses, strict=True)
+            )
+        else:
+            measured, tuning = populations(pools, design.pool_sizes, families, scorer, training, validation)
         problem = Problem(
             goal=goal,
             learner=plan.learner,
@@ -113,6 +128,8 @@ def _tune(data: Dataset, goal: Goal, scorer: Scorer, rows: Array, labels: Array,
             validation=validation,
             group_model=_group_model(data, tuning) if plan.mitigation.post_processes else None,
         )
+        if assessor:
+            return tightened_rule(Tuner(problem), assessor, look)
     return plan.mitigation.fit(problem)
 
 

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign import events
+from fairloop.campaign.assessing import Assessor
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
-from fairloop.campaign.proving import draw_wave, has_verdict, waiting_rows
+from fairloop.campaign.proving import draw_wave, evidence_due, evidence_planned, has_verdict, waiting_rows
 from fairloop.campaign.training import Trained
 from fairloop.evidence.history import stopped_helping
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
@@ -38,6 +39,8 @@ class Selection(msgspec.Struct, frozen=True):
     steered_labels: int = 0  # the labels revision that the steps below are counted from
     steps: int = 0
     decided: bool = False  # the verdict that the campaign stops at was in, at `steered_round`
+    planned: int | None = None  # the labels that the campaign's own model is to be measured on
+    planned_for: tuple[int, int] = (0, 0)  # that model's version, and the budget
 
     def to_json(self) -> Json:
         return {"format": FORMAT, **msgspec.to_builtins(self)}
@@ -80,15 +83,14 @@ def select(
                 and labeler not in ledger.leases
                 and trained.revision >= ledger.revisions.by_labeler.get(labeler, 0)
             ):
+                selection = _with_plan(data, ledger, trained, selection)
                 owed, new_rows = _owed_rows(ledger, request)
                 new_rows *= not selection.decided
-                if data.verified and (short := new_rows - len(waiting_rows(ledger, ledger.free_for(labeler)))) > 0:
-                    if (wave := draw_wave(data, ledger, short)).rows:
-                        return selection, events.WaveDrawn(now, wave)
-                    if not (ledger.leases or ledger.owed_votes or len(waiting_rows(ledger, ledger.free))):
-                        return selection, events.Stopped(now, "Every row that can be drawn has been.")
+                evidence = evidence_due(data, ledger, selection.planned, new_rows) if data.draws_evidence else 0
+                if evidence and (drawing := _draw(data, ledger, trained, labeler, evidence, now)):
+                    return selection, drawing
                 context = _round(data, ledger, trained, selection, executor)
-                picks = _fill_batch(data, ledger, context, labeler, owed, new_rows)
+                picks = _fill_batch(data, ledger, context, labeler, owed, new_rows, evidence)
                 if context:
                     selection = replace(selection, bandits=context.bandits, memory=context.memory)
                 if picks:
@@ -107,6 +109,27 @@ def _stop(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection,
     ):
         return events.Stopped(now, "More labels have stopped helping.")
     return None
+
+
+def _draw(
+    data: Dataset, ledger: Ledger, trained: Trained, labeler: str, size: int, now: float
+) -> events.WaveDrawn | events.Stopped | None:
+    """A new wave, if fewer than `size` drawn rows wait for this labeler."""
+    if (short := size - len(waiting_rows(ledger, ledger.free_for(labeler)))) <= 0:
+        return None
+    if (wave := draw_wave(data, ledger, trained.latest.model, short)).rows:
+        return events.WaveDrawn(now, wave)
+    is_over = data.verified and not (ledger.leases or ledger.owed_votes or len(waiting_rows(ledger, ledger.free)))
+    return events.Stopped(now, "Every row that can be drawn has been.") if is_over else None
+
+
+def _with_plan(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection) -> Selection:
+    """The budget is divided anew for each version of the model."""
+    model, basis = trained.latest.model, (trained.latest.version, ledger.settings.budget)
+    if not data.draws_evidence or basis == selection.planned_for:
+        return selection
+    planned = evidence_planned(ledger, Assessor(data, ledger, model.scorer).assess(model)) if model else None
+    return replace(selection, planned=planned, planned_for=basis)
 
 
 def _credit(selection: Selection, rewards: list[events.Reward]) -> Selection:
@@ -149,7 +172,7 @@ def _steer(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection
 def _validation_rows(data: Dataset, ledger: Ledger, context: Round | None) -> Array:
     """The rows that the validation sample should hold."""
     design, settings = data.design, ledger.settings
-    if design.validation_table:
+    if design.validation_table or data.draws_evidence:
         return np.zeros(0, dtype=int)
     share = strategy_named(settings.strategy).validation_share(context) if context else settings.validation_share
     return design.validation_rows(round(share * min(settings.budget // settings.votes, design.pool_sizes.sum())))
@@ -168,34 +191,39 @@ def _owed_rows(ledger: Ledger, request: events.BatchRequested) -> tuple[tuple[li
 
 
 def _fill_batch(
-    data: Dataset, ledger: Ledger, context: Round | None, labeler: str, owed: tuple[list[int], list[int]], new_rows: int
+    data: Dataset,
+    ledger: Ledger,
+    context: Round | None,
+    labeler: str,
+    owed: tuple[list[int], list[int]],
+    new_rows: int,
+    evidence: int,
 ) -> list[Pick]:
     votes, checks = owed
     picks = [Pick(np.array(votes), "a further vote")] if votes else []
     if new_rows > 0:
-        picks += _new_rows(data, ledger, context, labeler, new_rows)
+        picks += _new_rows(data, ledger, context, labeler, new_rows, evidence)
     if picks and checks:
         picks.append(Pick(np.array(checks), "known answer"))
     return picks
 
 
-def _new_rows(data: Dataset, ledger: Ledger, context: Round | None, labeler: str, size: int) -> list[Pick]:
+def _new_rows(
+    data: Dataset, ledger: Ledger, context: Round | None, labeler: str, size: int, evidence: int
+) -> list[Pick]:
     free = ledger.free_for(labeler)
     if free is not ledger.free:
         size = min(size, int(free.sum()))
     if ledger.added.queued and (queued := data.rows.waiting(free)[:size].tolist()):
         return [Pick(np.array([row]), *ledger.added.queued[row]) for row in queued]
-    if data.verified:
-        return [Pick(rows, _FOR_EVIDENCE, "validation")] if len(rows := waiting_rows(ledger, free)[:size]) else []
-    sample = _validation_rows(data, ledger, context)
-    missing = sample[free[sample]]
-    if len(missing):
-        free = free.copy()
-        free[missing] = False
-    for_training = 0 if context else min(_FIRST_SEED_ROWS, size, int(free.sum()))
-    sampled = missing[: size - for_training]
-    picks, rest = [Pick(sampled, _FOR_VALIDATION, "validation")] if len(sampled) else [], size - len(sampled)
-    if not rest or (context and ledger.settings.stream_rate):
+    sampled, free = (
+        _drawn_rows(data, ledger, free, size, evidence)
+        if data.draws_evidence
+        else _sample_rows(data, ledger, context, free, size)
+    )
+    reason = _FOR_EVIDENCE if data.draws_evidence else _FOR_VALIDATION
+    picks, rest = [Pick(sampled, reason, "validation")] if len(sampled) else [], size - len(sampled)
+    if not rest or data.verified or (context and ledger.settings.stream_rate):
         return picks
     if context:
         context = context if free is ledger.free else context.among(free)
@@ -203,6 +231,30 @@ def _new_rows(data: Dataset, ledger: Ledger, context: Round | None, labeler: str
     random = Stream.SEED_ROWS.generator(ledger.settings.seed, ledger.batches)
     rows = cover_groups(data.features, data.membership.members, free, rest, random)
     return [*picks, Pick(rows, "seed: covers the groups")]
+
+
+def _drawn_rows(data: Dataset, ledger: Ledger, free: Array, size: int, evidence: int) -> tuple[Array, Array]:
+    """A batch's evidence, and the rows that are free for the rest: none of the measured ones, while others last."""
+    waiting = waiting_rows(ledger, free)
+    if data.verified:
+        return waiting[:size], free
+    others = free.copy()
+    others[data.design.measured.rows] = others[waiting] = False
+    if others.sum() < size - len(waiting[:evidence]):
+        others = free.copy()
+        others[waiting] = False
+    return waiting[: max(evidence, size - int(others.sum()))], others
+
+
+def _sample_rows(data: Dataset, ledger: Ledger, context: Round | None, free: Array, size: int) -> tuple[Array, Array]:
+    """Likewise for a plain validation sample, which is bought first."""
+    sample = _validation_rows(data, ledger, context)
+    missing = sample[free[sample]]
+    if len(missing):
+        free = free.copy()
+        free[missing] = False
+    for_training = 0 if context else min(_FIRST_SEED_ROWS, size, int(free.sum()))
+    return missing[: size - for_training], free
 
 
 def _known_answers(ledger: Ledger, labeler: str, size: int) -> list[int]:

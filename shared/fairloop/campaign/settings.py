@@ -36,6 +36,7 @@ CHANGEABLE = (
     "budget", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff",
     "stop_early", "batch_size", "lease_seconds", "stream_rate",
 )  # fmt: skip
+_PARITY_VALIDATION_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,8 @@ class Settings:
     seed: int = setting(Whole(0, 2**32 - 1), "Seed of every random choice.", 0)
     validation_share: float = setting(
         number(0, 0.9),
-        "Share of the budget that buys a random validation sample, when no validation table is given.",
+        "Share of the budget that buys evidence, when no validation table is given. Under the default rule it is 0.1 "
+        "for parity, and grows if that brings a verdict.",
         0.2,
     )
     lease_seconds: float = setting(
@@ -226,6 +228,8 @@ def load_settings(given: Json) -> Settings:
     refits = mitigation.enforces_goal and not mitigation.post_processes
     if settings.strategy != "auto" or settings.prediction or refits:
         settings = settings.without_auto_model()
+    if settings.mitigation == "auto" and not settings.goal.needs_labels and "validation_share" not in given:
+        settings = dataclasses.replace(settings, validation_share=_PARITY_VALIDATION_SHARE)
     if mitigation.enforces_goal and not mitigation.guides_picks:  # so postponing need not
         settings = dataclasses.replace(settings, postponing=False)
     if settings.known_answers >= settings.batch_size:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from fairloop.arrays import Json, one_thread
+from fairloop.campaign.assessing import learning_rows, learning_uses
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.events import ModelTrained, ModelVersion, Reward
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import checkpoint
-from fairloop.campaign.rule_fitting import Basis, RuleBasis, learning_rows, learning_uses, refit_growth, with_rule
+from fairloop.campaign.rule_fitting import Basis, RuleBasis, refit_growth, with_rule
 from fairloop.evidence.uses import TRAINING
 from fairloop.formats import FORMAT, migrated
 from fairloop.rules.rules import ARGMAX, Predictor, load_predictor

@@ -8,11 +8,13 @@ import numpy as np
 
 from fairloop.evidence.measurement import NO_FORECAST, Comparison, Figures, Findings, Forecast
 from fairloop.evidence.tally import Tally
+from fairloop.evidence.verdict import fairness_checks
 from fairloop.fairness.count_table import CountTable
+from fairloop.fairness.counts import Rate
 from fairloop.fairness.figures import counts_for, gap_figures, group_figures, impact_figures
 from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Family
-from fairloop.fairness.intervals import Z, shared_among
+from fairloop.fairness.intervals import RateBounds, Z, shared_among
 
 
 def compare_groups(
@@ -65,6 +67,15 @@ def compare_groups(
     }
 
 
+class _Levelled(CountTable):
+    def bounds(self, rate: Rate, z: float) -> RateBounds:
+        values, low, high, defined = super().bounds(rate, z)
+        shifts = (
+            (np.average(values, weights=rate.parts(self.counts)[1] + 1e-9) - values) * defined if len(values) else 0
+        )
+        return RateBounds(values + shifts, (low + shifts).clip(0), (high + shifts).clip(max=1), defined)
+
+
 @dataclass(frozen=True, eq=False)
 class Assessment:
     """One model's counts: `decided` on all the rows that it is measured on, and `labeled` on those with labels."""
@@ -87,6 +98,17 @@ class Assessment:
     def with_gap_rows(self, rows: float) -> Self:
         """As it would stand with so many rows in the sample that the gap is measured on."""
         return self.with_labels(rows) if self.goal.needs_labels else replace(self, decided=self.decided.with_rows(rows))
+
+    def levelled(self) -> Self:
+        """As it would stand if a rule made the groups' estimates equal, and left them as uncertain as they are."""
+        decided, labeled = (
+            replace(tally, table=_Levelled(**vars(tally.table))) for tally in (self.decided, self.labeled)
+        )
+        return replace(self, decided=decided, labeled=labeled)
+
+    def margin_needed(self, z: float) -> float:
+        """The share of the goal that the intervals take up. Beyond 1, no rule could be shown to meet it."""
+        return 1 + max(check.excess for check in fairness_checks(self.levelled().comparison(z), self.goal))
 
     def comparison(self, z: float) -> Comparison:
         decided, labeled = (

@@ -12,6 +12,7 @@ import numpy as np
 from fairloop.arrays import Array
 from fairloop.fairness.count_table import CountTable
 
+_LEVELS = 60
 _UNSEEN_ERRORS = 0.25  # in each cell, so that one in which the label model made no error is not taken for certain
 
 
@@ -59,14 +60,24 @@ class AssistedEstimate:
         positives = self._sum(self.cells, self.probabilities)
         return np.stack([self.rows - positives, positives], axis=1)
 
-    def growth_for(self, labels: float) -> float:
-        """By what the inclusion probabilities must be multiplied for the sample to hold so many rows."""
-        weights = np.sort(np.append(self.draws.weights.clip(1), 1))
-        # At a growth equal to a drawn row's weight, all the rows that it stands for are in.
-        sizes = weights.cumsum() - 1 + weights * np.arange(len(weights))[::-1]
-        return float(np.interp(labels, sizes, weights))
+    def corrected(self) -> Array:
+        """The probabilities, moved in each cell so that they add up to the estimate. Unlike it, they are smooth."""
+        spread = self.probabilities * (1 - self.probabilities)
+        shifts = (self.table().counts[:, 1] - self.expected[:, 1]) / (self._sum(self.cells, spread) + 1e-9)
+        return np.asarray((self.probabilities + spread * shifts.ravel()[self.cells]).clip(0, 1))
 
-    def table(self, growth: float = 1.0) -> CountTable:
+    def growth_for(self, labels: float, importance: Array) -> Array:
+        """By what each drawn row's probability would be multiplied if waves by `importance` brought so many labels."""
+        weights, shares = self.draws.weights.clip(1), importance[self.draws.rows]
+        if not len(weights):
+            return weights
+        # A drawn row stands for `weight` rows, of which `growth` are in the sample.
+        levels = np.geomspace(len(weights) / 10, 100 * len(importance), _LEVELS)
+        growths = (levels[:, None] * shares * weights).clip(1, weights)
+        sizes = growths.sum(axis=1)
+        return np.asarray((np.exp(np.interp(labels, sizes, np.log(levels))) * shares * weights).clip(1, weights))
+
+    def table(self, growth: Array | float = 1.0) -> CountTable:
         """The estimate; with `growth`, as certain as it would be with so many times the inclusion probabilities."""
         draws, rows = self.draws, self.rows
         cells, chances, answered = self.cells[draws.rows], self.probabilities[draws.rows], draws.labels >= 0
@@ -77,12 +88,13 @@ class AssistedEstimate:
         counts = np.stack([rows - positives, positives], axis=1)
 
         others = np.maximum(draws.weights / growth - 1, 0)  # the unlabeled rows that each label speaks for
-        leverage, spread, drawn = draws.weights * others, chances * (1 - chances), self._sum(cells)
+        leverage, spread = draws.weights * others, chances * (1 - chances)
+        drawn = self._sum(cells, growth * np.ones(len(cells)))
         seen = self._sum(cells, leverage * np.where(answered, errors**2, np.maximum(chances, 1 - chances) ** 2))
         # A sample shows too few errors just when its estimate is too good, so those that the model foresees count too.
         variance = np.maximum(seen, (seen + self._sum(cells, leverage * spread)) / 2)
-        variance += _UNSEEN_ERRORS * self._sum(cells, leverage) / np.maximum(drawn * growth, 1)
-        variance = np.where(drawn > 0, variance, (rows / growth) ** 2)
+        variance += _UNSEEN_ERRORS * self._sum(cells, leverage) / np.maximum(drawn, 1)
+        variance = np.where(drawn > 0, variance, (rows / np.max(growth, initial=1)) ** 2)
         skew = self._sum(cells, leverage * others * spread * (1 - 2 * chances))
         missing = draws.weights * ~answered
         unanswered = np.stack([self._sum(cells, missing * (1 - chances)), self._sum(cells, missing * chances)], axis=1)

@@ -34,7 +34,7 @@ def chance_of_verdict(now: Sequence[Check], z_now: float, then: Sequence[Check],
 
 
 def _error(check: Check, z: float) -> float:
-    return max(check.high - check.value, check.value - check.low) / z
+    return max(check.high - check.value, check.value - check.low if math.isfinite(check.low) else 0) / z
 
 
 def smallest_size(suffices: Callable[[float], bool], least: float, most: float) -> int | None:

@@ -9,25 +9,27 @@ from fairloop.arrays import Array
 from fairloop.evidence.estimates import AssistedEstimate
 from fairloop.fairness.count_table import CountTable, label_slopes
 from fairloop.fairness.counts import Rate
+from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Family
 from fairloop.fairness.intervals import Z
 
 _DISTRUST = 0.08  # the share of draws that ignore the label model, which keeps every weight bounded
+# Shares of the draws that measure accuracy: as a rule, with a floor under it, and once only that is in doubt.
+_FOR_ACCURACY, _FOR_FLOOR, _FOR_LAST_DOUBT = 0.02, 0.3, 0.7
 _FOCUS, _MIN_FOCUS = 6.0, 0.005
 _LOOK_AHEAD = 2.0  # groups are weighed as they will stand with a sample so many times as large
 
 
 def importance(
-    estimate: AssistedEstimate, rates: Sequence[Rate], families: Sequence[Family], for_accuracy: float
+    estimate: AssistedEstimate, goal: Goal, families: Sequence[Family], *, tuned: bool, is_fair: bool = False
 ) -> Array:
     """Shares of the next draws, in proportion to the error that leaving a row unlabeled adds (Neyman allocation).
 
-    Args:
-        estimate: What is known so far.
-        rates: Those whose gap needs labels.
-        families: The groups to compare.
-        for_accuracy: The share of draws that measure accuracy instead.
+    With `tuned`, a rule will even out the groups, so that any of them may end up at an end of the gap.
+    With `is_fair`, the gap is known well enough, and only accuracy is still in doubt.
     """
+    rates = goal.rates if goal.needs_labels else []
+    for_accuracy = _FOR_LAST_DOUBT if is_fair else _FOR_ACCURACY if goal.min_accuracy is None else _FOR_FLOOR
     doubt = np.sqrt(estimate.probabilities * (1 - estimate.probabilities))
 
     def shares(slopes: Array) -> Array:
@@ -44,16 +46,16 @@ def importance(
     for family in families:
         if rates and len(family.names) > 1:
             known = family.codes >= 0
-            squares[known] += _squared_slopes(table.merged(family.codes), rates)[family.codes[known]]
+            squares[known] += _squared_slopes(table.merged(family.codes), rates, tuned)[family.codes[known]]
     if not (squares * estimate.rows).any():
         return accuracy
     return (1 - for_accuracy) * shares(np.sqrt(squares)) + for_accuracy * accuracy
 
 
-def _squared_slopes(table: CountTable, rates: Sequence[Rate]) -> Array:
+def _squared_slopes(table: CountTable, rates: Sequence[Rate], tuned: bool) -> Array:
     """How much one label moves the gap, by [group, decision]."""
     squares = np.zeros((len(table.counts), 2))
-    for rate, focus in zip(rates, _focus(table, rates), strict=True):
+    for rate, focus in zip(rates, np.ones((len(rates), len(squares))) if tuned else _focus(table, rates), strict=True):
         hits, total = (part[:, None] for part in rate.parts(table.counts))
         in_hits, in_total = label_slopes(rate)
         squares += focus[:, None] * ((in_hits - (hits + 1) / (total + 2) * in_total) / (total + 2)) ** 2

@@ -75,11 +75,6 @@ class Tally:
         right = _counted(groups, labels, labels == decisions, np.ones(len(labels), dtype=bool), shape[0])
         return replace(tally, right=right, commonest=float(shares.max() / max(shares.sum(), 1e-9)))
 
-    @classmethod
-    def of_estimate(cls, source: str, estimate: AssistedEstimate, weights: Array) -> Self:
-        """For rows whose labels were drawn with unequal probabilities."""
-        return cls(source, estimate.table(), weights, lambda size: estimate.table(estimate.growth_for(size)))
-
     @property
     def rows(self) -> int:
         """How many rows were seen."""

@@ -32,6 +32,11 @@ class Check(NamedTuple):
     limit: float
 
     @property
+    def excess(self) -> float:
+        """How far the interval reaches over the limit, as a share of the way from there to equal rates."""
+        return (self.high - self.limit) / max(self.limit + (self.name == "ratio"), _ROUNDING)
+
+    @property
     def outcome(self) -> Outcome:
         """A figure that is exactly at its limit passes."""
         return MET if self.high <= self.limit + _ROUNDING else NOT_MET if self.low > self.limit + _ROUNDING else UNSURE

@@ -14,6 +14,7 @@ from fairloop.arrays import Array
 from fairloop.fairness.counts import METRICS, RATES, metric_gap
 
 ALPHA = 0.05
+_ALL_PAIRS = 1.4  # as a multiple of what one pair may err: 3.5%, which leaves 1.5% for all earlier looks
 
 
 class Estimate(TypedDict):
@@ -113,14 +114,14 @@ def _widest(
 
 
 def _for_all(pairs: _Pairs, z: float) -> float:
-    """The value that the pairs' chances of exceeding add up to the chance of exceeding `z` standard errors."""
+    """The upper end at which the chances that some pair exceeds it add up to no more than is allowed."""
     from scipy.optimize import brentq
     from scipy.special import ndtr
 
     errors, start = (pairs.high - pairs.values) / z + 1e-9, float(pairs.high.max())
 
     def excess(end: float) -> float:
-        return float(ndtr((pairs.values - end) / errors).sum() - ndtr(-z))
+        return float(ndtr((pairs.values - end) / errors).sum() - _ALL_PAIRS * ndtr(-z))
 
     return float(brentq(excess, start, start + 10 * errors.max(), xtol=1e-5)) if excess(start) > 0 else start
 

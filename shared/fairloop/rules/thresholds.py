@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairloop.arrays import Array
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.goal import Goal
 from fairloop.learners.logistic import Logistic, exact_chances
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.rules.group_model import fit_group_model
+from fairloop.rules.population import Population
 from fairloop.rules.problem import Problem
 from fairloop.rules.rules import Thresholded, priced_margins
 from fairloop.rules.solver import solve
@@ -34,22 +36,34 @@ class Tuner:
         self._group_model = problem.group_model or fit_group_model(self.population)
         self.membership = self._group_model.membership(self.population.matrix)
 
-    def rule(self, goal: Goal) -> Thresholded:
-        """The most accurate rule that meets this goal on the population, with no room to spare."""
-        rule = self._solved(goal)
+    def rule(self, goal: Goal, probabilities: Array | None = None) -> Thresholded:
+        """The most accurate rule that meets this goal on the population, with no room to spare.
+
+        `probabilities` of a positive label replace the population's own.
+        """
+        population = self.population if probabilities is None else replace(self.population, probabilities=probabilities)
+        rule = self._solved(population, goal)
         if (floor := goal.min_accuracy) is None or not self._problem.validation:
             return rule
         # The labels that the population was given may flatter the model, so the floor must hold on real ones too.
         for _ in range(_FLOOR_ROUNDS):
             if (shortfall := floor - self._validation_accuracy(rule, self._problem.validation)) <= 0:
                 break
-            decisions = priced_margins(self.scores, self.membership, rule.prices) > 0
-            expected = float(self.population.whole(self.population.counts(decisions)).trace())
-            rule = self._solved(replace(goal, min_accuracy=expected + shortfall + _SPARE_ACCURACY))
+            expected = float(self._expected(rule).trace())
+            rule = self._solved(population, replace(goal, min_accuracy=expected + shortfall + _SPARE_ACCURACY))
         return rule
 
-    def _solved(self, goal: Goal) -> Thresholded:
-        prices = solve(self.population, self.scores, self.membership, goal)
+    def cost(self, rule: Thresholded, goal: Goal) -> float:
+        """The errors that a rule is expected to make, as `Goal.cost` weighs them."""
+        return goal.cost(self._expected(rule))
+
+    def _expected(self, rule: Thresholded) -> Array:
+        return self.population.whole(
+            self.population.counts(priced_margins(self.scores, self.membership, rule.prices) > 0)
+        )
+
+    def _solved(self, population: Population, goal: Goal) -> Thresholded:
+        prices = solve(population, self.scores, self.membership, goal)
         return Thresholded(self._group_model, prices, self._calibrated)
 
     def _validation_accuracy(self, rule: Thresholded, sample: Sample) -> float:

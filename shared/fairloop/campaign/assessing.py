@@ -1,0 +1,168 @@
+"""Count a model's decisions, only ever on rows that were drawn at random, and as if it had seen none of them."""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from fairloop.arrays import Array, take_rows
+from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.drawing import Drawn, verified_probabilities
+from fairloop.campaign.ledger import Ledger
+from fairloop.campaign.plan import NO_LABEL, Plan
+from fairloop.evidence.assessment import Assessment
+from fairloop.evidence.cross_fitting import CrossFittedModel
+from fairloop.evidence.estimates import AssistedEstimate
+from fairloop.evidence.importance import importance
+from fairloop.evidence.measurement import WEIGHTED_SAMPLE
+from fairloop.evidence.samples import Sample
+from fairloop.evidence.tally import Tally
+from fairloop.evidence.unseen import KnownMargins, held_out_margins
+from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
+from fairloop.fairness.count_table import CountTable
+from fairloop.fairness.goal import Goal
+from fairloop.learners.base import Scorer
+from fairloop.rules.rules import Predictor
+
+
+def learning_uses(plan: Plan) -> tuple[int, ...]:
+    """The uses of the rows that the scorer learns from. Under a rule, postponed labels do no harm."""
+    return (TRAINING, POSTPONED) if plan.mitigation.guides_picks else (TRAINING,)
+
+
+def learning_rows(plan: Plan, ledger: Ledger) -> Array:
+    return rows_in(ledger, learning_uses(plan))
+
+
+def rows_in(ledger: Ledger, uses: tuple[int, ...]) -> Array:
+    return np.sort(np.concatenate([ledger.rows_in(use) for use in uses])) if uses[1:] else ledger.rows_in(uses[0])
+
+
+def unanswered_rows(ledger: Ledger) -> Array:
+    """Rows that were drawn to measure on, and then skipped, withdrawn or tied."""
+    voted = np.fromiter(ledger.votes, np.intp, len(ledger.votes))
+    tried = sorted({*ledger.skips, *voted[ledger.labels[voted] == NO_LABEL].tolist()})
+    rows = [row for row in tried if row in ledger.picks and ledger.picks[row][1].keep == "validation"]
+    return np.array([row for row in rows if ledger.labels[row] == NO_LABEL], dtype=np.intp)
+
+
+def tally_on(data: Dataset, model: Predictor, sample: Sample, source: str, sizes: Array | None = None) -> Tally:
+    shape = len(data.group_names), len(data.plan.classes)
+    return Tally.of_rows(source, sample.groups, sample.labels, model.predict(sample.matrix), shape, sizes)
+
+
+def _assessment(data: Dataset, goal: Goal, decided: Array, labeled: Tally) -> Assessment:
+    """`decided` counts the measured rows by [group, decision]."""
+    source = "table" if data.verified else "pool"
+    pool = Tally.of_counts(source, CountTable.of(np.stack([decided, 0 * decided], axis=1)), data.design.pool_sizes)
+    return Assessment(goal, data.group_names, data.families, pool, labeled, tuned=not data.verified)
+
+
+def _drawn_assessment(data: Dataset, goal: Goal, decisions: Array, estimate: AssistedEstimate) -> Assessment:
+    frame, shares = (
+        data.design.measured,
+        cache(lambda: importance(estimate, goal, data.families, tuned=not data.verified)),
+    )
+    labeled = Tally(
+        WEIGHTED_SAMPLE,
+        estimate.table(),
+        frame.weights,
+        lambda size: estimate.table(estimate.growth_for(size, shares())),
+    )
+    return _assessment(data, goal, frame.count(decisions), labeled)
+
+
+def assess_verified(data: Dataset, ledger: Ledger) -> Assessment:
+    """The user's own decisions, on the evidence that is back."""
+    assert data.verified is not None
+    drawn, frame = Drawn(data.rows, ledger), data.design.measured
+    decisions = data.verified.decisions[frame.rows]
+    estimate = drawn.estimate(frame, decisions, verified_probabilities(data, ledger, drawn.teaching(latest=False)))
+    return _drawn_assessment(data, ledger.settings.goal, decisions, estimate)
+
+
+class Assessor:
+    """Assesses a campaign's own scorer under any rule, on the evidence as it stood when this was made.
+
+    `trained_on` are the scorer's rows, if those are not the campaign's present ones.
+    """
+
+    def __init__(self, data: Dataset, ledger: Ledger, scorer: Scorer, trained_on: Array | None = None) -> None:
+        self.data, self.goal, self.scorer = data, ledger.settings.goal, scorer
+        self._rows = learning_rows(data.plan, ledger) if trained_on is None else trained_on
+        self._labels = ledger.labels[self._rows]
+        if data.draws_evidence:
+            self.drawn = Drawn(data.rows, ledger)
+            self.probabilities = self._label_probabilities(ledger)
+        else:
+            self._sample = data.design.validation_table or self._validation_sample(ledger)
+
+    def _validation_sample(self, ledger: Ledger) -> Sample:
+        data, rows = self.data, np.concatenate([ledger.rows_in(VALIDATION), unanswered_rows(ledger)])
+        return Sample(take_rows(data.matrix, rows, data.matrix.dtype), data.groups[rows], ledger.labels[rows])
+
+    @cached_property
+    def _seen(self) -> tuple[Array, Array]:
+        """The training rows that are among the measured ones, and their log-odds by a fit without them."""
+        data, seen = self.data, self.data.design.measured.holds(self._rows)
+        if not seen.any():
+            return self._rows[:0], np.zeros(0)
+        return self._rows[seen], held_out_margins(
+            data.plan.learner, self.scorer, data.matrix, self._rows, self._labels
+        )[seen]
+
+    def _label_probabilities(self, ledger: Ledger) -> Array:
+        """For the measured rows: the scorer's, recalibrated for each group by the labels that it has not seen."""
+        data, frame = self.data, self.data.design.measured
+        margins, groups = self.scorer.decision_function(frame.matrix).astype(float), frame.groups
+        margins[frame.places(self._seen[0])] = self._seen[1]
+        places = np.flatnonzero(self.drawn.teaching(latest=True)[frame.rows])
+        labels = ledger.labels[frame.rows[places]]
+        if (known := data.plan.learner.out_of_fold(self.scorer, data.matrix, self._rows)) is not None:
+            others = ~frame.holds(self._rows)
+            places = np.append(places, len(margins) + np.arange(others.sum()))
+            margins, groups = np.append(margins, known[others]), np.append(groups, data.groups[self._rows[others]])
+            labels = np.append(labels, self._labels[others])
+        model = CrossFittedModel(margins, margins > 0, groups)
+        return model.probabilities(places, (labels == 1).astype(float))[: len(frame.rows)]
+
+    def _as_if_unseen(self, model: Predictor) -> tuple[Array, Array]:
+        """The decisions on the `_seen` rows, and what they would be had the model not seen them."""
+        data, (rows, margins) = self.data, self._seen
+        matrix = take_rows(data.matrix, rows, data.matrix.dtype)
+        decided, mitigation = model.predict(matrix) == 1, data.plan.mitigation
+        if mitigation.post_processes or not mitigation.enforces_goal:
+            return decided, model.rule.margins(KnownMargins(margins), matrix) > 0
+        # The rule holds a second scorer, which is taken to have memorised the same rows as the first.
+        return decided, np.where((margins > 0) == (model.decision_function(matrix) > 0), decided, margins > 0)
+
+    def corrected_probabilities(self, model: Predictor) -> Array | None:
+        """The measured rows' probabilities that give the model the rates that any drawn evidence shows."""
+        if not ((self.goal.needs_labels or self.goal.min_accuracy) and self.data.draws_evidence):
+            return None
+        frame, corrected = self.data.design.measured, self.probabilities.copy()
+        estimate = self.drawn.estimate(frame, self.decisions(model), self.probabilities)
+        corrected[frame.rows < self.drawn.table_rows] = estimate.corrected()
+        return corrected
+
+    def decisions(self, model: Predictor) -> Array:
+        """On the measured rows."""
+        frame = self.data.design.measured
+        decisions = model.predict(frame.matrix) == 1
+        if len(seen := self._seen[0]) and model.scorer is self.scorer:
+            decisions[frame.places(seen)] = self._as_if_unseen(model)[1]
+        return np.asarray(decisions)
+
+    def assess(self, model: Predictor) -> Assessment:
+        data, design = self.data, self.data.design
+        if data.draws_evidence:
+            decisions, frame = self.decisions(model), design.measured
+            estimate = self.drawn.estimate(frame, decisions, self.probabilities)
+            return _drawn_assessment(data, self.goal, decisions, estimate)
+        counts = design.pool_counts(model)[:, 0].copy()
+        if len(seen := self._seen[0]):
+            before, after = self._as_if_unseen(model)
+            counts += np.outer(np.bincount(data.groups[seen], after * 1 - before, len(counts)).astype(int), [-1, 1])
+        source, sizes = (
+            ("validation table", None) if design.validation_table else ("validation sample", design.pool_sizes)
+        )
+        return _assessment(data, self.goal, counts, tally_on(data, model, self._sample, source, sizes))

@@ -1,0 +1,48 @@
+"""Set a decision rule just so far inside the goal that the evidence can show it to be met.
+
+The rule is chosen by the evidence that then judges it. That is safe because it has only a threshold for each group to
+choose, and the verdict's interval holds for all pairs of groups at once, wherever their estimates were moved to.
+"""
+
+from fairloop.arrays import Array
+from fairloop.campaign.assessing import Assessor
+from fairloop.evidence.verdict import MET, fairness_checks, outcome_of
+from fairloop.fairness.goal import Goal
+from fairloop.rules.rules import Predictor, Thresholded
+from fairloop.rules.thresholds import Tuner
+
+_STEPS = 7
+_NEAR_ENOUGH = 0.03  # of the goal
+_CHEAP_SHARES, _CHEAP = (0.75, 0.5, 0.25), 0.002  # in accuracy
+
+
+def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
+    """The loosest rule that a look with the critical value `z` would pass.
+
+    If there is none, the rule keeps as far inside the goal as costs next to nothing, to be within it more often.
+    """
+    goal, loose = assessor.goal, tuner.rule(assessor.goal)
+    floored = assessor.corrected_probabilities(Predictor(assessor.scorer, loose)) if goal.min_accuracy else None
+    loose = loose if floored is None else tuner.rule(goal, floored)
+    rule, passed, share = loose, None, 0.0
+    for step in range(_STEPS):
+        model = Predictor(assessor.scorer, rule)
+        assessment = assessor.assess(model)
+        found = fairness_checks(assessment.comparison(z), goal)
+        excess = max(check.excess for check in found)
+        if outcome_of(found) == MET:
+            passed = min(passed or (share, rule), (share, rule), key=lambda tried: tried[0])
+            if not share or excess > -_NEAR_ENOUGH:
+                break
+        if step:
+            share = min(max(share + excess + _NEAR_ENOUGH / 3, 0), 1)
+        elif (share := assessment.margin_needed(z)) > 1:
+            break
+        rule = tuner.rule(goal.tightened(share), assessor.corrected_probabilities(model))
+    return passed[1] if passed else _cheaply_inside(tuner, goal, loose, floored)
+
+
+def _cheaply_inside(tuner: Tuner, goal: Goal, loose: Thresholded, probabilities: Array | None) -> Thresholded:
+    affordable = tuner.cost(loose, goal) + _CHEAP
+    rules = (tuner.rule(goal.tightened(share), probabilities) for share in _CHEAP_SHARES)
+    return next((rule for rule in rules if tuner.cost(rule, goal) <= affordable), loose)
