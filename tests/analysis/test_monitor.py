@@ -288,7 +288,6 @@ def test_labelers_see_no_score_or_decision_under_any_name(pool, verify):
     assert campaign.status()["settings"]["prediction"] == ("decision" if verify else None)
 
 
-@pytest.mark.xfail(reason="Campaigns do not verify yet.")
 def test_the_named_columns_alone_start_a_campaign_that_verifies():
     monitor, (rows, outcomes) = Monitor(**HIRING, metric="equal_opportunity"), decided(2000, 0)
     monitor.record(rows[["id", "sex", "decision"]])

@@ -107,6 +107,8 @@ def test_skipping_the_models_misses_cannot_bring_a_pass():
     status = campaign.status()
     assert (status["verdict"], status["fairness"]["labels_to_decide"]) == ("not enough evidence", None)
     assert status["fairness"]["interval"][1] > gap_of(table)
+    exported = campaign.labels().set_index("id")
+    assert exported["weight"][exported["label"].isna()].count() == status["fairness"]["unanswered"] > 20
 
 
 def test_an_open_batch_counts_only_once_it_is_whole():

@@ -1,6 +1,7 @@
 """Count a model's decisions, only ever on rows that were drawn at random, and as if it had seen none of them."""
 
 from functools import cache, cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,14 +15,19 @@ from fairloop.evidence.cross_fitting import CrossFittedModel
 from fairloop.evidence.estimates import AssistedEstimate
 from fairloop.evidence.importance import importance
 from fairloop.evidence.measurement import WEIGHTED_SAMPLE
-from fairloop.evidence.samples import Sample
+from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.tally import Tally
 from fairloop.evidence.unseen import KnownMargins, held_out_margins
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.goal import Goal
 from fairloop.learners.base import Scorer
+from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_model
+from fairloop.rules.population import Population
 from fairloop.rules.rules import Predictor
+
+_MAX_LIKELY_GROUPS = 8
+_group_models: WeakKeyDictionary[PoolSample, GroupModel] = WeakKeyDictionary()
 
 
 def learning_uses(plan: Plan) -> tuple[int, ...]:
@@ -43,6 +49,22 @@ def unanswered_rows(ledger: Ledger) -> Array:
     tried = sorted({*ledger.skips, *voted[ledger.labels[voted] == NO_LABEL].tolist()})
     rows = [row for row in tried if row in ledger.picks and ledger.picks[row][1].keep == "validation"]
     return np.array([row for row in rows if ledger.labels[row] == NO_LABEL], dtype=np.intp)
+
+
+def population_of(data: Dataset, pool: PoolSample, probabilities: Array) -> Population:
+    return Population(pool.matrix, pool.groups, probabilities, data.design.pool_sizes, data.families)
+
+
+def group_model(data: Dataset) -> GroupModel:
+    """Each row's likely group, learned from the tuning rows. It needs no labels, so it is fitted once."""
+    plan, design = data.plan, data.design
+    if design.tuning not in _group_models:
+        pool = design.tuning if len(design.tuning.rows) else design.measured
+        boosts = plan.learner.refits_in_steps and pool is not design.measured
+        known = read_group_model(plan.encoder, plan.settings.sensitive, data.rows.groups.keys, len(data.group_names))
+        population = population_of(data, pool, np.zeros(len(pool.rows)))
+        _group_models[design.tuning] = known or fit_group_model(population, boosts=boosts, seed=plan.settings.seed)
+    return _group_models[design.tuning]
 
 
 def tally_on(data: Dataset, model: Predictor, sample: Sample, source: str, sizes: Array | None = None) -> Tally:
@@ -117,12 +139,17 @@ class Assessor:
         margins[frame.places(self._seen[0])] = self._seen[1]
         places = np.flatnonzero(self.drawn.teaching(latest=True)[frame.rows])
         labels = ledger.labels[frame.rows[places]]
+        # A blind scorer credits a row with its likely group, which must be taken back once the true one is known.
+        largest = np.argsort(-data.design.pool_sizes, kind="stable")[1:_MAX_LIKELY_GROUPS]
+        likely = group_model(data).membership(frame.matrix)[largest].T
         if (known := data.plan.learner.out_of_fold(self.scorer, data.matrix, self._rows)) is not None:
             others = ~frame.holds(self._rows)
             places = np.append(places, len(margins) + np.arange(others.sum()))
             margins, groups = np.append(margins, known[others]), np.append(groups, data.groups[self._rows[others]])
             labels = np.append(labels, self._labels[others])
-        model = CrossFittedModel(margins, margins > 0, groups)
+            matrix = take_rows(data.matrix, self._rows[others], data.matrix.dtype)
+            likely = np.vstack([likely, group_model(data).membership(matrix)[largest].T])
+        model = CrossFittedModel(margins, margins > 0, groups, covariates=likely)
         return model.probabilities(places, (labels == 1).astype(float))[: len(frame.rows)]
 
     def _as_if_unseen(self, model: Predictor) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from fairloop.arrays import Array
 from fairloop.campaign.drawing import Drawn
 from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
@@ -31,13 +32,19 @@ def export(name: str, rows: Rows, ledger: Ledger, model: Predictor | None) -> pa
 
 
 def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:
-    """A line for each labeled row: its label and use, who gave it, and why it was picked and so used."""
-    labeled = np.flatnonzero(ledger.labels != NO_LABEL).tolist()
+    """A line for each labeled row: its label and use, who gave it, and why it was picked and so used.
+
+    A campaign that verifies also lists the drawn rows that got no label, since an audit of the others would flatter.
+    """
+    weights, is_listed = _evidence_weights(rows, ledger), ledger.labels != NO_LABEL
+    labeled = np.flatnonzero(
+        is_listed | (weights > 0) if weights is not None and ledger.settings.prediction else is_listed
+    ).tolist()
     picks = [ledger.picks.get(row) for row in labeled]
     return pa.table(
         {
             "id": pa.array(rows.ids(labeled), pa.string()),
-            "label": as_column(rows.plan.classes).take(ledger.labels[labeled]),
+            "label": as_column(rows.plan.classes).take(pa.array(ledger.labels[labeled], mask=~is_listed[labeled])),
             "use": pa.array(USES).take(ledger.use[labeled]),
             "labeler": pa.array(
                 [
@@ -60,21 +67,18 @@ def labels_table(rows: Rows, ledger: Ledger) -> pa.Table:
             ),
             "use_reason": pa.array([_use_reason(ledger, row) for row in labeled], pa.string()),
             "origin": _origins(ledger, labeled),
-            **_evidence_weights(rows, ledger, labeled),
+            **({} if weights is None else {"weight": pa.array(weights[labeled], mask=weights[labeled] == 0)}),
         }
     )
 
 
-def _evidence_weights(rows: Rows, ledger: Ledger, labeled: list[int]) -> dict[str, pa.Array]:
-    """Where evidence is drawn in waves: how many of the pool's rows each label stands for, if it is evidence."""
-    if not (drawn := Drawn(rows, ledger)).waves and not ledger.settings.prediction:
-        return {}
-    weights = np.zeros(len(ledger.labels))
-    if drawn.waves:
-        weights[drawn.rows] = drawn.weights * np.take(
-            drawn.waves[-1].group_weights or 1, rows.groups.codes[drawn.rows], mode="clip"
-        )
-    return {"weight": pa.array(weights[labeled], mask=weights[labeled] == 0)}
+def _evidence_weights(rows: Rows, ledger: Ledger) -> Array | None:
+    """Where evidence is drawn in waves: how many of the pool's rows each row stands for, and 0 if it is no evidence."""
+    if not (drawn := Drawn(rows, ledger)).waves:
+        return np.zeros(len(ledger.labels)) if ledger.settings.prediction else None
+    weights, by_group = np.zeros(len(ledger.labels)), drawn.waves[-1].group_weights or [1.0]
+    weights[drawn.rows] = drawn.weights * np.take(by_group, rows.groups.codes[drawn.rows], mode="clip")
+    return weights
 
 
 def _origins(ledger: Ledger, rows: list[int]) -> pa.Array:

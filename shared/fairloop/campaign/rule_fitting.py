@@ -2,31 +2,27 @@
 
 import zlib
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, one_thread
-from fairloop.campaign.assessing import Assessor, learning_rows, rows_in
+from fairloop.campaign.assessing import Assessor, group_model, learning_rows, population_of, rows_in
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.looks import present_look
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.tightening import tightened_rule
-from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.evidence.samples import Sample
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.goal import Goal
 from fairloop.learners.base import Scorer
-from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_model
-from fairloop.rules.population import Population
 from fairloop.rules.problem import Problem, populations
 from fairloop.rules.rules import DecisionRule, Predictor
 from fairloop.rules.thresholds import Tuner
 
 _RULE_GROWTH = 1.1  # the costlier rules are fitted anew when the labels have grown by so much
 _MODEL_GROWTH = 1.2  # and likewise the default model
-_group_models: WeakKeyDictionary[PoolSample, GroupModel] = WeakKeyDictionary()  # fitted once: they need no labels
 
 
 class Basis(msgspec.Struct, frozen=True):
@@ -106,17 +102,10 @@ def _tune(
     )
     pools: list[Sample] = [design.measured, design.tuning if len(design.tuning.rows) else design.measured]
     with one_thread():
-        families = data.families
-        if (
-            assessor and data.draws_evidence
-        ):  # the evidence has a better label model, and only the measured rows need one
-            guesses = assessor.probabilities, np.zeros(len(pools[1].groups))
-            measured, tuning = (
-                Population(pool.matrix, pool.groups, guess, design.pool_sizes, families)
-                for pool, guess in zip(pools, guesses, strict=True)
-            )
+        if assessor and data.draws_evidence:
+            measured = tuning = population_of(data, design.measured, assessor.probabilities)
         else:
-            measured, tuning = populations(pools, design.pool_sizes, families, scorer, training, validation)
+            measured, tuning = populations(pools, design.pool_sizes, data.families, scorer, training, validation)
         problem = Problem(
             goal=goal,
             learner=plan.learner,
@@ -126,17 +115,8 @@ def _tune(
             tuning=tuning,
             seed=plan.settings.seed,
             validation=validation,
-            group_model=_group_model(data, tuning) if plan.mitigation.post_processes else None,
+            group_model=group_model(data) if plan.mitigation.post_processes else None,
         )
         if assessor:
             return tightened_rule(Tuner(problem), assessor, look)
     return plan.mitigation.fit(problem)
-
-
-def _group_model(data: Dataset, tuning: Population) -> GroupModel:
-    plan, key = data.plan, data.design.tuning
-    if key not in _group_models:
-        boosts = plan.learner.refits_in_steps and key is not data.design.measured
-        known = read_group_model(plan.encoder, plan.settings.sensitive, data.rows.groups.keys, len(data.group_names))
-        _group_models[key] = known or fit_group_model(tuning, boosts=boosts, seed=plan.settings.seed)
-    return _group_models[key]

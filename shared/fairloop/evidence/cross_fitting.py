@@ -17,7 +17,8 @@ _MAX_MARGIN = 7.0
 _KNOTS = (-2.0, 2.0)
 _OWN_TERMS = 30  # the largest groups get terms of their own
 # Precisions of the priors that nothing needs correcting: the level, the decision's effect, the slope and its bends.
-_SHARED_PRECISIONS, _OWN_PRECISIONS = (0.3, 1.0, 3.0, 10.0, 10.0), (2.0, 6.0, 40.0)
+_SHARED_PRECISIONS, _OWN_PRECISIONS = (0.3, 1.0, 3.0, 10.0, 10.0), (1.0, 6.0, 40.0)
+_COVARIATE_PRECISION = 0.5
 _MIN_FEATURE_LABELS = 80
 _FEATURE_PRECISIONS = (3.0, 15.0, 100.0)
 _STEPS = 12
@@ -32,6 +33,7 @@ class CrossFittedModel:
     decisions: Array
     groups: Array  # codes from 0
     features: Matrix | None = None
+    covariates: Array | None = None  # a few columns of about unit size, which are expected to matter
 
     @cached_property
     def _terms(self) -> Array:
@@ -39,7 +41,8 @@ class CrossFittedModel:
         margins = np.clip(self.margins, -_MAX_MARGIN, _MAX_MARGIN)
         signs = self.decisions - 0.5
         bends = [np.minimum(margins - _KNOTS[0], 0), np.maximum(margins - _KNOTS[1], 0)]
-        return np.column_stack([np.ones(len(signs)), signs, margins, *bends]).astype(np.float32)
+        covariates = [] if self.covariates is None else [self.covariates]
+        return np.column_stack([np.ones(len(signs)), signs, margins, *bends, *covariates]).astype(np.float32)
 
     @cached_property
     def _own(self) -> Array:
@@ -55,12 +58,11 @@ class CrossFittedModel:
             return np.asarray(expit(_UNTRIED_TRUST * margins))
         folds, count = np.arange(len(margins)) % FOLDS, int(self._own.max()) + 1
         teaches = (folds[rows, None] != np.arange(FOLDS)).astype(float)
-        terms, own_terms = len(_SHARED_PRECISIONS), len(_OWN_PRECISIONS)
+        terms, own_terms = shared.shape[1], len(_OWN_PRECISIONS)
+        precisions = _SHARED_PRECISIONS + (_COVARIATE_PRECISION,) * (terms - len(_SHARED_PRECISIONS))
         own = np.eye(count)[self._own[rows], :, None] * shared[rows, None, :own_terms]
         design = np.hstack([shared[rows], own.reshape(len(rows), -1)])
-        weights = _newton(
-            design, margins[rows], labels, teaches, np.array(_SHARED_PRECISIONS + _OWN_PRECISIONS * count)
-        )
+        weights = _newton(design, margins[rows], labels, teaches, np.array(precisions + _OWN_PRECISIONS * count))
         fitted = margins[rows, None] + design @ weights.T
         slopes = np.repeat(weights[:, None, :terms], count, axis=1)  # by [fold, group, term]
         slopes[:, :, :own_terms] += weights[:, terms:].reshape(FOLDS, count, own_terms)
