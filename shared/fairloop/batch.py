@@ -45,6 +45,7 @@ class Batch:
         ids: The rows' ids, which `tell` takes back with their labels.
         choices: The labels to choose from.
         expires_at: When unanswered rows go back to the pool, in ISO 8601.
+        instructions: What the campaign's owner tells labelers, if anything.
 
     Example:
         >>> batch.id, len(batch.ids), batch.choices
@@ -56,6 +57,7 @@ class Batch:
     choices: list[Any]
     expires_at: str | None
     _items: Callable[[], list[Item]] = field(default=list, repr=False, compare=False)
+    instructions: str = ""
 
     @cached_property
     def items(self) -> list[Item]:

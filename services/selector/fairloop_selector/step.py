@@ -20,6 +20,8 @@ def select_batches(step: Step, journal: RedisJournal) -> float | None:
     ledger, executor = journal.ledger, partial(over_trainers, journal.store, journal.id)
     for _ in range(_MAX_EVENTS):
         trained, stored, measured, error = journal.read("trained", "selection", "measured", "error:selector")
+        if not journal.is_embedded():
+            return None  # the trainer calls when it is
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
         fresh, event = select(journal.data, ledger, journal.trained_from(trained), selection, time.time(), executor)
         if isinstance(event, Finished) and orjson.loads(measured or b"[0]")[0] != ledger.revision:

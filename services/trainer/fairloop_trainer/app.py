@@ -13,7 +13,18 @@ from fairloop.store.runner import Handler
 from fairloop.store.steps import step_handler
 from fairloop.store.worker import Pool, Worker
 from fairloop.tables.threads import MAX_THREADS
-from fairloop.tasks import audits, campaigns, label_files, monitors, outlines, pages, simulations, tables, vendors
+from fairloop.tasks import (
+    audits,
+    campaigns,
+    embedding,
+    label_files,
+    monitors,
+    outlines,
+    pages,
+    simulations,
+    tables,
+    vendors,
+)
 from fairloop_trainer.jobs import run_part
 from fairloop_trainer.step import train_and_measure
 
@@ -23,6 +34,7 @@ _CALLS = [audits, campaigns, label_files, monitors, outlines, pages, simulations
 _HANDLERS: dict[Task, Handler] = {
     Task(TRAINER): step_handler(train_and_measure),
     PART: run_part,
+    embedding.HELP: embedding.help_embed,
     campaigns.CLEAN_UP: campaigns.clean_up,
     **vendors.HANDLERS,
 }

@@ -10,6 +10,7 @@ from fairloop.campaign.training import Trained, train
 from fairloop.formats import json_bytes
 from fairloop.store.journal import RedisJournal
 from fairloop.store.steps import Step
+from fairloop.tasks.embedding import embed_some
 
 # Measuring waits for a lull in the labels, so that it delays no batch; but the figures never get stale.
 _LULL_SECONDS = 0.05
@@ -23,6 +24,9 @@ def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
     if len(ledger.answers) - answers >= _BURST_REQUESTS and not _is_awaited(ledger):
         time.sleep(_BURST_SECONDS)  # more are coming, and one retrain will do for them all
         stored, measured = journal.read("trained", "measured")
+    if not journal.is_embedded():
+        embed_some(step, journal)
+        return time.time()
     trained = journal.trained_from(stored)
     measured_revision, measured_at = orjson.loads(measured) if measured else (0, 0.0)
     if trained.revision != ledger.revision:

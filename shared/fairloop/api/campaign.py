@@ -162,11 +162,11 @@ class Campaign(Results):
         return self._operations.set_bounds(labeler, changes)
 
     def update(self, **changes: Unpack[SettingChanges]) -> None:
-        """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
+        """Change the budget, the goal, the batches or what labelers see. A larger budget reopens a finished campaign.
 
         Args:
             **changes: Any of `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
-                `stop_early`, `batch_size`, `lease_seconds` and `stream_rate`.
+                `stop_early`, `batch_size`, `lease_seconds`, `stream_rate`, `show` and `instructions`.
 
         Example:
             >>> campaign.update(budget=100, max_gap=0.1)

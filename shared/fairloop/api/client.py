@@ -191,6 +191,7 @@ class Client(Results):
                     batch["choices"],
                     batch["expires_at"],
                     batch["items"].copy,
+                    batch["instructions"],
                 )
             if response.headers.get("Fairloop-State") == "failed":
                 status = orjson.loads(self.request("GET", self.path(), allow=(403,)).data)
@@ -247,7 +248,7 @@ class Client(Results):
 
         Args:
             **changes: Any of `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
-                `stop_early`, `batch_size`, `lease_seconds` and `stream_rate`.
+                `stop_early`, `batch_size`, `lease_seconds`, `stream_rate`, `show` and `instructions`.
 
         Returns:
             The status.

@@ -27,6 +27,8 @@ class SettingChanges(TypedDict, total=False):
     batch_size: int
     lease_seconds: float
     stream_rate: float | None
+    show: Columns | None
+    instructions: str
 
 
 class CampaignSettings(SettingChanges, total=False):
@@ -39,7 +41,8 @@ class CampaignSettings(SettingChanges, total=False):
     id_column: str | None
     categorical: Columns
     ignore: Columns
-    show: Columns | None
+    text: Columns | None
+    text_model: str | None
     prediction: str | None
     score: str | None
     random_labels: bool

@@ -3,6 +3,7 @@
 fairloop.json                    the format, and the campaigns' ids
 campaigns/ID/log.jsonl           the events
 campaigns/ID/state.json          the definition, the workers' state and the models
+campaigns/ID/pieces/KEY.arrow    its sentence embeddings, if it has a `text_model`
 tables/ID.arrow                  each table
 service.jsonl                    in a backup: labeler keys, connections, monitors and the like
 """
@@ -54,6 +55,13 @@ def write_table(table: pa.Table, file: Any) -> None:
         writer.write_table(table.unify_dictionaries())
 
 
+def _read_table(file: IO[bytes]) -> pa.Table:
+    with file:
+        table = pa.ipc.open_file(pa.py_buffer(file.read())).read_all()
+    table.validate(full=True)
+    return table
+
+
 class Archive:
     def __init__(self, file: zipfile.ZipFile) -> None:
         self._file = file
@@ -74,10 +82,17 @@ class Archive:
         return [found[1] for name in self._file.namelist() if (found := re.fullmatch(rf"tables/({_ID})\.arrow", name))]
 
     def table(self, table_id: str) -> pa.Table:
-        with self.open_table(table_id) as file:
-            table = pa.ipc.open_file(pa.py_buffer(file.read())).read_all()
-        table.validate(full=True)
-        return table
+        return _read_table(self.open_table(table_id))
+
+    def open_piece(self, campaign_id: str, key: str) -> IO[bytes]:
+        return self.open(f"campaigns/{campaign_id}/pieces/{key}.arrow")
+
+    def piece_keys(self, campaign_id: str) -> list[str]:
+        pattern = re.compile(rf"campaigns/{campaign_id}/pieces/({_ID})\.arrow")
+        return [found[1] for found in map(pattern.fullmatch, self._file.namelist()) if found]
+
+    def piece(self, campaign_id: str, key: str) -> pa.Table:
+        return _read_table(self.open_piece(campaign_id, key))
 
     def add(self, saved: Saved) -> None:
         self._file.writestr(f"campaigns/{saved.id}/state.json", json_bytes(saved.state))

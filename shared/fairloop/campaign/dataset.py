@@ -18,6 +18,7 @@ from fairloop.evidence.design import SamplingDesign, tuning_shares
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.groups import Family, Groups, check_comparable
 from fairloop.fairness.membership import Membership
+from fairloop.features.encoder import ParsedColumns
 from fairloop.learners.encoded import EncodedRows
 from fairloop.strategies.view import DataView, StrategySettings
 from fairloop.tables.names import find_column
@@ -39,7 +40,9 @@ class Dataset:
         held_out, groups = ({}, same_pool._groups) if same_pool else _encode_held_out(rows, held_out_tables)
         self._groups: Groups = groups
         self.membership: Membership = Membership(rows.groups.codes, groups.names)
-        self.features: EncodedRows = EncodedRows(lambda: rows.matrix, self.membership, self.plan.settings.seed)
+        self.features: EncodedRows = EncodedRows(
+            lambda: rows.matrix, self.membership, self.plan.settings.seed, self.plan.encoder.text_columns
+        )
         self.test: Sample | None = same_pool.test if same_pool else held_out.get("test")
         self.design: SamplingDesign = (
             same_pool.design.with_rows(self.features, self.membership, _in_pool(rows))
@@ -121,7 +124,7 @@ class Dataset:
     def extended(self, more: pa.Table, origin: str = POOL) -> "Dataset":
         """With more rows, checked as the first were. A stream's have been checked as they were sifted."""
         if origin != STREAM:
-            self.plan.encoder.transform(more)
+            self.plan.encoder.check(more)
             self.plan.labels_of(more)
             for row_id, row in zip(*self.rows.check_new(more), strict=True):
                 if row is not None:
@@ -141,7 +144,7 @@ def _encode_held_out(rows: Rows, tables: dict[str, pa.Table]) -> tuple[dict[str,
     for role, table in tables.items():
         try:
             groups = groups_of(plan, table).coded_as(groups)
-            samples[role] = Sample(plan.encoder.transform(table), groups.codes, _all_labels(plan, table))
+            samples[role] = Sample(rows.encode(table), groups.codes, _all_labels(plan, table))
         except InputError as error:
             with field_errors(role):
                 raise InputError(f"In the {role} table: {error}") from None
@@ -179,6 +182,10 @@ def _tunes_on_pool(plan: Plan) -> bool:
     return plan.settings.strategy == "auto" or plan.mitigation.enforces_goal
 
 
+def plan_for(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) -> tuple[Plan, ParsedColumns]:
+    return verifying_plan(settings, table) if settings.prediction else make_plan(settings, table, [*held_out.values()])
+
+
 def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) -> Dataset:
     """Check the tables against the settings, and fix the campaign's plan."""
     if settings.prediction and held_out:
@@ -187,10 +194,9 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
                 f"A campaign with `prediction` takes no {role} table. Put labeled rows in the main table, and set "
                 "`random_labels` if they are a random sample of it."
             )
-    plan, parsed = (
-        verifying_plan(settings, table) if settings.prediction else make_plan(settings, table, list(held_out.values()))
-    )
-    rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed))
+    plan, parsed = plan_for(settings, table, held_out)
+    pieces: dict[str, pa.Table] = {}
+    rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed, pieces), pieces)
     parallel_map(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
     if plan.mitigation.guides_picks and _refusal(rows):
         rows.plan = replace(plan, settings=plan.settings.without_auto_model())

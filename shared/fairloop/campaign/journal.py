@@ -17,6 +17,7 @@ from fairloop.campaign.events import Event, RowsAdded
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.rows import Rows
+from fairloop.campaign.status import Preparing
 from fairloop.campaign.training import Trained
 from fairloop.errors import FairloopError
 from fairloop.evidence.measurement import Evidence
@@ -92,6 +93,14 @@ class Journal(ABC):
     @abstractmethod
     def keep_served(self, version: int, predictor: Predictor) -> None:
         """Keep a model that is being handed out. The first one kept for a version stays."""
+
+    def preparing(self) -> Preparing | None:
+        """How far the workers are with embedding the texts, while the campaign waits for that."""
+        return None
+
+    @property
+    def shown(self) -> list[str]:
+        return self.plan.shown_under(self.ledger.settings)
 
     @property
     def rows(self) -> Rows:

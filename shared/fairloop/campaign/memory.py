@@ -20,6 +20,7 @@ from fairloop.campaign.settings import Settings
 from fairloop.campaign.training import Trained, train
 from fairloop.errors import InputError, listing
 from fairloop.evidence.measurement import Evidence
+from fairloop.features.pieces import PieceStore
 from fairloop.rules.rules import Predictor
 from fairloop.strategies.refits import Executor, over_cores
 from fairloop.tables.read import read_table
@@ -66,9 +67,12 @@ class MemoryJournal(Journal):
         return journal
 
     @classmethod
-    def replayed(cls, campaign_id: str, definition: Definition, tables: Tables, events: list[Event]) -> "MemoryJournal":
+    def replayed(
+        cls, campaign_id: str, definition: Definition, tables: Tables, events: list[Event], pieces: PieceStore
+    ) -> "MemoryJournal":
         """The campaign after these events, without the trainer's and the selector's state."""
-        journal = cls(campaign_id, definition, tables, Rows(definition.plan, tables.get(definition.tables["table"])))
+        rows = Rows(definition.plan, tables.get(definition.tables["table"]), pieces=pieces)
+        journal = cls(campaign_id, definition, tables, rows)
         for event in events:
             journal.record(event)
         return journal
@@ -76,7 +80,7 @@ class MemoryJournal(Journal):
     @classmethod
     def copy_of(cls, other: Journal, position: int | None = None) -> "MemoryJournal":
         """Any campaign after so many events, or all. What is recorded on the copy leaves the original as it is."""
-        copy = cls.replayed(other.id, other.definition, other.tables, other.events()[:position])
+        copy = cls.replayed(other.id, other.definition, other.tables, other.events()[:position], other.rows.pieces)
         if len(copy.ledger.labels) == len(other.ledger.labels):  # the same rows need not be encoded again
             copy._rows, copy._data = other.rows, other._data
         copy.clock = other.clock
@@ -91,7 +95,9 @@ class MemoryJournal(Journal):
                 raise InputError(f"Name one of the campaigns in {path}: {listing(archive.campaign_ids) or 'none'}.")
             saved = archive.campaign(ids[0])
             tables = MemoryTables({table_id: archive.table(table_id) for table_id in saved.table_ids})
-            journal = cls.replayed(saved.id, Definition.from_json(saved.state["definition"]), tables, saved.events)
+            pieces = {key: archive.piece(saved.id, key) for key in archive.piece_keys(saved.id)}
+            definition = Definition.from_json(saved.state["definition"])
+            journal = cls.replayed(saved.id, definition, tables, saved.events, pieces)
             _ = journal.data  # so that a damaged table shows now
             if "trained" in saved.state:
                 journal._trained = Trained.from_json(saved.state["trained"], saved.numbered("model"))
@@ -113,6 +119,9 @@ class MemoryJournal(Journal):
             for table_id in dict.fromkeys(saved.table_ids):
                 with archive.open_table(table_id) as file:
                     write_table(self.tables.get(table_id), file)
+            for key in self.rows.pieces:
+                with archive.open_piece(self.id, key) as file:
+                    write_table(self.rows.pieces.get(key), file)
 
     def record(self, event: Event) -> int:
         self._events.append(event)

@@ -78,8 +78,15 @@ class Operations:
         if lease is None:
             return None if self._is_over_for(labeler) else Batch(None, [], journal.plan.choices, None)
         unanswered, rows = list(lease.open), journal.rows
-        items = partial(rows.items, unanswered)
-        return Batch(lease.id, rows.ids(unanswered), journal.plan.choices, timestamp(lease.expires_at), items)
+        items = partial(rows.items, unanswered, journal.shown)
+        return Batch(
+            lease.id,
+            rows.ids(unanswered),
+            journal.plan.choices,
+            timestamp(lease.expires_at),
+            items,
+            ledger.settings.instructions,
+        )
 
     def _is_over_for(self, labeler: str) -> bool:
         return bool(self.journal.ledger.finished) and not self.journal.ledger.has_rows_for(labeler)
@@ -170,7 +177,7 @@ class Operations:
 
     def update(self, changes: Mapping[str, object]) -> None:
         self.journal.refresh()
-        event = requests.settings_change(self.journal.plan, self.journal.ledger, changes, self.journal.clock())
+        event = requests.settings_change(self.journal.rows, self.journal.ledger, changes, self.journal.clock())
         if any(getattr(self.journal.ledger.settings, name) != value for name, value in event.changes.items()):
             self.journal.record(event)
 
@@ -281,7 +288,7 @@ class Operations:
         journal = self.journal
         journal.run_steps(journal.clock())
         evidence, error = journal.measured()
-        return status(journal.id, journal.plan, journal.ledger, evidence, error)
+        return status(journal.id, journal.plan, journal.ledger, evidence, error, journal.preparing())
 
     def history(self) -> list[HistoryPoint]:
         self.journal.run_steps(self.journal.clock())

@@ -53,6 +53,10 @@ class Plan:
             epsilon=given.epsilon,
         )
 
+    def shown_under(self, settings: Settings) -> list[str]:
+        """`show` can change while a campaign runs. With none, labelers see what they did at the start."""
+        return self.shown if settings.show is None else settings.show
+
     @property
     def mitigation(self) -> Mitigation:
         return MITIGATIONS[self.settings.mitigation]
@@ -83,7 +87,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Plan":
-        stored = migrated(stored, lambda old: old | {"missing": [""]})
+        stored = migrated(stored, lambda old: old | {"missing": [""], "settings": old["settings"] | {"text": []}})
         settings, encoder = Settings.from_json(stored["settings"]), Encoder.from_json(stored["encoder"])
         return cls(settings, stored["classes"], stored["shown"], encoder, frozenset(stored["missing"]))
 
@@ -96,9 +100,14 @@ def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> t
     blind = [name for name in columns if name not in settings.sensitive]
     classes = _find_classes(settings, [table, *labeled])
     encoder, parsed = fit_encoder(
-        table, columns if settings.group_aware else blind, {*settings.categorical, *settings.sensitive}
+        table,
+        columns if settings.group_aware else blind,
+        {*settings.categorical, *settings.sensitive},
+        settings.text,
+        settings.text_model,
     )
-    shown = [name for name in blind if name not in encoder.left_out] if settings.show is None else settings.show
+    hidden = {*encoder.left_out, *encoder.unreadable}
+    shown = [name for name in blind if name not in hidden] if settings.show is None else settings.show
     return Plan(settings, classes, shown, encoder), parsed
 
 
@@ -108,7 +117,7 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
         with field_errors("label"):
             remedy = "If no row has a label yet, list the label values in `classes`."
             raise InputError(f"{unknown('`label` column', settings.label, names)} {remedy}")
-    settings = spell_columns(settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "show")
+    settings = spell_columns(settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "show", "text")
     for setting, used in (
         ("sensitive", settings.sensitive),
         ("show", settings.show or []),
@@ -117,6 +126,10 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
         if settings.label in used:
             with field_errors(setting):
                 raise InputError(f"The label column {settings.label!r} cannot also be in `{setting}`.")
+    not_text = {settings.label, settings.id_column, *settings.sensitive, *settings.categorical, *settings.ignore}
+    if both := [name for name in settings.text or () if name in not_text]:
+        with field_errors("text"):
+            raise InputError(f"Column {both[0]!r} cannot be in `text`, since another setting gives it a role.")
     return settings
 
 

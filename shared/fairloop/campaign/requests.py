@@ -14,12 +14,13 @@ from fairloop.arrays import Array, Json
 from fairloop.batch import check_labeler
 from fairloop.campaign import events
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import NO_LABEL, POOL, Plan
+from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.checks import Whole, checked, described, number
 from fairloop.errors import InputError, listing
 from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
+from fairloop.tables.names import spell_columns
 from fairloop.tables.text import id_text, key
 
 Answers = events.LabelsReceived | events.LabelsWithdrawn
@@ -136,8 +137,8 @@ def digest(table: pa.Table, request_id: str = "") -> str:
     return hashed.hexdigest()[:32]
 
 
-def settings_change(plan: Plan, ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:
-    changes = load_changes(dict(given))
+def settings_change(rows: Rows, ledger: Ledger, given: Mapping[str, object], now: float) -> events.SettingsChanged:
+    plan, changes = rows.plan, load_changes(dict(given))
     if not changes:
         raise InputError(f"Name a setting to change: {', '.join(CHANGEABLE)}.")
     committed = ledger.spent + ledger.in_flight
@@ -147,6 +148,11 @@ def settings_change(plan: Plan, ledger: Ledger, given: Mapping[str, object], now
         raise InputError("`batch_size` must be more than `known_answers`.")
     if why := plan.mitigation.refusal(replace(ledger.settings, **changes).goal, plan.learner, 0, len(plan.classes)):
         raise InputError(why)
+    if "show" in changes:
+        changes["show"] = shown = spell_columns(replace(plan.settings, **changes), rows.column_names, "show").show
+        for role in ("label", "prediction", "score"):
+            if (column := getattr(plan.settings, role)) in (shown or ()):
+                raise InputError(f"The `{role}` column {column!r} cannot be in `show`: labelers must not see it.")
     return events.SettingsChanged(now, changes)
 
 

@@ -19,6 +19,7 @@ from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
 from fairloop.errors import InputError
 from fairloop.fairness.groups import Groups, find_groups
+from fairloop.features.pieces import PieceStore
 from fairloop.tables.columns import stacked
 from fairloop.tables.names import columns_by_name, find_column
 from fairloop.tables.style import Style
@@ -47,14 +48,17 @@ class _Growing(Generic[Value]):
 
 
 class Rows:
-    def __init__(self, plan: Plan, table: pa.Table, encode: Callable[[], Matrix] | None = None) -> None:
-        """`encode` gives the table's matrix, where there is a quicker way than from its cells."""
+    def __init__(
+        self, plan: Plan, table: pa.Table, encode: Callable[[], Matrix] | None = None, pieces: PieceStore | None = None
+    ) -> None:
+        """`encode` gives the table's matrix, where there is a quicker way. `pieces` keeps sentence embeddings."""
         self.plan, self._first, self._count = plan, table, int(table.num_rows)
         self.added: tuple[pa.Table, ...] = ()
         self.chosen: list[range] = []  # streamed and synthetic rows, which stand for no population
+        self.pieces: PieceStore = {} if pieces is None else pieces
+        self.encode = transform = partial(plan.encoder.transform, pieces=self.pieces)
         self._matrix = _Growing(
-            encode or (lambda: plan.encoder.transform(table)),
-            lambda known, new: stack_rows([known, *map(plan.encoder.transform, new)]),
+            encode or partial(transform, table), lambda known, new: stack_rows([known, *map(transform, new)])
         )
         self._seed_labels = _Growing(
             lambda: plan.labels_of(table), lambda known, new: np.concatenate([known, *map(plan.labels_of, new)])
@@ -178,9 +182,9 @@ class Rows:
         parts.append(_take(added, places[is_added] - start))
         return _joined(parts).take(np.argsort(np.argsort(is_added, kind="stable")))
 
-    def items(self, rows: Sequence[int]) -> list[Item]:
+    def items(self, rows: Sequence[int], shown: Sequence[str]) -> list[Item]:
         """What a labeler sees of the rows."""
-        records = self.take(rows, self.plan.shown).to_pylist() if self.plan.shown else [{} for _ in rows]
+        records = self.take(rows, shown).to_pylist() if shown else [{} for _ in rows]
         return [
             {"id": row_id, "data": {name: _as_json(value) for name, value in record.items()}}
             for row_id, record in zip(self.ids(rows), records, strict=True)

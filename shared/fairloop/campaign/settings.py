@@ -27,7 +27,7 @@ from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.learners import LEARNERS
 from fairloop.learners.lightgbm_parameters import LightgbmParameters
-from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_INSTRUCTIONS_LENGTH, MAX_LEASE_SECONDS
 from fairloop.rules import MITIGATIONS
 from fairloop.strategies import PICKERS, STRATEGIES
 from fairloop.strategies.bandits import BANDITS
@@ -35,6 +35,8 @@ from fairloop.strategies.bandits import BANDITS
 CHANGEABLE = (
     "budget", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff",
     "stop_early", "batch_size", "lease_seconds", "stream_rate",
+    "show",
+    "instructions",
 )  # fmt: skip
 _PARITY_VALIDATION_SHARE = 0.1
 
@@ -53,6 +55,15 @@ class Settings:
     id_column: str | None = setting(fields.String(), "Column of row ids; else rows are numbered from 0.", None)
     categorical: list[str] = setting(Names(), "Number columns that are codes.", ())
     ignore: list[str] = setting(Names(), "Columns that are not features.", ())
+    text: list[str] | None = setting(Names(), "Columns of free text; else those that hold prose.", None)
+    text_model: str | None = setting(
+        fields.String(), "A sentence encoder for the text: a name on the Hugging Face hub, or a folder.", None
+    )
+    instructions: str = setting(
+        fields.String(validate=validate.Length(max=MAX_INSTRUCTIONS_LENGTH)),
+        "What labelers are told with every batch.",
+        "",
+    )
     show: list[str] | None = setting(
         Names(), "Columns that labelers see; else the features, less the sensitive ones.", None
     )

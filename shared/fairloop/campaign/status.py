@@ -58,7 +58,14 @@ _NO_EVIDENCE: Evidence = {
     "validation_table": None,
     "models": {},
 }
-State = Literal["running", "waiting", "paused", "finished", "failed"]
+State = Literal["preparing", "running", "waiting", "paused", "finished", "failed"]
+
+
+class Preparing(TypedDict):
+    """Texts that have been embedded, and all that are to be."""
+
+    done: int
+    total: int
 
 
 class Budget(TypedDict):
@@ -105,6 +112,7 @@ class Status(Accuracy):
     id: str
     state: State
     reason: str | None
+    preparing: Preparing | None
     verdict: Outcome
     verdict_reason: str
     stopped_helping: bool
@@ -119,23 +127,33 @@ class Status(Accuracy):
     test: TestSummary | None
     model: ModelStatus
     batches: int
+    text: list[str]
+    shown: list[str]
     left_out: dict[str, str]
     notes: list[str]
     choices: list[Any]
     settings: Json
 
 
-def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Evidence | None, error: str | None = None) -> Status:
+def status(
+    campaign_id: str,
+    plan: Plan,
+    ledger: Ledger,
+    evidence: Evidence | None,
+    error: str | None = None,
+    preparing: Preparing | None = None,
+) -> Status:
     """`evidence` is None until the first measurement, and `error` is why the last step failed."""
     settings, evidence = ledger.settings, evidence or _NO_EVIDENCE
     models = evidence["models"]
     current, start, unsteered = map(models.get, ("current", "start", "unsteered"))
-    state, reason = _state(ledger, error, has_model=bool(current or settings.prediction))
+    state, reason = _state(ledger, error, preparing, has_model=bool(current or settings.prediction))
     outcome, why = _verdict(ledger, evidence)
     return {
         "id": campaign_id,
         "state": state,
         "reason": reason,
+        "preparing": preparing,
         "verdict": outcome,
         "verdict_reason": why,
         "stopped_helping": not settings.prediction and stopped_helping(ledger.history.checkpoints, settings.goal),
@@ -167,6 +185,8 @@ def status(campaign_id: str, plan: Plan, ledger: Ledger, evidence: Evidence | No
             "up_to_date": evidence["revision"] == ledger.revision,
         },
         "batches": ledger.batches,
+        "text": list(plan.encoder.texts),
+        "shown": plan.shown_under(settings),
         "left_out": plan.encoder.left_out,
         "notes": plan.encoder.notes() + evidence["notes"] + _unknown_notes(evidence["unknown_share"]),
         "choices": plan.choices,
@@ -226,9 +246,13 @@ def _unknown_notes(share: float | None) -> list[str]:
     return [f"The group is unknown for {part} of the rows. They count towards accuracy, but are in no comparison."]
 
 
-def _state(ledger: Ledger, error: str | None, *, has_model: bool) -> tuple[State, str | None]:
+def _state(
+    ledger: Ledger, error: str | None, preparing: Preparing | None, *, has_model: bool
+) -> tuple[State, str | None]:
     if error:
         return "failed", error
+    if preparing:
+        return "preparing", "Embedding the texts: {done:,} of {total:,} are done. Batches follow.".format(**preparing)
     if ledger.finished:
         return "finished", ledger.finished
     if ledger.paused:

@@ -38,6 +38,18 @@ def _settled(client: Client, seconds: float) -> "Status":
         time.sleep(_POLL_SECONDS)
 
 
+def _prepared(client: Client, deadline: float) -> "Status":
+    """The status once the texts are embedded, with a progress bar meanwhile."""
+    found, shown = client.status(), 0
+    if found["preparing"]:
+        with progress("Embedding texts", found["preparing"]["total"]) as advance:
+            while (now := found["preparing"]) and found["state"] == "preparing" and time.monotonic() < deadline:
+                advance(now["done"] - shown)
+                time.sleep(_POLL_SECONDS)
+                found, shown = client.status(), now["done"]
+    return found
+
+
 @click.group()
 def campaign() -> None:
     """Create, list, watch, update and delete campaigns on the service at FAIRLOOP_URL."""
@@ -59,6 +71,8 @@ def create(table: Path, validation: Path | None, test: Path | None, as_json: boo
     _show(status, as_json, lambda status: click.echo(status["id"]))
     for note in status["notes"]:
         say(note)
+    if status["preparing"]:
+        say(f"The trainers are embedding the texts. To follow that: fairloop campaign watch {client.id}")
     say(f"Next: fairloop batch export {client.id} -o batch.xlsx")
 
 
@@ -97,7 +111,7 @@ def status(context: click.Context, client: Client, check: bool, as_json: bool) -
 def watch(context: click.Context, client: Client, timeout: float | None, as_json: bool) -> None:
     """Follow a campaign until it finishes, then show its status."""
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    found, shown = client.status(), 0
+    found, shown = _prepared(client, deadline), 0
     with progress("Labels", found["budget"]["total"]) as advance:
         while True:
             advance(found["budget"]["spent"] - shown)
@@ -196,7 +210,7 @@ def resume(client: Client, as_json: bool) -> None:
 @setting_options(*CHANGEABLE, defaults=False)
 @json_option
 def update(client: Client, as_json: bool, **options: Any) -> None:
-    """Change the budget, the goal or the batch size. What is not named stays as it is."""
+    """Change the budget, the goal, the batches or what labelers see. What is not named stays as it is."""
     _show(client.update(**given_settings(options)), as_json, views.print_state)
 
 

@@ -61,7 +61,9 @@ def _warn_of_few_labelers(client: Client) -> None:
     "--labeler", "labelers", multiple=True, default=["label-studio"], show_default=True,
     help="The name that labels are recorded under. Repeat it for several votes: each gets a project.",
 )  # fmt: skip
-@click.option("--instructions", default="", help="What annotators are told before they start.")
+@click.option(
+    "--instructions", default="", help="What annotators are told before they start; else the campaign's instructions."
+)
 @click.option("--poll-seconds", default=3.0, show_default=True, help="Time between polls.")
 def label_studio(client: Client, labelers: tuple[str, ...], as_json: bool, **body: Any) -> None:
     """Make a project in the Label Studio at URL, send it batches, and take its annotations.

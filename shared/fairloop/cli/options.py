@@ -32,7 +32,9 @@ def setting_options(
             may_be_off = field.allow_none and isinstance(field, fields.Number) and (default is not None or not defaults)
             text += " Give `off` for none." * may_be_off
             if defaults:
-                text += " [required]" if field.required else "" if default in (None, ()) else f" [default: {default}]"
+                text += (
+                    " [required]" if field.required else "" if default in (None, (), "") else f" [default: {default}]"
+                )
             if isinstance(field, fields.Boolean):
                 command = click.option(f"--{flag}/--no-{flag}", default=None, help=text)(command)
             else:

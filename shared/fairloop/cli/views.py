@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fairloop.cli.output import print_table, printable
+from fairloop.errors import listing
 from fairloop.phrases import counted, figure, rate_text
 from fairloop.vendors.files import BudgetCounts
 
@@ -65,6 +66,8 @@ def _changes(metric: str, where: str, start: TestSummary | None, gap: Fairness, 
 
 def print_status(status: Status) -> None:
     print_state(status)
+    if status["text"]:
+        _line(f"Read as text: {listing(status['text'])}. Labelers see: {listing(status['shown']) or 'no column'}.")
     if status["fairness"]["measured_on"]:
         start = status["start"]
         lines = _changes(status["fairness"]["metric"], "", start, status["fairness"], status)

@@ -39,6 +39,7 @@ from fairloop.tables.threads import parallel_map
 
 _UNIQUE_SAMPLE, _PADDED_SAMPLE = 20_000, 2_000
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
+_DIMENSION, _MIN_DIMENSIONS = re.compile(r"(.{2,}[ _.])\d+"), 32
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
 _BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
 
@@ -85,6 +86,16 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def embeddings(self) -> list[str]:
         return [feature.name for feature in self.features if isinstance(feature, EmbeddingFeature)]
+
+    @cached_property
+    def unreadable(self) -> set[str]:
+        """Columns that would tell a labeler nothing: embeddings, also if each dimension has a numbered column."""
+        numbered = defaultdict(list)
+        for name, feature in self.numbers.items():
+            if not feature.whole and (found := _DIMENSION.fullmatch(name)):
+                numbered[found[1]].append(name)
+        spread = [name for names in numbered.values() if len(names) >= _MIN_DIMENSIONS for name in names]
+        return {*self.embeddings, *(spread if len(spread) < len(self.features) else ())}
 
     @cached_property
     def text_columns(self) -> range:

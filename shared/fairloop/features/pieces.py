@@ -1,7 +1,7 @@
 """Sentence embeddings that are kept, in pieces, so that each is computed once and by whichever process is free."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,8 @@ PIECE_ROWS = 512  # a few seconds of work
 class PieceStore(Protocol):
     """Pieces by key. A `dict` is one."""
 
+    def __iter__(self) -> Iterator[str]: ...
+
     def get(self, key: str, /) -> pa.Table | None: ...
 
     def __setitem__(self, key: str, piece: pa.Table, /) -> None: ...
@@ -24,7 +26,7 @@ class PieceStore(Protocol):
 
 def piece_key(model: SentenceModel, texts: Sequence[str]) -> str:
     """It follows from the content, so a piece never changes and two processes that make it agree."""
-    return hashlib.blake2b(orjson.dumps([model.digest, texts]), digest_size=8).hexdigest()
+    return hashlib.blake2b(orjson.dumps([model.digest, texts]), digest_size=16).hexdigest()
 
 
 def embedded(model: SentenceModel, texts: Sequence[str], kept: PieceStore | None) -> Array:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Condition, Lock
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -84,14 +85,16 @@ class _Loaded:
                 f"trained with. Put back that version's {model.weights} and {_TOKENIZER}."
             )
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
+        from tokenizers import Tokenizer
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         try:
-            editable = Tokenizer.from_file(tokenizer)
-            editable.padding, editable.truncation = None, Truncation(max_length=model.max_tokens)
-            self._tokenizer = editable.compile()
+            truncation = {"max_length": model.max_tokens, "strategy": "LongestFirst", "direction": "Right", "stride": 0}
+            stated = orjson.loads(tokenizer.read_bytes()) | {"padding": None, "truncation": truncation}
+            loaded: Any = Tokenizer.from_str(orjson.dumps(stated).decode())
+            # Version 1 of `tokenizers` needs this step. The `transformers` library still asks for an earlier one.
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
             self._model, self._inputs = model, [each.name for each in self._session.get_inputs()]
             outputs = [each.name for each in self._session.get_outputs()]

@@ -5,20 +5,26 @@ from functools import cached_property
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix, many_rows, nbytes
+from fairloop.arrays import Array, Matrix, dense, many_rows, nbytes
 from fairloop.fairness.membership import Membership
 from fairloop.learners.factored import Factored, factored
 from fairloop.seeds import Stream
+
+_NEAR_COPY = 0.8  # the cosine from which two texts count as one
+_COMPARED_ROWS = 1000  # at a time, since each is compared with each
 
 
 class EncodedRows:
     """The feature matrix and copies of it for scoring. Each is made on first use.
 
-    `encode` returns the matrix, and `seed` fixes the rows' `priority`.
+    `encode` returns the matrix, and `seed` fixes the rows' `priority`. `text_columns` are as the encoder's.
     """
 
-    def __init__(self, encode: Callable[[], Matrix], membership: Membership, seed: int) -> None:
+    def __init__(
+        self, encode: Callable[[], Matrix], membership: Membership, seed: int, text_columns: range = range(0)
+    ) -> None:
         self._encode, self._membership, self._seed = encode, membership, seed
+        self._text_columns = text_columns
         self._blocks: dict[int, Matrix] = {}
         self._factored: dict[int | None, Matrix] = {}
         self._sparse_fingerprints: Array | None = None
@@ -59,7 +65,16 @@ class EncodedRows:
         return np.random.default_rng(0).random(int(self.matrix.shape[1]))
 
     def fingerprints(self, rows: Array) -> Array:
-        """For each of the rows, a number that is equal for rows with equal features."""
+        """For each of the rows, a number that is equal for rows with equal features, or with nearly the same text."""
+        exact = self._exact_fingerprints(rows)
+        if self._text_columns:
+            for start in range(0, len(rows), _COMPARED_ROWS):
+                own = slice(start, start + _COMPARED_ROWS)
+                texts = self.matrix[rows[own]][:, self._text_columns.start : self._text_columns.stop]
+                exact[own] = exact[own][_originals(texts)]
+        return exact
+
+    def _exact_fingerprints(self, rows: Array) -> Array:
         if isinstance(self.matrix, np.ndarray):
             return np.asarray((np.ascontiguousarray(self.matrix[rows]) * self._projection).sum(axis=1))
         if self._sparse_fingerprints is None:
@@ -72,3 +87,14 @@ class EncodedRows:
         copies = [form for form in self._factored.values() if isinstance(form, Factored)]
         parts = [part for form in copies for part in (form.numbers, *form.codes)]
         return nbytes(*self._blocks.values(), *parts, self._sparse_fingerprints) + 8 * len(self)
+
+
+def _originals(texts: Matrix) -> Array:
+    """For each row, the first one that it is a near-copy of, or else itself."""
+    products = dense(texts @ texts.T)
+    lengths = np.sqrt(products.diagonal())
+    is_near = np.tril(products > _NEAR_COPY * np.outer(lengths, lengths), -1)
+    originals = np.arange(len(products))
+    for row in np.flatnonzero(is_near.any(axis=1)):
+        originals[row] = originals[is_near[row].argmax()]
+    return originals

@@ -49,7 +49,7 @@ def campaign_facts(
         "bought": dict(zip(USES, bought.tolist(), strict=True)),
         "rows": len(ledger.use),
         "seed_rows": len(seeds),
-        "shown": rows.plan.shown,
+        "shown": status["shown"],
     }
 
 

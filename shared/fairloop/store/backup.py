@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, TypedDict
 
 import orjson
@@ -18,6 +19,7 @@ from fairloop.errors import InputError, NotFoundError, listing
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Store
 from fairloop.store.leases import SELECTOR, TRAINER, Task
+from fairloop.store.pieces import StoredPieces
 
 _OWNER = re.compile(campaign_key("([0-9a-f]{32})", ".*"))
 # Keys that a running service makes for itself, or that `restore` works out.
@@ -74,6 +76,13 @@ def backup(store: Store, path: str | os.PathLike[str]) -> Contents:
                 [decode(event) for event in (found.pop(log)[3] if log in found else [])],
             )
             archive.add(saved)
+            for key in (pieces := StoredPieces(store, campaign_id)):
+                with (
+                    suppress(NotFoundError),
+                    pieces.files.reading(key) as source,
+                    archive.open_piece(campaign_id, key) as copy,
+                ):
+                    shutil.copyfileobj(source, copy)
             needed.update(saved.table_ids)
             others += found.values()
         with archive.open(SERVICE) as file:
@@ -105,6 +114,9 @@ def restore(store: Store, path: str | os.PathLike[str]) -> Contents:
             if missing := set(saved.table_ids) - set(archive.table_ids):
                 raise KeyError(missing)
             _queue_campaign(writes, saved)
+            files = StoredPieces(store, campaign_id).files
+            for key in archive.piece_keys(campaign_id):
+                files.put(archive.piece(campaign_id, key), key)
         if SERVICE in archive:
             with archive.open(SERVICE) as file:
                 for line in file:

@@ -5,6 +5,7 @@ from fairloop.errors import NotReadyError, listing
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Notice, Store, no_campaign
 from fairloop.store.connections import sync_connections
 from fairloop.store.leases import SELECTOR, TRAINER, Task
+from fairloop.store.pieces import StoredPieces
 
 DELETING = f"{PREFIX}:deleting"
 
@@ -54,6 +55,7 @@ def finish_deleting(store: Store) -> None:
         for table_id in store.redis.smembers(campaign_key(campaign_id, "tables")):
             _delete_if_unused(store, table_id.decode())
         store.matrices.delete(campaign_id)
+        StoredPieces(store, campaign_id).delete()
         for key in store.redis.scan_iter(campaign_key(campaign_id, "*"), count=1000):
             store.redis.unlink(key)
         store.redis.srem(DELETING, campaign_id)

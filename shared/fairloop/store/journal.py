@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
+import msgspec
 import orjson
 
 from fairloop import config
@@ -15,12 +16,14 @@ from fairloop.campaign.events import Event, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.model_file import pack_served, unpack_served
 from fairloop.campaign.rows import Rows
+from fairloop.campaign.status import Preparing
 from fairloop.campaign.training import Trained
 from fairloop.errors import NotFoundError
 from fairloop.evidence.measurement import Evidence, load_evidence
 from fairloop.formats import json_bytes
 from fairloop.rules.rules import Predictor
 from fairloop.store.campaigns import ReplacedError, Store, no_campaign
+from fairloop.store.pieces import StoredPieces
 
 _PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
 _BYTES_PER_LABEL = 600  # in the ledger's dicts
@@ -29,6 +32,13 @@ _BYTES_PER_LABEL = 600  # in the ledger's dicts
 _KEEP_SERVED = """
 return redis.call('HGET', KEYS[1], 'epoch') == ARGV[1] and redis.call('HSETNX', KEYS[1], ARGV[2], ARGV[3])
 """
+
+
+class Embedded(msgspec.Struct):
+    """How many of the campaign's tables have their sentence embeddings, and the progress on the rest."""
+
+    tables: int = 0
+    progress: Preparing | None = None
 
 
 class RedisJournal(Journal):
@@ -42,7 +52,8 @@ class RedisJournal(Journal):
             raise no_campaign(campaign_id)
         definition = Definition.from_json(orjson.loads(stored))
         plan, table = definition.plan, store.tables.get(definition.tables["table"])
-        rows = Rows(plan, table, lambda: store.matrices.get(campaign_id, plan.encoder, table))
+        self.pieces = pieces = StoredPieces(store, campaign_id)
+        rows = Rows(plan, table, lambda: store.matrices.get(campaign_id, plan.encoder, table, pieces), pieces)
         super().__init__(campaign_id, definition, store.tables, rows)
         self.store = store
         self.is_stale = False  # the campaign was deleted or restored since this was opened
@@ -113,6 +124,24 @@ class RedisJournal(Journal):
         evidence, *errors = self.read("evidence", "error:trainer", "error:selector")
         error = next((error.decode() for error in errors if error), None)
         return load_evidence(orjson.loads(evidence)) if evidence else None, error
+
+    @property
+    def table_ids(self) -> list[str]:
+        return [*self.definition.tables.values(), *self.ledger.added.tables]
+
+    def embedded(self) -> Embedded:
+        (stored,) = self.read("embedded")
+        return msgspec.json.decode(stored, type=Embedded) if stored else Embedded()
+
+    def is_embedded(self) -> bool:
+        """The steps wait for this. Anything else that needs the matrix sooner computes the missing pieces itself."""
+        return not self.plan.settings.text_model or self.embedded().tables == len(self.table_ids)
+
+    def preparing(self) -> Preparing | None:
+        if not self.plan.settings.text_model:
+            return None
+        embedded, texts = self.embedded(), len(self.rows) * len(self.plan.encoder.texts)
+        return embedded.progress or (None if embedded.tables else Preparing(done=0, total=texts))
 
     def trained(self) -> Trained:
         return self.trained_from(*self.read("trained"))

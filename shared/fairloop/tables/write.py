@@ -23,6 +23,7 @@ FORMATS = tuple(MEDIA_TYPES)
 _FORMULA = r"^'*[\s\x00=+@-]"
 _SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1  # what Excel holds
+_ROW_LINES = 26  # in a row of the greatest height
 _PLAIN_WIDTH, _PROSE_WIDTH = 50, 100  # characters
 
 
@@ -73,7 +74,7 @@ def xlsx_bytes(table: pa.Table, choices: Mapping[str, Sequence[str]] | None = No
         longest = max(len(str(cell).encode("utf-16-le")) // 2 for cell in [name, *cells])  # as Excel counts
         if longest > CELL_LENGTH:
             raise InputError(f"Column {name!r} has text longer than a sheet's cell holds. Write CSV instead.")
-        is_prose = longest > _PLAIN_WIDTH or any("\n" in str(cell) for cell in cells)
+        is_prose = not is_number and (longest > _PLAIN_WIDTH or any("\n" in str(cell) for cell in cells))
         width = min(max(longest + 2, 12), _PROSE_WIDTH if is_prose else _PLAIN_WIDTH)
         sheet.set_column(place, place, width, None if is_number else wrapped if is_prose else text)
         sheet.write_string(0, place, name, bold)
@@ -81,11 +82,15 @@ def xlsx_bytes(table: pa.Table, choices: Mapping[str, Sequence[str]] | None = No
         for row, cell in enumerate(cells, start=1):
             if cell is not None:
                 write(row, place, cell)
+                if is_prose and _lines(cell) > _ROW_LINES:
+                    sheet.write_comment(
+                        row, place, "This text is longer than a row can show. Read it in the formula bar."
+                    )
     if instructions:
         notes = book.add_worksheet("instructions")
         notes.set_column(0, 0, _PROSE_WIDTH, wrapped)
-        for row, line in enumerate(instructions.splitlines()):
-            notes.write_string(row, 0, line)
+        notes.merge_range(0, 0, _lines(instructions), 0, "", wrapped)  # one cell, so it never outgrows the rows' sheet
+        notes.write_string(0, 0, instructions, wrapped)
     for place, (name, allowed) in enumerate((choices or {}).items()):
         # A list typed into the rule could hold no comma, and only 255 characters.
         lists = book.add_worksheet(f"choices{place}")
@@ -96,6 +101,11 @@ def xlsx_bytes(table: pa.Table, choices: Mapping[str, Sequence[str]] | None = No
         sheet.data_validation(1, column := table.column_names.index(name), table.num_rows, column, rule)
     book.close()
     return content.getvalue()
+
+
+def _lines(text: str) -> int:
+    """About how many a wrapped cell takes."""
+    return sum(len(line) // _PROSE_WIDTH + 1 for line in text.splitlines())
 
 
 def _fits_cell(numbers: Any) -> bool:

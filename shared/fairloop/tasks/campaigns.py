@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypedDict
 
 import orjson
 from redis import RedisError
 
 from fairloop.batch import Item
-from fairloop.campaign.dataset import prepare
+from fairloop.campaign.dataset import plan_for, prepare
 from fairloop.campaign.journal import Definition
 from fairloop.campaign.pack import pack_of
 from fairloop.campaign.settings import load_settings
@@ -48,10 +49,12 @@ def create_campaign(
     """Check the settings and the tables, whose ids are given by role, and store the campaign."""
     store, checked = context.store, load_settings(dict(settings))
     tables = {role: named_table(context, table_id, role) for role, table_id in table_ids.items()}
-    data = prepare(checked, tables.pop("table"), tables)
-    store.matrices.put(campaign_id, data)
+    table = tables.pop("table")
+    data = prepare(replace(checked, text_model=None), table, tables)  # embedding is left to the trainer's steps
+    plan = plan_for(checked, table, tables)[0] if checked.text_model else data.plan
+    store.matrices.put(campaign_id, plan.encoder, data.rows)
     try:
-        store.create(campaign_id, Definition(data.plan, table_ids, time.time()))
+        store.create(campaign_id, Definition(plan, table_ids, time.time()))
     except (RedisError, NotFoundError):
         store.matrices.delete(campaign_id)
         raise
@@ -93,7 +96,7 @@ def synthesize_rows(context: Context, campaign_id: str, count: int) -> list[str]
 def batch_items(context: Context, campaign_id: str, ids: list[str]) -> list[Item]:
     journal = context.journals[campaign_id]
     journal.refresh()
-    return journal.rows.items([row for row in journal.rows.locate(ids) if row is not None])
+    return journal.rows.items([row for row in journal.rows.locate(ids) if row is not None], journal.shown)
 
 
 @call

@@ -60,7 +60,12 @@ class WebhookPush:
     def _announce_batch(self, batch: Batch) -> None:
         assert batch.id is not None
         assert batch.expires_at is not None
-        data = {"id": batch.id, "expires_at": batch.expires_at, "choices": batch.choices}
+        data = {
+            "id": batch.id,
+            "expires_at": batch.expires_at,
+            "choices": batch.choices,
+            "instructions": batch.instructions,
+        }
         data |= {"items": self._session.items(batch.ids), "callback_url": self._settings.callback_url}
         self._send("batch.created", batch.id, data, datetime.fromisoformat(batch.expires_at).timestamp())
         self._sent.write(batch=_SentBatch(batch.id, batch.ids))

@@ -74,7 +74,7 @@ class LabelerSession:
     def items(self, ids: list[str]) -> list[Item]:
         rows = list(self.sent(ids).values())
         with self.campaign() as campaign:
-            return campaign.journal.rows.items(rows)
+            return campaign.journal.rows.items(rows, campaign.journal.shown)
 
     def unanswered(self, ids: list[str]) -> list[str]:
         sent = self.sent(ids)

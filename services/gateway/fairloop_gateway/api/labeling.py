@@ -28,6 +28,7 @@ class LeasedBatch(TypedDict):
     id: int
     expires_at: str
     choices: list[object]
+    instructions: str
     items: list[Item]
 
 
@@ -78,7 +79,13 @@ def poll(
                 raise Gone(f"The campaign is finished. {journal.ledger.finished}")
             if batch.id is not None:
                 items = _items(journal, batch)
-                return jsonify(id=batch.id, expires_at=batch.expires_at, choices=batch.choices, items=items)
+                return jsonify(
+                    id=batch.id,
+                    expires_at=batch.expires_at,
+                    choices=batch.choices,
+                    instructions=batch.instructions,
+                    items=items,
+                )
             if any(context().store.fields(campaign_id, "error:trainer", "error:selector")):
                 return Response(status=204, headers={"Retry-After": "30", "Fairloop-State": "failed"})
             if not news.wait(max(0.0, deadline - time.monotonic())):
@@ -101,7 +108,7 @@ def _ask(campaign_id: str, labeler: str, size: int | None, lease_seconds: float 
 
 
 def _items(journal: RedisJournal, batch: Batch) -> list[Item]:
-    is_quick = len(batch.ids) * len(journal.plan.shown) < _QUICK_CELLS
+    is_quick = len(batch.ids) * len(journal.shown) < _QUICK_CELLS
     return batch.items if is_quick else run(batch_items, journal.id, batch.ids)
 
 

@@ -26,7 +26,7 @@ from fairloop.vendors.connections import (
 from fairloop.vendors.http import check_url
 from fairloop.vendors.signing import check_secret, new_secret
 from fairloop_gateway.access import unguarded
-from fairloop_gateway.context import campaign, context, run
+from fairloop_gateway.context import campaign, context, current, run
 from fairloop_gateway.routing import Blueprint, answer
 
 Kind = TypeVar("Kind", WebhookSettings, LabelStudioSettings)
@@ -134,6 +134,7 @@ def connect_label_studio(body: Json, campaign_id: str) -> Response:
     settings = LabelStudioSettings(**body, choices=campaign(campaign_id).journal.plan.choices, secret=new_secret())
     if earlier:
         settings = replace(settings, secret=earlier.secret, project=earlier.project, identity=earlier.identity)
+    instructions = instructions or current(campaign_id).ledger.settings.instructions
     project, identity, notes = run(set_up_label_studio, campaign_id, settings, instructions, with_webhook)
     return _connected(connection, replace(settings, project=project, identity=identity), not earlier, notes=notes)
 

@@ -24,7 +24,7 @@ _MAX_DENSE_CELLS = 50_000_000
 
 def binary_plan(table: pa.Table, settings: Settings) -> Plan:
     columns = {name: getattr(settings, name) for name in COLUMN_SETTINGS}
-    plan = make_plan(load_settings(columns | {"budget": 1}), table, [])[0]
+    plan = make_plan(load_settings(columns | {"budget": 1, "text": []}), table, [])[0]
     if len(plan.classes) != 2:
         raise InputError(f"The label must have two values, and has {listing(plan.classes)}. Merge them into two.")
     return plan

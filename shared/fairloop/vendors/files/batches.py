@@ -1,8 +1,11 @@
 """A batch as a file: a sheet to fill in, or the input of a labeling tool."""
 
 import codecs
+import html
 import os
+import re
 from collections.abc import Callable
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +16,16 @@ from fairloop.batch import Batch, Item
 from fairloop.errors import InputError, unknown
 from fairloop.files import write_private
 from fairloop.tables.columns import as_column
+from fairloop.tables.names import unused_name
 from fairloop.tables.text import fold
-from fairloop.tables.write import csv_bytes, format_of, jsonl_bytes, xlsx_bytes
+from fairloop.tables.write import CELL_LENGTH, csv_bytes, format_of, jsonl_bytes, xlsx_bytes
 from fairloop.vendors.files import PRESETS
 from fairloop.vendors.label_studio.project import new_task
 
 _RESERVED = ("id", "item_id", "label")
+_INSTRUCTIONS = "instructions"
+_LINE_LENGTH = 100
+_NOT_FOR_MTURK = re.compile(r"^[=+@-]|[\U00010000-\U0010ffff]")  # also what would be taken for a formula
 
 
 def batch_writer(path: str | os.PathLike[str], preset: str | None = None) -> Callable[[Batch], bytes]:
@@ -36,7 +43,7 @@ def write_batch(batch: Batch, path: str | os.PathLike[str], preset: str | None =
     Args:
         batch: What `Campaign.ask` or `Client.ask` returned.
         path: The file to write, readable only by you. Without a preset, its ending chooses CSV, XLSX or JSON Lines,
-            each with an `id`, the columns that labelers may see, and an empty `label`.
+            each with an `id`, the columns that labelers may see, and an empty `label`. Any instructions go with it.
         preset: Write a tool's input instead: "ground-truth", "mturk", "prodigy", "labelbox" or "label-studio".
 
     Example:
@@ -56,41 +63,94 @@ def write_batch(batch: Batch, path: str | os.PathLike[str], preset: str | None =
     write_private(Path(path), batch_writer(path, preset)(batch))
 
 
-def _sheet(batch: Batch) -> pa.Table:
+def _sheet(batch: Batch, cut: Callable[[Any], list[Any]] = lambda value: [value]) -> pa.Table:
+    """`cut` gives a value's cells: its own, and any in further columns."""
     columns = {"id": pa.array(batch.ids, pa.string())}
+    reserved = (*_RESERVED, _INSTRUCTIONS) if batch.instructions else _RESERVED
     for name in batch.items[0]["data"] if batch.items else ():
-        cells = as_column([item["data"][name] for item in batch.items])
-        columns[f"{name} (data)" if fold(name) in _RESERVED else name] = cells
+        header = f"{name} (data)" if fold(name) in reserved else name
+        for part, cells in enumerate(zip_longest(*(cut(item["data"][name]) for item in batch.items)), start=1):
+            columns[f"{header} (part {part})" if part > 1 else header] = as_column(cells)
     return pa.table(columns | {"label": pa.nulls(len(batch.ids), pa.string())})
 
 
+def _fitting_cells(value: Any) -> list[Any]:
+    """Text that a spreadsheet would cut short goes on in further cells. Excel counts an emoji as two characters."""
+    if not isinstance(value, str) or len(value.encode("utf-16-le")) // 2 < CELL_LENGTH:
+        return [value]
+    return [value[start : start + CELL_LENGTH // 2 - 1] for start in range(0, len(value), CELL_LENGTH // 2 - 1)]
+
+
+def _with_instructions(sheet: pa.Table, instructions: str, rows: int) -> pa.Table:
+    """In a last column, on the first rows."""
+    cells = [instructions if row < rows else None for row in range(sheet.num_rows)]
+    return sheet.append_column(_INSTRUCTIONS, pa.array(cells, pa.string())) if instructions else sheet
+
+
 def _csv(batch: Batch) -> bytes:
-    content = csv_bytes(_sheet(batch))
+    content = csv_bytes(_with_instructions(_sheet(batch, _fitting_cells), batch.instructions, 1))
     return content if content.isascii() else codecs.BOM_UTF8 + content  # without it, Excel garbles accents
 
 
+def _xlsx(batch: Batch) -> bytes:
+    return xlsx_bytes(_sheet(batch, _fitting_cells), {"label": list(map(str, batch.choices))}, batch.instructions)
+
+
+def _html(value: Any) -> Any:
+    """MTurk pastes each cell into its page as it is, and takes no line breaks or emoji in the file."""
+    if not isinstance(value, str):
+        return value
+    escaped = _NOT_FOR_MTURK.sub(lambda found: f"&#{ord(found[0])};", html.escape(value))
+    return "<br>".join(escaped.splitlines())
+
+
+def _mturk(batch: Batch) -> bytes:
+    sheet = _sheet(batch, lambda value: [_html(value)]).drop_columns("label")
+    return csv_bytes(_with_instructions(sheet, _html(batch.instructions), sheet.num_rows))
+
+
+def _instructed(batch: Batch) -> list[Item]:
+    """The items, for a tool that shows nothing beside a row."""
+    if not batch.instructions:
+        return batch.items
+    name = unused_name(_INSTRUCTIONS, batch.items[0]["data"] if batch.items else (), "labeling")
+    return [{"id": item["id"], "data": {name: batch.instructions} | item["data"]} for item in batch.items]
+
+
 def _text(item: Item) -> str:
-    return "\n".join(f"{name}: {'' if value is None else value}" for name, value in item["data"].items())
+    """A line for each value, or a paragraph if any is long."""
+    lines = [f"{name}: {'' if value is None else value}" for name, value in item["data"].items()]
+    return ("\n\n" if any("\n" in line or len(line) > _LINE_LENGTH for line in lines) else "\n").join(lines)
 
 
 def _prodigy(batch: Batch) -> bytes:
     options = [{"id": choice, "text": str(choice)} for choice in batch.choices]
-    return jsonl_bytes([{"text": _text(item), "item_id": item["id"], "options": options} for item in batch.items])
+    beside = {"meta": {_INSTRUCTIONS: batch.instructions}} if batch.instructions else {}
+    return jsonl_bytes(
+        [{"text": _text(item), "item_id": item["id"], "options": options, **beside} for item in batch.items]
+    )
 
 
-def _lines(record: Callable[[Item], Any]) -> Callable[[Batch], bytes]:
-    return lambda batch: jsonl_bytes([record(item) for item in batch.items])
+def _labelbox(batch: Batch) -> bytes:
+    beside = {"attachments": [{"type": "RAW_TEXT", "value": batch.instructions}]} if batch.instructions else {}
+    return jsonl_bytes([{"row_data": _text(item), "global_key": item["id"], **beside} for item in batch.items])
+
+
+def _ground_truth(batch: Batch) -> bytes:
+    return jsonl_bytes([{"source": _text(item), "item_id": item["id"]} for item in _instructed(batch)])
 
 
 _PLAIN: dict[str, Callable[[Batch], bytes]] = {
     "csv": _csv,
-    "xlsx": lambda batch: xlsx_bytes(_sheet(batch), {"label": [str(choice) for choice in batch.choices]}),
-    "jsonl": lambda batch: jsonl_bytes(_sheet(batch).to_pylist()),
+    "xlsx": _xlsx,
+    "jsonl": lambda batch: jsonl_bytes(
+        _with_instructions(_sheet(batch), batch.instructions, len(batch.ids)).to_pylist()
+    ),
 }
 _TOOLS: dict[str, Callable[[Batch], bytes]] = {
-    "ground-truth": _lines(lambda item: {"source": _text(item), "item_id": item["id"]}),
-    "mturk": lambda batch: csv_bytes(_sheet(batch).drop_columns("label")),
+    "ground-truth": _ground_truth,
+    "mturk": _mturk,
     "prodigy": _prodigy,
-    "labelbox": _lines(lambda item: {"row_data": _text(item), "global_key": item["id"]}),
-    "label-studio": lambda batch: orjson.dumps([new_task(item) for item in batch.items]),
+    "labelbox": _labelbox,
+    "label-studio": lambda batch: orjson.dumps(list(map(new_task, _instructed(batch)))),
 }

@@ -86,8 +86,8 @@ function show() {
 
 function cell([name, value]) {
   const text = typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
-  const box = Object.assign(element("div", ""), { className: text.length > 60 ? "long" : "" });
-  box.append(element("dt", name), element("dd", text || "–"));
+  const box = Object.assign(element("div", ""), { className: text.length > 60 || text.includes("\n") ? "long" : "" });
+  box.append(element("dt", name), Object.assign(element("dd", text || "–"), { dir: "auto" }));
   return box;
 }
 
@@ -124,6 +124,7 @@ async function advance() {
       const batch = await call(`campaigns/${me.campaign}/batch?wait=10`, { signal });
       if (batch) {
         rows = batch.items;
+        part("instructions").textContent = batch.instructions;
         offer(batch.choices);
         show();
       }

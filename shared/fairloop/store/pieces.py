@@ -1,0 +1,34 @@
+"""A campaign's sentence embeddings, kept in pieces beside its tables."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from fairloop.broker.connection import campaign_key
+from fairloop.errors import NotFoundError
+from fairloop.store.campaigns import Store
+from fairloop.store.tables import TableStore
+
+
+class StoredPieces:
+    def __init__(self, store: Store, campaign_id: str) -> None:
+        self._redis, self._state = store.redis, campaign_key(campaign_id, "state")
+        self.files = TableStore(f".{campaign_id}.1.piece")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files.sizes())
+
+    def get(self, key: str) -> pa.Table | None:
+        try:
+            return self.files.get(key)
+        except NotFoundError:
+            return None
+
+    def __setitem__(self, key: str, piece: pa.Table) -> None:
+        self.files.put(piece, key)
+        if not self._redis.exists(self._state):  # the campaign was deleted meanwhile
+            self.files.delete(key)
+
+    def delete(self) -> None:
+        for key in self:
+            self.files.delete(key)
