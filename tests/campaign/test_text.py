@@ -33,6 +33,8 @@ def test_prose_is_learned_from_and_shown_and_names_stay_out(tmp_path):
     )
     assert item["data"]["message"] == TABLE["message"][int(item["id"])]
     play(campaign, ANSWERS)
+    with pytest.raises(InputError, match="cannot write text"):
+        campaign.synthesize(1)
     campaign.model.save(tmp_path / "model.json")
     assert accuracy(fairloop.Model.load(tmp_path / "model.json"), UNSEEN | {"floor": [1] * 200}) > 0.9
 
@@ -107,7 +109,7 @@ def test_a_text_model_embeds_each_row_once(tmp_path, embedded):
     assert loaded.ask().ids
     assert embedded == more["message"].tolist()
     # It has seen none of these words with a label.
-    fresh = [{"message": "Flames and smoke, the equipment is destroyed"}, {"message": "Beautiful, many thanks"}]
+    fresh = ["Flames and smoke, the equipment is destroyed", "Beautiful, many thanks"]
     burning, thanking = campaign.model.predict_with_scores(fresh)[1]
     assert burning > thanking
 

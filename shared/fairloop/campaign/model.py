@@ -26,6 +26,11 @@ from fairloop.rules.rules import Predictor, load_predictor
 from fairloop.tables.read import read_table
 
 
+def _are_texts(rows: Any) -> bool:
+    is_flat = isinstance(rows, list | tuple) or getattr(rows, "ndim", None) == 1
+    return is_flat and any(isinstance(row, str) for row in rows)
+
+
 @dataclass(eq=False, repr=False)
 class Model:
     """A trained model: features, a scorer and a decision rule. It reads raw rows, and needs no campaign or service.
@@ -80,7 +85,10 @@ class Model:
         return len(self.encoder.columns)
 
     def _encode(self, rows: Any) -> Matrix:
-        table, names = read_table(rows), self.encoder.columns
+        names = self.encoder.columns
+        if names == list(self.encoder.texts) and not names[1:] and _are_texts(rows):
+            rows = {names[0]: rows}
+        table = read_table(rows)
         is_unnamed = table.column_names == [str(place) for place in range(len(names))] and not hasattr(rows, "columns")
         return self.encoder.transform(
             table.rename_columns(names) if is_unnamed and not set(names) <= set(table.column_names) else table
@@ -90,7 +98,8 @@ class Model:
         """Give each row's decision, as one of your label values.
 
         Args:
-            rows: A path, or a table in memory, with the feature columns. Other columns are ignored.
+            rows: A path, or a table in memory, with the feature columns. Other columns are ignored. If the only
+                feature is a text, a list of texts will do.
         """
         return np.asarray(label_array(self.classes)[self.predictor.predict(self._encode(rows))])
 

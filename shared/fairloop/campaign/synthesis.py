@@ -54,6 +54,10 @@ def synthesize(data: Dataset, ledger: Ledger, model: Predictor | None, count: in
     """Up to `count` distinct new rows, nearest to the boundary first, and their ids."""
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or not 1 <= count <= MAX_SYNTHETIC_ROWS:
         raise InputError(f"`count` is a whole number from 1 to {MAX_SYNTHETIC_ROWS:,}, not {count!r}.")
+    if data.plan.encoder.text_columns:
+        raise InputError(
+            "Synthesis cannot write text or embeddings, so it would only copy rows. Add real rows instead."
+        )
     if model is None:
         raise NotReadyError("There is no decision boundary yet: a model needs labels of at least two classes.")
     if count > (room := room_for_rows(data, ledger)):

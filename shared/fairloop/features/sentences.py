@@ -1,8 +1,10 @@
 """Sentence encoders: an ONNX model and its tokenizer, from the Hugging Face hub or a folder, run without PyTorch."""
 
 import hashlib
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Condition, Lock
@@ -124,11 +126,13 @@ def _folder(source: str, revision: str | None, names: list[str]) -> Path:
     if Path(source).is_absolute():
         return Path(source)
     from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
         if revision:  # a commit's files are taken from the cache without asking the hub
             return Path([hf_hub_download(source, name, revision=revision) for name in names][-1]).parent
-        return Path(snapshot_download(source, allow_patterns=names))
+        with nullcontext() if sys.stderr.isatty() else disable_progress_bars():  # a service's log is JSON
+            return Path(snapshot_download(source, allow_patterns=names))
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(

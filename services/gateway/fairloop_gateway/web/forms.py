@@ -10,7 +10,7 @@ from flask import request
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.errors import InputError
 
-Kind = Literal["text", "lines", "password", "whole", "share", "file", "select", "radios", "boxes", "box"]
+Kind = Literal["text", "lines", "paragraphs", "password", "whole", "share", "file", "select", "radios", "boxes", "box"]
 
 
 @dataclass(frozen=True)
