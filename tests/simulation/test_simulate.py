@@ -37,7 +37,9 @@ def by_hand(table, **settings):
 
 def test_the_figures_are_those_of_campaigns_run_by_hand():
     table, settings = people(), SETTINGS | {"budget": 50}
-    falcon, random = simulate(table, strategy="falcon", seeds=4, seed=7, processes=1, **settings)["variants"]
+    falcon, random = simulate(table, strategy="falcon", seeds=4, seed=7, processes=1, free_labels=True, **settings)[
+        "variants"
+    ]
     own, theirs = (
         np.array([by_hand(table, **settings, strategy=strategy, seed=seed) for seed in range(7, 11)])
         for strategy in ("falcon", "random")
@@ -52,6 +54,17 @@ def test_the_figures_are_those_of_campaigns_run_by_hand():
     assert falcon["curve"][-1]["gap"] == falcon["gap"]
 
 
+def test_a_replay_starts_from_no_labels_and_gives_the_chance_of_each_verdict():
+    table = people(3000)
+    table["decision"] = np.where(table["skill"] > 0.2, "yes", "no")
+    settings = {"prediction": "decision", "metric": "equal_opportunity", "max_gap": 0.35, "batch_size": 100}
+    small, large = simulate(table, **SETTINGS, **settings, budget=[20, 1500], seeds=3, processes=1)["variants"]
+    assert small["curve"][0]["accuracy"] is None
+    assert small["verdicts"] == {"met": 0, "not met": 0, "not enough evidence": 1}
+    assert large["verdicts"]["met"] == 1
+    assert large["curve"][-1]["spent"] < 1500
+
+
 def test_every_budget_and_batch_size_has_its_random_labels():
     result = simulate(
         people(200), **SETTINGS, strategy=["falcon", "margin"], budget=[10, 500], batch_size=50,
@@ -63,7 +76,7 @@ def test_every_budget_and_batch_size_has_its_random_labels():
         "random, budget 500",
     ]  # fmt: skip
     assert all(variant["interval"] is None for variant in result["variants"])
-    assert "random, budget 500 ended after 92 of its 500 labels." in result["notes"]
+    assert "random, budget 500 ended after 140 of its 500 labels." in result["notes"]
 
 
 def test_an_undefined_gap_is_said_to_be_so():
@@ -74,7 +87,7 @@ def test_an_undefined_gap_is_said_to_be_so():
 
 
 def test_the_command_prints_before_and_after_and_random_labels(file):
-    output = command(file, *OPTIONS, "--strategy", "falcon").stdout
+    output = command(file, *OPTIONS, "--strategy", "falcon", "--free-labels").stdout
     gap, accuracy = by_hand(people(), **SETTINGS, budget=40, strategy="falcon")
     after = next(line for line in output.splitlines() if line.startswith("after"))
     assert f"{gap:.3f} (" in after
@@ -85,13 +98,14 @@ def test_the_command_prints_before_and_after_and_random_labels(file):
 
 def test_with_no_file_the_command_narrows_the_gap_on_adult():
     status = json.loads(command("--budget", 300, "--json").stdout)
-    assert status["test"]["gap"] < min(status["start"]["test"]["gap"], status["random"]["gap"])
+    assert status["test"]["gap"] < min(status["unsteered"]["test"]["gap"], status["random"]["gap"])
 
 
 def test_the_command_compares_and_plots(file, tmp_path):
-    more = ["--strategy", "falcon", "--strategy", "badge", "--seeds", 2, "--processes", 1]
+    more = ["--strategy", "falcon", "--strategy", "badge", "--seeds", 2, "--processes", 1, "--free-labels"]
     output = command(file, *OPTIONS, *more, "--report", tmp_path / "plots.html").stdout
     assert [line.split()[0] for line in output.splitlines()[4:8]] == ["before", "falcon", "badge", "random"]
+    assert "not enough evidence" in output.split("The chance of each verdict")[1]
     assert (tmp_path / "plots.html").read_text().count("<svg") >= 3
 
 

@@ -1,6 +1,6 @@
 """What a simulation gives."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from fairloop.analysis.trade_off import GapAndAccuracy
 
@@ -19,9 +19,13 @@ class CurvePoint(GapAndAccuracy):
 
 
 class VariantResult(Variant, GapAndAccuracy):
-    """Held-out figures, as means over the seeds. `against_random` has their paired differences from random labels."""
+    """Held-out figures, as means over the seeds. `against_random` has their paired differences from random labels.
+
+    `verdicts` has the share of the seeds that ended with each verdict.
+    """
 
     name: str
+    verdicts: NotRequired[dict[str, float]]  # format 1 had none
     against_random: GapAndAccuracy | None
     undefined_seeds: int
     curve: list[CurvePoint]
@@ -35,3 +39,13 @@ class SimulationResult(TypedDict):
     test_rows: int
     variants: list[VariantResult]
     notes: list[str]
+
+
+def verdict_chances(variants: list[VariantResult]) -> tuple[list[str], list[list[str]]]:
+    """The header and the lines of a table."""
+    names = list(variants[0].get("verdicts", {}))
+    lines = [
+        [each["name"], f"{each['curve'][-1]['spent']:,}", *(f"{each['verdicts'][name]:.0%}" for name in names)]
+        for each in variants
+    ]
+    return ["", "labels spent", *names], lines

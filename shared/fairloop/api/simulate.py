@@ -27,7 +27,7 @@ def simulate(
     on_runs: Callable[[int], None] = lambda _: None,
     **settings: Any,
 ) -> SimulationResult:
-    """Hide most of a table's labels, replay campaigns on it, and compare them with labeling at random.
+    """Hide a table's labels, replay campaigns on it, and compare them with labeling at random.
 
     `strategy`, `budget`, `batch_size` and `fairness_share` may be lists; every combination is a variant.
 
@@ -39,8 +39,8 @@ def simulate(
         {settings}
 
     Returns:
-        In `variants`, each one's held-out gap and accuracy, its difference from random labels, and its learning
-        curve. Figures are means over the seeds, with 95% intervals.
+        In `variants`, each one's held-out gap and accuracy, its difference from random labels, its learning curve,
+        and in `verdicts` the chance of each verdict. Figures are means over the seeds, with 95% intervals.
 
     Example:
         >>> from fairloop.tables.read import ADULT

@@ -141,7 +141,7 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
             for found in map(categories, columns_by_name(table, [settings.label]).values()):
                 values = dict(zip(found.keys, found.values, strict=True)) | values
         values = {
-            name: _typed_like(value, settings.positive)
+            name: typed_like(value, settings.positive)
             for name, value in values.items()
             if name not in MISSING_LABELS or name == positive
         }
@@ -162,7 +162,7 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
     return [others[0], values[positive], *others[1:]]
 
 
-def _typed_like(value: Any, positive: Any) -> Any:
+def typed_like(value: Any, positive: Any) -> Any:
     """A text file cannot say that its labels are numbers or truth values; `positive` does."""
     if not isinstance(value, str) or isinstance(positive, str):
         return value

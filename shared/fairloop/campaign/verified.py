@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.arrays import Array
-from fairloop.campaign.plan import Plan, make_plan
-from fairloop.campaign.plan import _typed_like as typed_like
+from fairloop.campaign.plan import Plan, make_plan, typed_like
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors

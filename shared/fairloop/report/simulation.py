@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal
 
-from fairloop.analysis.simulation_result import SimulationResult, VariantResult
+from fairloop.analysis.simulation_result import SimulationResult, VariantResult, verdict_chances
 from fairloop.analysis.trade_off import pareto_front
 from fairloop.phrases import counted, words
 from fairloop.report import wording
@@ -19,8 +19,8 @@ def simulation_report(result: SimulationResult) -> Report:
     learning = [chart for page in pages for chart in _curves(page, gap, result["max_gap"])]
     method = [
         wording.metric_meaning(metric),
-        f"Each run hides most of the table's labels, plays a campaign, and is judged on {result['test_rows']:,} "
-        "held-out rows that never steer it.",
+        "Each run hides the table's labels, and plays a campaign."
+        + f" It is judged on {result['test_rows']:,} held-out rows that never steer it." * bool(result["test_rows"]),
         f"Figures are means over {seeds}, with 95% t intervals when there are several. Differences from random "
         "sampling are paired by seed.",
     ]
@@ -31,6 +31,7 @@ def simulation_report(result: SimulationResult) -> Report:
     ]
     sections = [
         Section("Where each strategy ends", [_ends(result, gap), _table(variants)]),
+        Section("The chance of each verdict", [Table(*verdict_chances(variants), "Share of the seeds")]),
         Section("Learning curves", learning),
         wording.trust_section(method, limits),
     ]

@@ -3,18 +3,21 @@
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, TypedDict
+from operator import itemgetter
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from marshmallow import fields
 
 from fairloop.analysis.simulation_result import SimulationResult, Variant, VariantResult
 from fairloop.analysis.trade_off import GapAndAccuracy
 from fairloop.arrays import Array
 from fairloop.campaign.memory import MemoryJournal
 from fairloop.campaign.operations import Operations
-from fairloop.campaign.settings import as_in_campaigns, load_settings
+from fairloop.campaign.settings import Settings, as_in_campaigns, load_settings
 from fairloop.checks import Whole, checked, described
 from fairloop.errors import InputError
+from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.intervals import mean_figure
 from fairloop.formats import FORMAT
 from fairloop.simulation.scenario import Scenario, hide_labels
@@ -26,6 +29,9 @@ MAX_VARIANTS, MAX_SEEDS = 100, 100
 SIMULATION_FIELDS = {
     "budget": described(*as_in_campaigns("budget")[:2], DEFAULT_BUDGET),
     "seeds": described(Whole(1, MAX_SEEDS), "Random splits to compare over.", DEFAULT_SEEDS),
+    "free_labels": described(
+        fields.Boolean(), "Start with some seed labels and a validation table, at no cost.", False
+    ),
 }
 _TITLES = {"budget": "budget", "batch_size": "batch", "fairness_share": "λ"}
 
@@ -33,6 +39,7 @@ _TITLES = {"budget": "budget", "batch_size": "batch", "fairness_share": "λ"}
 class Replay(TypedDict):
     curve: list[list[float | None]]  # labels spent, and the held-out gap and accuracy, at each tenth of the budget
     test_rows: int
+    verdict: NotRequired[str]  # format 1 had none
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,14 @@ class Comparison:
     settings: dict[str, object]  # those that all variants share
     variants: list[Variant]
     seeds: int
+    free_labels: bool = True  # as in format 1
 
     @classmethod
     def of(cls, given: dict[str, object]) -> "Comparison":
-        """From a campaign's settings, in which those in COMPARED may be lists, and `seeds`."""
+        """From a campaign's settings, in which those in COMPARED may be lists, with `seeds` and `free_labels`."""
         given = {"budget": DEFAULT_BUDGET, **given}
-        seeds = checked({"seeds": given.pop("seeds", DEFAULT_SEEDS)}, {"seeds": SIMULATION_FIELDS["seeds"]})["seeds"]
+        own = {"seeds": given.pop("seeds", DEFAULT_SEEDS), "free_labels": given.pop("free_labels", False)}
+        seeds, free_labels = itemgetter(*own)(checked(own, {name: SIMULATION_FIELDS[name] for name in own}))
         lists = {name: _listed(name, given.pop(name)) for name in COMPARED if name in given}
         if (count := math.prod(map(len, lists.values()))) > MAX_VARIANTS:
             raise InputError(f"These settings make {count:,} variants; a simulation compares at most {MAX_VARIANTS}.")
@@ -56,7 +65,7 @@ class Comparison:
             raise InputError("`fairness_share` is Falcon's lambda. Add the strategy `falcon`, or leave it out.")
         variants = dict.fromkeys(
             (strategy, each.budget, each.batch_size, each.fairness_share if strategy == "falcon" else None)
-            for with_random in (False, True)
+            for with_random in (False, not loaded[0].prediction)
             for each in loaded
             for strategy in ["random" if with_random else each.strategy]
         )
@@ -67,6 +76,7 @@ class Comparison:
                 for name, budget, size, share in variants
             ],
             seeds,
+            free_labels,
         )
 
     @property
@@ -76,19 +86,20 @@ class Comparison:
     def settings_of(self, run: int) -> dict[str, object]:
         variant, seed = divmod(run, self.seeds)
         own = {name: value for name, value in self.variants[variant].items() if value is not None}
-        return self.settings | own | {"seed": (load_settings(self.settings | own).seed + seed) % 2**32}
+        seed += load_settings(self.settings | own).seed
+        return self.settings | own | {"seed": seed % 2**32, "free_labels": self.free_labels}
 
     def summary(self, results: list[Replay]) -> SimulationResult:
         """Means and intervals over the seeds, from the result of each run."""
-        curves = [
-            [result["curve"] for result in results[start : start + self.seeds]]
-            for start in range(0, self.runs, self.seeds)
-        ]
+        runs = [results[start : start + self.seeds] for start in range(0, self.runs, self.seeds)]
+        curves = [[result["curve"] for result in own] for own in runs]
         varied = [name for name in _TITLES if len({variant.get(name) for variant in self.variants} - {None}) > 1]
         variants: list[VariantResult] = []
-        for variant, own in zip(self.variants, curves, strict=True):
+        for variant, own, replays in zip(self.variants, curves, runs, strict=True):
+            verdicts = [replay["verdict"] for replay in replays if "verdict" in replay]
             figures = np.array(own, dtype=float)  # seed, point, (spent, gap, accuracy)
             random: Variant = {**variant, "strategy": "random", "fairness_share": None}
+            random = random if random in self.variants else variant
             lead = figures[:, -1] - np.array(curves[self.variants.index(random)], dtype=float)[:, -1]
             details = [f"{_TITLES[name]} {value:,}" for name in varied if (value := variant.get(name)) is not None]
             variants.append(
@@ -103,7 +114,11 @@ class Comparison:
                     ],
                 }
             )
-        settings = load_settings(self.settings_of(0))
+            if verdicts:
+                variants[-1]["verdicts"] = {
+                    name: verdicts.count(name) / len(verdicts) for name in (MET, NOT_MET, UNSURE)
+                }
+        settings = campaign_settings(self.settings_of(0))
         return {
             "format": FORMAT,
             "metric": settings.metric,
@@ -121,6 +136,10 @@ class Comparison:
             if self.seeds > 1
             else "One seed gives no intervals: a difference may be luck."
         ]
+        if self.settings.get("prediction"):
+            notes.append(
+                "The gap and the accuracy are each campaign's own estimates of the decisions that it verified."
+            )
         for variant in variants:
             if (spent := variant["curve"][-1]["spent"]) < variant["budget"]:
                 notes.append(f"{variant['name']} ended after {spent:,} of its {variant['budget']:,} labels.")
@@ -149,9 +168,18 @@ def _means(figures: Array, low: float = 0) -> GapAndAccuracy:
     }
 
 
+def campaign_settings(settings: dict[str, object]) -> Settings:
+    """A run's settings, less the simulation's own."""
+    return load_settings({name: value for name, value in settings.items() if name != "free_labels"})
+
+
 def staged(table: Any, settings: dict[str, object]) -> tuple[Operations, Scenario]:
     """A campaign on the table, with its labels hidden."""
-    scenario = hide_labels(table, settings)
-    journal = MemoryJournal.start(scenario.table, load_settings(settings), scenario.validation, scenario.test)
+    given = dict(settings)
+    scenario = hide_labels(table, given, free_labels=bool(given.pop("free_labels")))
+    validation, test = (rows if rows.num_rows else None for rows in (scenario.validation, scenario.test))
+    journal = MemoryJournal.start(
+        scenario.table, load_settings(given | {"classes": scenario.classes}), validation, test
+    )
     journal.executor = in_turn  # the other runs have the other cores
     return Operations(journal), scenario

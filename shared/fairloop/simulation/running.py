@@ -5,9 +5,8 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from fairloop.analysis.simulation_result import SimulationResult
-from fairloop.campaign.settings import load_settings
 from fairloop.errors import NotReadyError
-from fairloop.simulation.comparison import Comparison, Replay, staged
+from fairloop.simulation.comparison import Comparison, Replay, campaign_settings, staged
 from fairloop.simulation.scenario import play
 
 _CURVE_STEPS = 10
@@ -30,7 +29,7 @@ def run_locally(
 
 def replay_alone(table: pa.Table, settings: dict[str, object]) -> Replay:
     """A replay that keeps to one core, since the other runs have the rest."""
-    (campaign, scenario), checked = staged(table, settings), load_settings(settings)
+    (campaign, scenario), checked = staged(table, settings), campaign_settings(settings)
     curve: list[list[float | None]] = []
     spent = empty = 0
 
@@ -38,7 +37,8 @@ def replay_alone(table: pa.Table, settings: dict[str, object]) -> Replay:
         if len(curve) <= until:
             status = campaign.status()
             test = status["test"]
-            point = [status["budget"]["spent"], *((test["gap"], test["accuracy"]) if test else (None, None))]
+            own = (status["fairness"]["gap"], status["accuracy"]) if checked.prediction else (None, None)
+            point = [status["budget"]["spent"], *((test["gap"], test["accuracy"]) if test else own)]
             curve.extend([point] * (until + 1 - len(curve)))
 
     def advance(labels: int) -> None:
@@ -51,4 +51,4 @@ def replay_alone(table: pa.Table, settings: dict[str, object]) -> Replay:
     measure(0)
     play(campaign, scenario.answers, advance, checked.votes)
     measure(_CURVE_STEPS)
-    return {"curve": curve, "test_rows": scenario.test.num_rows}
+    return {"curve": curve, "test_rows": scenario.test.num_rows, "verdict": campaign.status()["verdict"]}

@@ -36,7 +36,7 @@ def test_an_installed_fairloop_simulates_and_serves(tmp_path):
 
     assert output("python", "-c", "import fairloop; print(fairloop.__file__)").startswith(str(tmp_path))
     status = json.loads(output("fairloop", "simulate", "--json", "--budget", "200"))
-    assert status["test"]["gap"] < 0.06 < 0.15 < status["start"]["test"]["gap"]
+    assert status["test"]["gap"] < 0.06 < 0.1 < status["random"]["gap"]
     with serving(tmp_path / "data", program=[tmp_path / "venv" / "bin" / "fairloop"]) as service:
         table, answers = hide(people())
         campaign = service.client.create(table, **SETTINGS, budget=20)
