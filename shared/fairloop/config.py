@@ -2,11 +2,10 @@
 
 import os
 import secrets
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from fairloop.errors import FairloopError
+from fairloop.files import create_once
 
 DEFAULT_PORT = 8000
 
@@ -40,6 +39,14 @@ def redis_url() -> str:
         ) from None
 
 
+def allows_unsynced_redis() -> bool:
+    """Whether the operator accepts a Redis that answers before a write is on its disk."""
+    given = os.environ.get("FAIRLOOP_ALLOW_UNSYNCED_REDIS") or "0"
+    if given not in ("0", "1"):
+        raise FairloopError(f"FAIRLOOP_ALLOW_UNSYNCED_REDIS must be 0 or 1, not {given!r}.")
+    return given == "1"
+
+
 def _whole_number(variable: str, default: int, least: int) -> int:
     given = os.environ.get(variable) or str(default)
     if not given.isdecimal() or int(given) < least:
@@ -67,11 +74,7 @@ def token(*, create: bool = False) -> str:
         return given
     path = data_dir() / "token"
     if create and not path.exists():
-        with tempfile.NamedTemporaryFile("w", dir=private_dir()) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(32))
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)  # of two gateways that start together, the first wins
+        create_once(private_dir() / "token", secrets.token_urlsafe(32).encode())
     try:
         return path.read_text().strip()
     except OSError:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairloop.errors import InputError
@@ -23,6 +23,15 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         os.close(descriptor)
         Path(temporary).unlink(missing_ok=True)
+
+
+def create_once(path: Path, content: bytes) -> None:
+    """Of processes that do this together, the first wins."""
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
+        draft.write(content)
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)
 
 
 def check_writable(path: Path) -> None:

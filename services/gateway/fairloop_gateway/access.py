@@ -38,8 +38,13 @@ def identify(token: str) -> LabelerKey | None:
     raise Unauthorized(wrong if token else absent, www_authenticate=WWWAuthenticate("bearer"))
 
 
+def access_of_route() -> str | None:
+    """Who may call it besides the operator: "labelers", "anyone" or nobody."""
+    return getattr(current_app.view_functions.get(request.endpoint or ""), "access", None)
+
+
 def check_access() -> None:
-    access = getattr(current_app.view_functions.get(request.endpoint or ""), "access", None)
+    access = access_of_route()
     if access == "anyone":
         return
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")

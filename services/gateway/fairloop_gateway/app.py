@@ -1,17 +1,19 @@
 """The Flask app."""
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
-from flask import Flask
+from flask import Flask, Response, request
 from flask.json.provider import JSONProvider
+from redis import RedisError
 from werkzeug.exceptions import HTTPException
 
 from fairloop.limits import MAX_JSON_BYTES
 from fairloop.store.calls import encode
 from fairloop_gateway import api, web
-from fairloop_gateway.access import check_access
-from fairloop_gateway.context import Context
+from fairloop_gateway.access import access_of_route, check_access
+from fairloop_gateway.context import Context, context
 from fairloop_gateway.openapi import register_api
 from fairloop_gateway.problems import as_json
 
@@ -24,12 +26,33 @@ class _FastJson(JSONProvider):
         return orjson.loads(s)
 
 
+def _is_operators_change() -> bool:
+    """Labels are counted as they are stored, so that a repeated one writes nothing."""
+    return request.method not in ("GET", "HEAD", "OPTIONS") and not (
+        access_of_route() and request.path.startswith("/v1/")
+    )
+
+
+def _refuse_after_loss() -> None:
+    if _is_operators_change():
+        context().store.acknowledged.check()
+
+
+def _count_change(response: Response) -> Response:
+    if response.status_code < 400 and _is_operators_change():
+        with suppress(RedisError):  # the change itself is stored
+            context().store.acknowledged.count_change()
+    return response
+
+
 def create_app() -> Flask:
     app = Flask("fairloop_gateway", static_folder=None)
     app.json = _FastJson(app)
     app.config["MAX_CONTENT_LENGTH"] = MAX_JSON_BYTES
     app.extensions["fairloop"] = Context()
     app.before_request(check_access)
+    app.before_request(_refuse_after_loss)
+    app.after_request(_count_change)
     register_api(app, api.BLUEPRINTS)
     app.register_blueprint(web.BLUEPRINT)
     for kind in (HTTPException, Exception):  # flask-smorest has its own for the first

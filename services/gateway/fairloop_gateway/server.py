@@ -9,8 +9,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from fairloop import config
-from fairloop.broker.connection import check_at_start
-from fairloop.store.process import ending_with_parent
+from fairloop.store.process import check_at_start, ending_with_parent
 from fairloop.store.tables import TableStore
 
 _CONNECTIONS = 4000

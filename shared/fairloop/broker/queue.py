@@ -11,18 +11,30 @@ from typing import Any
 from celery import Celery
 from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
+from kombu.transport import redis as kombu_redis
 from redis import RedisError
 
-from fairloop import config
-from fairloop.broker.connection import QUEUES
+from fairloop.broker.connection import QUEUES, connection_options
 
 log = logging.getLogger(__name__)
 
 
+class _Channel(kombu_redis.Channel):  # type: ignore[misc]
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        """kombu reads a URL in its own way: it checks no certificate, and misreads options. So redis-py reads it."""
+        options: dict[str, Any] = {"db": 0} | self.connection.client.transport_options["redis_options"]
+        self.connection_class = options["connection_class"]
+        return options | {"connection_class": super()._connparams(asynchronous)["connection_class"]}
+
+
+class _Transport(kombu_redis.Transport):  # type: ignore[misc]
+    Channel = _Channel
+
+
 def celery_app() -> Celery:
-    url = config.redis_url()
-    app = Celery("fairloop", broker=url.replace("unix://", "redis+socket://", 1), set_as_current=False)
+    app = Celery("fairloop", set_as_current=False)
     app.conf.update(
+        broker_transport=f"{__name__}:_Transport",
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -34,9 +46,8 @@ def celery_app() -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
+            "redis_options": connection_options(),
             "global_keyprefix": QUEUES,
-            "socket_timeout": 5,
-            "socket_connect_timeout": 2,
             "max_retries": 0,
             "ack_emulation": False,  # redelivery would cost two more synced writes, and reconciling replaces it
         },

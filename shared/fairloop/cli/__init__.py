@@ -29,7 +29,8 @@ COMMANDS = {
     "trainer": ("services:trainer", "Run one trainer."),
     "selector": ("services:selector", "Run one selector."),
     "backup": ("backup:backup", "Copy everything that the service holds into one file."),
-    "restore": ("backup:restore", "Load a backup into a new service."),
+    "restore": ("backup:restore", "Load a backup into the service."),
+    "accept-loss": ("backup:accept_loss", "Go on after Redis has lost data."),
     "health": ("services:health", "Check that a service on this machine is working."),
     "token": ("services:token", "Print the operator's token."),
 }

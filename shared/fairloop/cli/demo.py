@@ -14,12 +14,12 @@ from fairloop.api.client import Client
 from fairloop.api.options import CampaignSettings
 from fairloop.cli.output import print_before_and_after, printable
 from fairloop.cli.paths import NEW_FILE
-from fairloop.cli.services import wait_for_stop
 from fairloop.cli.supervisor import Supervisor
 from fairloop.files import check_writable
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, hide_labels, play
 from fairloop.simulation.scenario import Scenario
+from fairloop.store.process import StopSignal
 from fairloop.tables.read import ADULT
 
 _STORY = """Adult: who earns over $50K? The gap is between men's and women's rates of a yes. No row has a label yet.
@@ -65,7 +65,7 @@ def demo(budget: int, report: Path, keep: bool, port: int) -> None:
                 return
             click.echo(f"The dashboard is at {services.url}/campaigns/{campaign.id}")
             click.echo(f"Sign in with the token {token}\nCtrl-C stops it, and deletes the demo's data.")
-            wait_for_stop()
+            StopSignal().wait()
 
 
 def _race(campaign: Client, at_random: Campaign, scenario: Scenario) -> None:

@@ -1,9 +1,7 @@
 """Commands that run the services. They start processes, and import no service."""
 
 import os
-import signal
 import sys
-import threading
 
 import click
 from redis import RedisError
@@ -12,16 +10,10 @@ from fairloop import config
 from fairloop.broker.connection import connect, heartbeat_key
 from fairloop.cli.supervisor import Supervisor, free_port, gateway_answers, service_command
 from fairloop.errors import FairloopError
+from fairloop.store.process import StopSignal
 
 _host = click.option("--host", default="127.0.0.1", show_default=True, help="Address to listen on.")
 _port = click.option("--port", default=config.DEFAULT_PORT, type=click.IntRange(0, 65535), show_default=True)
-
-
-def wait_for_stop() -> None:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
-    stop.wait()
 
 
 @click.command()
@@ -30,11 +22,11 @@ def wait_for_stop() -> None:
 @click.option("--trainers", default=1, type=click.IntRange(1), show_default=True, help="Trainers; one uses every core.")
 def serve(host: str, port: int, trainers: int) -> None:
     """Run the gateway, the workers and, unless FAIRLOOP_REDIS_URL is set, a private Redis."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Supervisor(host, port, trainers) as services:
+    stop = StopSignal()
+    with Supervisor(host, port, trainers, stop=stop) as services:
         click.echo(f"Fairloop is at {services.url}, with its data in {config.data_dir()}.")
         click.echo("Open it to sign in with the token that `fairloop token` prints. Ctrl-C stops everything.")
-        wait_for_stop()
+        stop.wait()
 
 
 @click.command()

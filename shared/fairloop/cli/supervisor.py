@@ -1,5 +1,6 @@
 """Start the services and a private Redis as processes, restart any that dies, and stop them all."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -14,19 +15,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import click
 import redis
 import urllib3
 
 from fairloop import config
-from fairloop.broker.connection import check_at_start, connect
+from fairloop.broker.connection import connect
 from fairloop.errors import FairloopError
 from fairloop.files import write_private
-from fairloop.store.process import ending_with_parent
+from fairloop.store.process import StopSignal, check_at_start, ending_with_parent
+
+Taken = TypeVar("Taken")
 
 _START_SECONDS = 120
 _STOP_SECONDS = 10
+_HANDOVER_SECONDS = 3  # for the processes of a `serve` that was just killed to end
 
 
 def service_command(name: str, *arguments: object) -> list[str]:
@@ -48,10 +53,23 @@ def redis_command(folder: Path, socket_path: Path) -> list[str]:
     return [program, *(part for name, value in options.items() for part in (f"--{name}", str(value)))]
 
 
+def _once_free(take: Callable[[], Taken]) -> Taken:
+    """Take a port or a lock, which a process that is ending may still hold."""
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    while True:
+        try:
+            return take()
+        except OSError as error:
+            if error.errno not in (errno.EADDRINUSE, errno.EWOULDBLOCK) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
 def free_port(host: str = "127.0.0.1", port: int = 0) -> int:
     """`port` if it is free; for 0, any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        with _once_free(lambda: socket.create_server((host, port), family=family)) as probe:
             return int(probe.getsockname()[1])
     except OSError as error:
         raise FairloopError(
@@ -70,7 +88,17 @@ def running_redis() -> Iterator[None]:
 
 
 class Supervisor:
-    def __init__(self, host: str = "127.0.0.1", port: int = 0, trainers: int = 1, *, redis_only: bool = False) -> None:
+    def __init__(
+        self,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        trainers: int = 1,
+        *,
+        redis_only: bool = False,
+        stop: StopSignal | None = None,
+    ) -> None:
+        """`stop` cuts the start short."""
+        self._stop = stop
         port = free_port(host, port)
         local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
@@ -93,8 +121,8 @@ class Supervisor:
             if "redis" in self._commands:
                 self._start("redis")
                 self._await("Redis", _redis_answers)
-            elif not check_at_start():
-                click.echo("Waiting for the Redis at FAIRLOOP_REDIS_URL.", err=True)
+            if "gateway" in self._commands:
+                self._await("Redis", check_at_start)
             for name in self._commands.keys() - {"redis"}:
                 self._start(name)
             if "gateway" in self._commands:
@@ -119,7 +147,7 @@ class Supervisor:
         (folder / "lock").touch(0o600)
         lock = self._cleanup.enter_context((folder / "lock").open("w"))
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _once_free(lambda: fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             raise FairloopError(
                 f"Another `fairloop serve` is using {config.data_dir()}. Stop it, or set FAIRLOOP_DATA_DIR."
@@ -137,12 +165,14 @@ class Supervisor:
             start_new_session=True,  # Ctrl-C reaches only this process, which stops Redis last
             pass_fds=self._lock_files if name == "redis" else (),
             umask=0o077,
-            preexec_fn=ending_with_parent(signal.SIGTERM),
+            preexec_fn=ending_with_parent(signal.SIGTERM if name == "redis" else signal.SIGKILL),
         )
 
     def _await(self, what: str, answers: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while not answers():
+            if self._stop and self._stop.has_come:
+                raise click.Abort
             for name, process in self._processes.items():
                 if process.poll() is not None:
                     where = config.data_dir() / "redis" / "redis.log" if name == "redis" else "the lines above"

@@ -9,6 +9,7 @@ import logging
 import re
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import ModuleType
@@ -21,6 +22,7 @@ from redis import RedisError
 from fairloop.broker.connection import PREFIX, REPLIES, heartbeat_key
 from fairloop.campaign.journal import BusyError
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
+from fairloop.store.acknowledged import LossError
 from fairloop.store.campaigns import Store
 from fairloop.store.leases import CALLS, Lease, Queue, Task
 from fairloop.store.runner import Context, Handler
@@ -157,6 +159,8 @@ class PendingCall(Generic[Result]):
     def result(self) -> Result:
         """Once it is answered: what the function returned. Raises what it raised."""
         reply = msgspec.json.decode(self._reply, type=_Reply)
+        with suppress(RedisError):  # it may hold rows
+            self._store.redis.unlink(_reply_key(self.id))
         if reply.error:
             message, details = reply.result.take(self._store, Any)
             kind = _ERRORS[reply.error]
@@ -212,6 +216,8 @@ def _for_caller(error: Exception, function: str) -> FairloopError:
 
 
 def unavailable(error: RedisError | OSError) -> UnavailableError:
+    if isinstance(error, LossError):
+        return UnavailableError(str(error))
     if isinstance(error, RedisError):
         return UnavailableError("Redis is away, or cannot store more.")
     return UnavailableError("The disk is full." if error.errno == errno.ENOSPC else "The table store is not answering.")

@@ -13,7 +13,8 @@ from fairloop.campaign.journal import Definition
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
 from fairloop.store import objects
-from fairloop.store.leases import SELECTOR, TRAINER, Queue
+from fairloop.store.acknowledged import Acknowledged
+from fairloop.store.leases import SELECTOR, TRAINER, Queue, Task
 from fairloop.store.matrices import MatrixStore
 from fairloop.store.tables import TableStore, no_table
 from fairloop.store.transit import Transit
@@ -39,7 +40,7 @@ if ARGV[6] ~= '' then
 end
 local length = redis.call('RPUSH', KEYS[2], ARGV[1])
 local earlier = length - 1 > tonumber(ARGV[2]) and redis.call('LRANGE', KEYS[2], ARGV[2], length - 2) or {}
-return {ARGV[7] == '1' and mark_due(KEYS[5], KEYS[6], ARGV[3], ARGV[4]) or 0, earlier}
+return {ARGV[7] == '1' and mark_due(KEYS[5], KEYS[6], ARGV[3], ARGV[4]) or 0, earlier, acknowledge()}
 """
 )
 # KEYS: state, the campaign's tables, the deleted ones, all campaigns, due. ARGV: campaign, now, definition, tables.
@@ -59,7 +60,7 @@ _FOR_SELECTOR = (events.BatchRequested, events.PauseSet)
 
 
 class ReplacedError(RedisError):
-    """The campaign was restored from a backup since this copy of it was made. Trying again is right."""
+    """The campaign was restored, or lost events, since this copy of it was made. Trying again is right."""
 
 
 def no_campaign(campaign_id: str) -> NotFoundError:
@@ -79,6 +80,7 @@ class Notice(msgspec.Struct):
 class Store:
     def __init__(self, transfer: objects.Transfer = objects.transfer) -> None:
         self.redis: Any = connect()
+        self.acknowledged = Acknowledged(self.redis)
         self.tables = TableStore(transfer=transfer)
         self.matrices = MatrixStore()
         self.transit = Transit(transfer)
@@ -108,7 +110,8 @@ class Store:
     ) -> tuple[list[bytes], list[bytes | None]]:
         """The events after `position`, up to any `limit`, and some fields of the state, as of one moment."""
         keys = [campaign_key(campaign_id, "state"), campaign_key(campaign_id, "log")]
-        stored, (found, *values) = self.run(_READ, keys, [position, position + limit - 1 if limit else -1, *fields])
+        last = position + limit - 1 if limit else -1
+        stored, (found, *values) = self.acknowledged.run(_READ, keys, [position, last, *fields])
         if found is None:
             raise no_campaign(campaign_id)
         if epoch not in (None, found):
@@ -124,7 +127,7 @@ class Store:
         queue = SELECTOR if isinstance(event, _FOR_SELECTOR) else TRAINER
         state, log, tables = (campaign_key(campaign_id, part) for part in ("state", "log", "tables"))
         table_id = event.table if isinstance(event, events.RowsAdded) else ""
-        answer = self.run(
+        answer = self.acknowledged.run(
             _APPEND,
             [state, log, tables, DELETED_TABLES, *queue.keys],
             [
@@ -141,10 +144,23 @@ class Store:
             raise ReplacedError if self.redis.exists(state) else no_campaign(campaign_id)
         if answer == b"no table":
             raise no_table(table_id)
-        should_wake, earlier = answer
+        should_wake, earlier, count = answer
+        self.acknowledged.note(count)
         if should_wake:
             self.wake(queue)
         return list(earlier)
+
+    def accept_loss(self) -> int:
+        """Go on with what Redis holds. Returns how many acknowledged changes it lacks."""
+        if missing := self.acknowledged.missing():
+            with self.redis.pipeline() as writes:
+                for campaign_id in self.campaign_ids():
+                    writes.hset(campaign_key(campaign_id, "state"), "epoch", time.time())  # cached copies know more
+                    for queue in (TRAINER, SELECTOR):
+                        Task(queue).schedule(writes, campaign_id)
+                self.acknowledged.write_off(writes)
+                writes.execute()
+        return missing
 
     def wake(self, queue: Queue) -> None:
         """Have a worker look at the queue now. Without this, it finds a task that is due within 0.25 s."""

@@ -4,14 +4,59 @@ import ctypes
 import gc
 import logging
 import os
+import signal
 import sys
+import time
 import traceback
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from redis import RedisError
+
+from fairloop.broker.checks import check_set_up
+from fairloop.broker.connection import connect
 from fairloop.errors import FairloopError
+from fairloop.store.acknowledged import Acknowledged, LossError
+
+log = logging.getLogger(__name__)
 
 _PR_SET_PDEATHSIG = 1
+
+
+class StopSignal:
+    """Whether the process was asked to stop. The handler only notes it, so a second signal interrupts nothing."""
+
+    def __init__(self) -> None:
+        self.has_come = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._note)
+
+    def _note(self, *_: object) -> None:
+        self.has_come = True
+
+    def wait(self) -> None:
+        while not self.has_come:
+            time.sleep(0.1)
+
+
+def check_at_start() -> bool:
+    """Refuse a Redis that is set up wrongly or has lost data. False if it is away, and the log then says why."""
+    try:
+        with connect() as client:
+            check_set_up(client)
+            Acknowledged(client).check()
+    except LossError as error:
+        raise FairloopError(str(error)) from None
+    except RedisError as error:
+        _log_waiting(str(error))
+        return False
+    return True
+
+
+@cache
+def _log_waiting(cause: str) -> None:
+    log.warning("Waiting for Redis (%s). Its URL must start with rediss:// just if it speaks TLS", cause.rstrip("."))
 
 
 def ending_with_parent(signal_number: int) -> Callable[[], object]:

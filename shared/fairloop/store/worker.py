@@ -23,11 +23,11 @@ import msgspec
 from redis import RedisError
 
 from fairloop import config
-from fairloop.broker.connection import check_at_start, connect, heartbeat_key
+from fairloop.broker.connection import connect, heartbeat_key
 from fairloop.broker.queue import forward_wake_ups
 from fairloop.errors import FairloopError
 from fairloop.store.leases import Lease, Queue, Task
-from fairloop.store.process import ending_with_parent
+from fairloop.store.process import StopSignal, check_at_start, ending_with_parent
 from fairloop.store.runner import Handler, Outcome, run_tasks
 
 log = logging.getLogger(__name__)
@@ -126,25 +126,21 @@ class Worker:
 
     def run(self) -> None:
         """Work until SIGTERM or SIGINT."""
-        if not check_at_start():
-            log.warning("Waiting for Redis")
-            while not check_at_start():
-                time.sleep(0.2)
+        while not check_at_start():
+            time.sleep(0.2)
         gc.freeze()  # or the children's collections would copy the pages that they share
         self._consumer = self._start_consumer()
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stop = StopSignal()
         try:
             self._start_runner(self._pools[0])  # bad settings fail now, not with the first task
             log.info("Ready")
-            while True:
+            while not stop.has_come:
                 try:
                     self._keep_leases()
                     self._start_due_tasks()
                 except RedisError:
                     time.sleep(_RECONCILE_SECONDS)
                 self._await_news()
-        except KeyboardInterrupt:
-            pass
         finally:
             self._stop()
 
@@ -244,8 +240,6 @@ class Worker:
                 each.lease.expire(self._redis)
 
     def _stop(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, signal.SIG_IGN)
         for child in multiprocessing.active_children():
             child.kill()
         for pool in self._pools:

@@ -56,7 +56,8 @@ def test_a_campaign_outlives_kills_ctrl_c_and_a_move_to_a_new_server(tmp_path):
         writes.hset(f"{PREFIX}:a:hash", "é", 1).sadd(f"{PREFIX}:a:set", 1, 2).rpush(f"{PREFIX}:a:list", 2, 1)
         writes.zadd(f"{PREFIX}:a:zset", {"a": 0.1}).xadd(f"{PREFIX}:a:stream", {"a": 1}).execute()
         kept, family = contents(private_redis(old)), supervisor.children(recursive=True)
-        old.process.send_signal(signal.SIGINT)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
+            old.process.send_signal(number)
         assert old.process.wait(60) == 0
         assert [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
         assert not gateway_answers(old.url)
@@ -96,7 +97,7 @@ def test_a_port_in_use_names_the_option(tmp_path):
 @pytest.mark.parametrize(
     ("command", "option", "remedy"),
     [
-        ("serve --port 0", "--appendonly no", "appendonly yes"),
+        ("serve --port 0", "--appendfsync everysec", "appendfsync always"),
         ("gateway --port 0", "--maxmemory-policy allkeys-lru", "noeviction"),
         ("trainer", "--appendonly no", "appendonly yes"),
     ],

@@ -2,7 +2,8 @@ from typing import Literal, TypedDict
 
 from werkzeug.exceptions import ServiceUnavailable
 
-from fairloop.broker.connection import PREFIX, check_durable
+from fairloop.broker.checks import check_durable
+from fairloop.broker.connection import PREFIX
 from fairloop.errors import FairloopError
 from fairloop_gateway.access import unguarded
 from fairloop_gateway.context import context
@@ -32,6 +33,7 @@ def ready() -> Health:
     """The gateway can store labels."""
     redis = context().store.redis
     redis.set(f"{PREFIX}:never-set", 1, xx=True)  # writes nothing, but is refused where a write would be
+    context().store.acknowledged.check()
     try:
         check_durable(redis)
     except FairloopError as error:
