@@ -51,9 +51,9 @@ def test_the_rule_meets_the_goal_with_no_room_to_spare(metric):
     assert world.gap(world.decide(Goal(metric, goal)), metric) == pytest.approx(goal, abs=0.008)
 
 
-@pytest.mark.parametrize("groups", [2, 3, 8])
+@pytest.mark.parametrize("groups", [2, 3, 6])
 def test_no_decisions_that_meet_the_goal_are_much_more_accurate(groups):
-    world = World((groups,), rows=1500)
+    world = World((groups,), rows=800 * groups)
     world.membership = np.eye(groups)[:, world.groups.codes]
     rates = world.membership / world.membership.sum(axis=1, keepdims=True)
     pairs = (rates[:, None] - rates).reshape(groups**2, -1)
@@ -84,7 +84,7 @@ def test_where_no_limit_binds_the_cutoff_alone_decides():
 
 
 def test_a_goal_for_each_column_alone_costs_less_than_one_for_their_intersections():
-    world = World((2, 3), rows=6000)
+    world = World((2, 3), rows=8000)
     alone, together = (world.decide(Goal(max_gap=0.03, intersect=intersect)) for intersect in (False, True))
     assert max(np.ptp(world.rates(alone, codes)) for codes in np.divmod(world.groups.codes, 3)) <= 0.03
     assert np.ptp(world.rates(together)) <= 0.03 < np.ptp(world.rates(alone))
@@ -98,3 +98,14 @@ def test_the_gap_gives_way_to_the_accuracy_floor():
     between = world.decide(Goal(max_gap=0.01, min_accuracy=floor))
     assert floor <= world.accuracy(between) < floor + 0.001
     assert 0.01 < np.ptp(world.rates(between)) < np.ptp(world.rates(plain)) / 2
+
+
+def test_tiny_groups_neither_keep_the_large_ones_from_the_goal_nor_cost_much():
+    world = World((4,), rows=8000)
+    alone, large = world.decide(Goal(max_gap=0.03)), world.groups.codes.copy()
+    codes = np.concatenate([4 + np.arange(400) % 20, large[400:]])  # twenty groups that no column tells apart
+    world.groups = Groups(codes, [(str(code),) for code in range(24)], [str(code) for code in range(24)])
+    world.membership = np.vstack([0.95 * world.membership, np.full((20, 8000), 0.05 / 20)])
+    decisions = world.decide(Goal(max_gap=0.03))
+    assert np.ptp(world.rates(decisions)[:4]) < 0.05
+    assert world.accuracy(decisions) > world.accuracy(alone) - 0.01

@@ -16,11 +16,12 @@ from fairloop.rules.population import Population
 
 _INSIDE = 3e-4  # steps aim this and half a row inside each limit, since rates move a row at a time
 _NEAR_MISS = 0.005  # and further inside after a step that misses by less than this
-_MAX_STEPS, _MAX_FAILURES = 30, 8
-_MAX_STRETCH = 4.0  # of a planned step, in the line search
+_HARD_STEPS, _MAX_STEPS, _PATIENCE = 16, 26, 2
+_MAX_STRETCH, _MAX_SHIFT = 2.0, 0.3  # of a step: as a multiple of the planned one, and as the margins' typical change
 _NEAR_SHARE = 0.1  # of the rows, those nearest the threshold, show how quickly the rates move
-_DAMPING, _MIN_DAMPING = 3e-3, 1e-4
-_TOLERATED_NOISE = 0.05  # a group's limits are widened by as much as its rate's standard error exceeds this
+_DAMPING = 0.005
+_FIRST_SOFTNESS = 25.0  # where hard limits fail or cost too much, they give way, in proportion to each rate's variance
+_TOLERATED_ERROR, _TOLERATED_AMONG_MANY = 0.05, 0.025  # standard errors beyond which a group's limits are widened
 _HALVINGS = 12
 _TIE = 1e-6  # margins that differ by less stay together, as single precision could not keep them apart
 
@@ -32,23 +33,20 @@ def solve(population: Population, scores: Array, membership: Array, goal: Goal) 
     Where the goal cannot be met, or only under its accuracy floor, the rule comes as near as it can.
     """
     search = _Search(population, scores, membership, goal)
-    plain = best = trial = search.plain
-    failures, damping, inside = 0, _DAMPING, _INSIDE
-    for _ in range(_MAX_STEPS if plain.excess else 0):
-        if failures == _MAX_FAILURES or not (following := search.step(trial, damping, inside)):
+    accurate = fair = trial = search.plain  # the best trials so far: that keeps to the floor, and of all
+    floor, inside, softness, stale = goal.accuracy_floor(trial.cells), _INSIDE, 0.0, 0
+    for step in range(1, 1 + (_MAX_STEPS if trial.excess else 0)):
+        if not (following := search.step(trial, inside, softness)):
             break
-        trial = following
+        trial, stale = following, 0 if following.rank < fair.rank else stale + 1
         inside += trial.excess / 2 if trial.excess < _NEAR_MISS else 0
-        if trial.rank < best.rank:
-            best, damping = trial, max(damping / 3, _MIN_DAMPING)
-        elif (failures := failures + 1) % 2 == 0:  # go back, and take more careful steps (Levenberg-Marquardt)
-            if not best.excess:
-                break
-            trial, damping = best, 10 * damping
-    if best.cells.trace() >= (floor := goal.accuracy_floor(plain.cells)):
-        return search.prices(best)
-    accurate, fair = plain, best
-    for _ in range(_HALVINGS if plain.cells.trace() > floor else 0):
+        fair, holds = min(fair, trial, key=lambda one: one.rank), trial.cells.trace() >= floor
+        accurate = trial if holds and trial.rank < accurate.rank else accurate
+        if not fair.excess and stale == _PATIENCE:
+            break
+        if not holds or step == _HARD_STEPS:
+            trial, softness = accurate, max(_FIRST_SOFTNESS, 2 * softness)
+    for _ in range(_HALVINGS if fair.cells.trace() < floor < accurate.cells.trace() else 0):
         middle = search.trial((accurate.multipliers + fair.multipliers) / 2)
         accurate, fair = (middle, fair) if middle.cells.trace() >= floor else (accurate, middle)
     return search.prices(accurate)
@@ -90,7 +88,10 @@ class _Search:
         by_label = np.diff((numerators - levels[:, None] * denominators).reshape(-1, 2, 2)) / totals[:, None, None]
         self._slopes = np.concatenate([by_label * parts[compared, None], np.ones((1, 2, parts.shape[1]))])
         self._scores, self._membership, self._centre = scores, membership, shift
-        slack = (np.sqrt(levels * (1 - levels) * one_row[compared] / totals) - _TOLERATED_NOISE).clip(0)
+        self._errors = np.sqrt(levels * (1 - levels) * one_row[compared] / totals)
+        # Evening out noise costs accuracy and gains nothing. Among many small groups, some lie far out by chance.
+        extreme = 2 * np.sqrt(np.log(max(2, len(parts)) / 2)) * (self._errors - _TOLERATED_AMONG_MANY)
+        slack = np.maximum(self._errors - _TOLERATED_ERROR, extreme).clip(0)
         self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
         self._half_rows = np.abs(self._limits[:-2, :-1]) @ (one_row[compared] / totals) / 2
         self.plain = self.trial(np.zeros(len(kinds) + 1))
@@ -135,18 +136,21 @@ class _Search:
         excess = float(broken[broken > 1e-9].max(initial=0))
         return _Trial(multipliers, margins, values, excess, goal.cost(cells), cells)
 
-    def step(self, trial: _Trial, damping: float, inside: float) -> _Trial | None:
-        """The next trial; None if this one is as good as they get."""
+    def step(self, trial: _Trial, inside: float, softness: float) -> _Trial | None:
+        """The next trial; None if this one is as good as they get. Soft limits give way to a high price."""
         curvature = self._curvature(trial.margins)
-        curvature += np.diag(damping * curvature.diagonal() + 1e-6)
+        give = softness * np.append(self._errors, 0) ** 2 * curvature.diagonal()
+        curvature += np.diag(give + _DAMPING * curvature.diagonal() + 1e-6)
         bounds = self._bounds.copy()
         bounds[:-2] -= np.minimum(inside + self._half_rows, self._gap / 2)
-        broken = self._limits @ (trial.values + curvature @ trial.multipliers) - bounds
+        broken = self._limits @ (trial.values + curvature @ trial.multipliers - give * trial.multipliers) - bounds
         step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
-        planned = curvature @ step
+        planned = curvature @ step - give * step
         if np.abs(planned).max() < (1e-6 if trial.excess else 2 * inside):
             return None
-        return self.trial(trial.multipliers + self._stretch(trial.margins, step, step @ planned) * step)
+        falls = self._falls(step)
+        stretch = min(self._stretch(trial.margins, step, falls, step @ planned), _MAX_SHIFT / max(falls.std(), 1e-9))
+        return self.trial(trial.multipliers + stretch * step)
 
     def _curvature(self, margins: Array) -> Array:
         """By how much each multiplier lowers each rate."""
@@ -157,9 +161,9 @@ class _Search:
         effects = self._slopes.reshape(len(self._slopes), -1) @ np.vstack([likely * (1 - scores), likely * scores])
         return np.asarray(effects * self._shares[near] @ effects.T / (2 * reach))
 
-    def _stretch(self, margins: Array, step: Array, planned: float) -> float:
+    def _stretch(self, margins: Array, step: Array, falls: Array, planned: float) -> float:
         """The least multiple of the step at which the true rates have fallen as planned, or else by most."""
-        population, falls = self._population, self._falls(step)
+        population = self._population
         rows = np.flatnonzero(((margins > 0) == (falls > 0)) & (np.abs(margins) < _MAX_STRETCH * np.abs(falls)))
         rows = rows[np.argsort(margins[rows] / falls[rows])]
         turns = np.append(margins[rows] / falls[rows], _MAX_STRETCH)
