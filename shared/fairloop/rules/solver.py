@@ -17,11 +17,12 @@ from fairloop.rules.population import Population
 _INSIDE = 3e-4  # steps aim this and half a row inside each limit, since rates move a row at a time
 _NEAR_MISS = 0.005  # and further inside after a step that misses by less than this
 _HARD_STEPS, _MAX_STEPS, _PATIENCE = 16, 26, 2
-_MAX_STRETCH, _MAX_SHIFT = 2.0, 0.3  # of a step: as a multiple of the planned one, and as the margins' typical change
+_MAX_STRETCH, _MAX_SHIFT = 1.5, 0.3  # of a step: as a multiple of the planned one, and as the margins' typical change
 _NEAR_SHARE = 0.1  # of the rows, those nearest the threshold, show how quickly the rates move
-_DAMPING = 0.005
-_FIRST_SOFTNESS = 25.0  # where hard limits fail or cost too much, they give way, in proportion to each rate's variance
-_TOLERATED_ERROR, _TOLERATED_AMONG_MANY = 0.05, 0.025  # standard errors beyond which a group's limits are widened
+_MIN_DAMPING, _MAX_DAMPING = 0.003, 100.0
+_FIRST_SOFTNESS = 50.0  # where hard limits fail or cost too much, they give way, in proportion to each rate's variance
+_TOLERATED_ERROR, _TOLERATED_AMONG_MANY = 0.05, 0.02  # standard errors beyond which a group's limits are widened
+_TILT = 0.2
 _HALVINGS = 12
 _TIE = 1e-6  # margins that differ by less stay together, as single precision could not keep them apart
 
@@ -45,7 +46,7 @@ def solve(population: Population, scores: Array, membership: Array, goal: Goal) 
         if not fair.excess and stale == _PATIENCE:
             break
         if not holds or step == _HARD_STEPS:
-            trial, softness = accurate, max(_FIRST_SOFTNESS, 2 * softness)
+            trial, softness = accurate, max(_FIRST_SOFTNESS, 4 * softness)
     for _ in range(_HALVINGS if fair.cells.trace() < floor < accurate.cells.trace() else 0):
         middle = search.trial((accurate.multipliers + fair.multipliers) / 2)
         accurate, fair = (middle, fair) if middle.cells.trace() >= floor else (accurate, middle)
@@ -86,14 +87,18 @@ class _Search:
             kinds
         ].swapaxes(0, 1)
         by_label = np.diff((numerators - levels[:, None] * denominators).reshape(-1, 2, 2)) / totals[:, None, None]
+        # Where a yes at the cutoff changes nothing, as for the error rate, a price would turn all rows at once.
+        is_flat = np.abs(by_label[:, :, 0] @ (1 - goal.cutoff, goal.cutoff)) < 1e-9
+        by_label[is_flat] += _TILT * np.abs(by_label[is_flat])
         self._slopes = np.concatenate([by_label * parts[compared, None], np.ones((1, 2, parts.shape[1]))])
         self._scores, self._membership, self._centre = scores, membership, shift
         self._errors = np.sqrt(levels * (1 - levels) * one_row[compared] / totals)
         # Evening out noise costs accuracy and gains nothing. Among many small groups, some lie far out by chance.
-        extreme = 2 * np.sqrt(np.log(max(2, len(parts)) / 2)) * (self._errors - _TOLERATED_AMONG_MANY)
+        extreme = 2 * np.log(max(2, len(parts)) / 2) * (self._errors - _TOLERATED_AMONG_MANY)
         slack = np.maximum(self._errors - _TOLERATED_ERROR, extreme).clip(0)
         self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
         self._half_rows = np.abs(self._limits[:-2, :-1]) @ (one_row[compared] / totals) / 2
+        self._damping = _MIN_DAMPING
         self.plain = self.trial(np.zeros(len(kinds) + 1))
 
     def _limits_on(self, sets: Array, slack: Array, cells: Array) -> tuple[Array, Array]:
@@ -138,19 +143,22 @@ class _Search:
 
     def step(self, trial: _Trial, inside: float, softness: float) -> _Trial | None:
         """The next trial; None if this one is as good as they get. Soft limits give way to a high price."""
-        curvature = self._curvature(trial.margins)
-        give = softness * np.append(self._errors, 0) ** 2 * curvature.diagonal()
-        curvature += np.diag(give + _DAMPING * curvature.diagonal() + 1e-6)
+        near = self._curvature(trial.margins)
+        give = softness * np.append(self._errors, 0) ** 2 * near.diagonal()
         bounds = self._bounds.copy()
         bounds[:-2] -= np.minimum(inside + self._half_rows, self._gap / 2)
-        broken = self._limits @ (trial.values + curvature @ trial.multipliers - give * trial.multipliers) - bounds
-        step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
+        self._damping = max(_MIN_DAMPING, self._damping / 4)
+        while True:  # damp the step until it is short enough to trust (Levenberg-Marquardt)
+            curvature = near + np.diag(give + self._damping * (near.diagonal() + 1e-3))
+            broken = self._limits @ (trial.values + curvature @ trial.multipliers - give * trial.multipliers) - bounds
+            step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
+            if (falls := self._falls(step)).std() <= _MAX_SHIFT or self._damping > _MAX_DAMPING:
+                break
+            self._damping *= 4
         planned = curvature @ step - give * step
         if np.abs(planned).max() < (1e-6 if trial.excess else 2 * inside):
             return None
-        falls = self._falls(step)
-        stretch = min(self._stretch(trial.margins, step, falls, step @ planned), _MAX_SHIFT / max(falls.std(), 1e-9))
-        return self.trial(trial.multipliers + stretch * step)
+        return self.trial(trial.multipliers + self._stretch(trial.margins, step, falls, step @ planned) * step)
 
     def _curvature(self, margins: Array) -> Array:
         """By how much each multiplier lowers each rate."""
