@@ -20,13 +20,13 @@ def applicants(rows, seed=0, level=0.0):
 
 
 def seeded(level=0.0, **settings):
-    table = applicants(8000, level=level)
+    table = applicants(40_000, level=level)
     table.loc[400:, "hired"] = None
     return fairloop.Campaign(table, **COLUMNS | {"budget": 100, "mitigation": "thresholds"} | settings)
 
 
 def rates(campaign, by="sex", level=0.0):
-    people = applicants(20_000, 1, level)
+    people = applicants(50_000, 1, level)
     return pd.Series(campaign.model.predict(people) == "yes").groupby(people[by]).mean()
 
 

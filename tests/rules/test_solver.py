@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 from fairloop.fairness.counts import METRICS, count, metric_gap
 from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Groups
+from fairloop.rules.group_model import fit_group_model
 from fairloop.rules.population import Population
 from fairloop.rules.rules import priced_margins
 from fairloop.rules.solver import solve
@@ -109,3 +110,12 @@ def test_tiny_groups_neither_keep_the_large_ones_from_the_goal_nor_cost_much():
     decisions = world.decide(Goal(max_gap=0.03))
     assert np.ptp(world.rates(decisions)[:4]) < 0.05
     assert world.accuracy(decisions) > world.accuracy(alone) - 0.01
+
+
+@pytest.mark.parametrize("boosts", [False, True])
+def test_the_group_model_is_calibrated_where_a_column_tells_some_groups_apart(boosts):
+    age = np.random.default_rng(0).normal(size=3000)
+    codes = np.digitize(age, [0.3, 1.0])  # the largest group borders on only one of the others
+    population = Population(np.column_stack([age, np.ones(3000)]), codes, 0 * age, np.bincount(codes), [])
+    expected = fit_group_model(population, boosts=boosts).membership(population.matrix).sum(axis=1)
+    assert expected == pytest.approx(np.bincount(codes), rel=0.25)

@@ -82,6 +82,7 @@ class BoostedLearner(Learner):
     seed: int = 0
     cross_validates: bool = True
     learning_rate: float = 0.1  # a higher one makes do with fewer trees
+    grows_trees: bool = True
 
     def fit(self, matrix: Matrix, rows: Array, labels: Array, start: Scorer | None = None) -> Boosted:
         training = take_rows(matrix, rows, matrix.dtype)
@@ -119,7 +120,7 @@ class BoostedLearner(Learner):
         linear = basis.fit(rows, labels[rows])
         margins = linear.decision_function(basis.matrix)[rows]
         centre, columns = float(margins.mean()), tree_columns(basis.filled, basis.importance(linear.weights))
-        if len(labels) < _MIN_TREE_ROWS or not len(columns):
+        if not self.grows_trees or len(labels) < _MIN_TREE_ROWS or not len(columns):
             return linear, centre, None
         text = fit_trees(
             columns_of(training, columns)[:, rows].T,

@@ -120,4 +120,6 @@ class PredictorGraph:
         odds = self._product(model.weights)
         for group, scorer in model.boosted.items():
             odds = self._op("Add", odds, self._op("Mul", self._log_odds(scorer), np.eye(model.weights.shape[1])[group]))
+        if model.against_rest:
+            odds = self._op("Log", self._op("Add", self._op("Sigmoid", odds), 1e-300))
         return self._op("Softmax", odds)

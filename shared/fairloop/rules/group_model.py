@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import log_expit
 
 from fairloop.arrays import Array, Json, Matrix, pack, remembered, unpack
 from fairloop.fairness.groups import UNKNOWN
@@ -14,16 +15,21 @@ from fairloop.rules.population import Population
 
 CERTAIN = 60.0  # log-odds that leave no doubt about a group
 _MAX_ROWS = 20_000
-_MAX_BOOSTED_GROUPS, _MIN_BOOSTED_ROWS = 6, 100
+_MAX_TREE_GROUPS, _MIN_TREE_ROWS = 6, 100
+_OTHERS_PER_MEMBER, _MIN_OTHERS = 5, 1000
 _QUICK_LEARNING_RATE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class GroupModel:
-    """P(group | row), as a softmax of `matrix @ weights` plus, for some groups, a boosted scorer's log-odds."""
+    """P(group | row), from log-odds: `matrix @ weights` plus, for some groups, a boosted scorer's.
+
+    They are those of a softmax or, with `against_rest`, of each group against all others.
+    """
 
     weights: Array
     boosted: dict[int, Boosted] = field(default_factory=dict)
+    against_rest: bool = False
 
     @remembered
     def membership(self, matrix: Matrix) -> Array:
@@ -31,40 +37,45 @@ class GroupModel:
         odds = np.array((matrix @ self.weights.astype(matrix.dtype)).T, dtype=np.float64, order="C")
         for group, scorer in self.boosted.items():
             odds[group] += scorer.decision_function(matrix)
+        odds = log_expit(odds) if self.against_rest else odds
         odds -= odds.max(axis=0)
         np.exp(odds, out=odds)
         return np.asarray(np.divide(odds, odds.sum(axis=0), out=odds))
 
     def to_json(self) -> Json:
         boosted = [[group, scorer.to_json()] for group, scorer in self.boosted.items()]
-        return {"group_weights": pack(self.weights), "boosted_groups": boosted}
+        return {"group_weights": pack(self.weights), "boosted_groups": boosted, "against_rest": self.against_rest}
 
     @classmethod
     def from_json(cls, stored: Json) -> "GroupModel":
         boosted = {group: Boosted.from_json(scorer) for group, scorer in stored["boosted_groups"]}
-        return cls(unpack(stored["group_weights"]), boosted)
+        return cls(unpack(stored["group_weights"]), boosted, stored.get("against_rest", False))
 
 
 def fit_group_model(population: Population, *, boosts: bool = False, seed: int = 0) -> GroupModel:
-    """Each group against the largest, which gives the multinomial's log-odds (Begg and Gray, 1984).
+    """Trees remember their rows, so a model that `boosts` must be measured on others.
 
-    Trees remember their rows, so a model that `boosts` must be measured on others.
+    Each group is set against the rest. Setting it against one other fails where the columns tell those two apart.
     """
     rows = np.arange(0, len(population.groups), -(-len(population.groups) // _MAX_ROWS))
-    groups, matrix = population.groups[rows], population.matrix
+    groups, matrix, shares = population.groups[rows], population.matrix, population.row_shares
     sizes = np.bincount(groups, minlength=len(population.sizes))
-    largest, *others = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-    model = GroupModel(np.zeros((matrix.shape[1], len(sizes))))
+    ranked = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
+    model = GroupModel(np.zeros((matrix.shape[1], len(sizes))), against_rest=len(ranked) > 2)
     model.weights[-1, sizes == 0] = -CERTAIN
-    learner = BoostedLearner(seed, cross_validates=False, learning_rate=_QUICK_LEARNING_RATE)
-    for group in others:
-        pair = rows[(groups == group) | (groups == largest)]
-        labels = (population.groups[pair] == group).view(np.int8)
-        if boosts and sizes[group] >= _MIN_BOOSTED_ROWS and len(model.boosted) < _MAX_BOOSTED_GROUPS:
-            model.boosted[group] = learner.fit(matrix, pair, labels)
+    for place, group in enumerate(ranked if model.against_rest else ranked[1:]):
+        members, rest = rows[groups == group], rows[groups != group]
+        count = min(len(rest), max(_MIN_OTHERS, _OTHERS_PER_MEMBER * len(members)))
+        chosen = np.concatenate([members, rest[np.arange(count) * len(rest) // count]])
+        labels = (population.groups[chosen] == group).view(np.int8)
+        if boosts:
+            grows_trees = place < _MAX_TREE_GROUPS and len(members) >= _MIN_TREE_ROWS
+            learner = BoostedLearner(seed, False, _QUICK_LEARNING_RATE, grows_trees)
+            model.boosted[group] = learner.fit(matrix, chosen, labels)
         else:
-            model.weights[:, group] = fit_logistic(matrix, pair, labels, tolerance=ROUGH_TOLERANCE).weights
-        model.weights[-1, group] += np.log(population.row_shares[group] / population.row_shares[largest])
+            model.weights[:, group] = fit_logistic(matrix, chosen, labels, tolerance=ROUGH_TOLERANCE).weights
+        # A member and another row stand for different numbers of people.
+        model.weights[-1, group] += np.log(shares[group] * count / shares[population.groups[rest]].sum())
     return model
 
 
