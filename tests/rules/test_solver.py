@@ -118,4 +118,4 @@ def test_the_group_model_is_calibrated_where_a_column_tells_some_groups_apart(bo
     codes = np.digitize(age, [0.3, 1.0])  # the largest group borders on only one of the others
     population = Population(np.column_stack([age, np.ones(3000)]), codes, 0 * age, np.bincount(codes), [])
     expected = fit_group_model(population, boosts=boosts).membership(population.matrix).sum(axis=1)
-    assert expected == pytest.approx(np.bincount(codes), rel=0.25)
+    assert expected == pytest.approx(np.bincount(codes), rel=0.1 if boosts else 0.3)

@@ -13,7 +13,7 @@ MIN_STEERING_ROWS = 10  # a smaller group is reported, but no model is fitted to
 MAX_ENFORCED_GROUPS = 50  # by a decision rule
 NEGLIGIBLE_GAP = 0.002
 _MIN_LIFT = 0.1  # of what the best model gains over always giving the commoner answer
-_MIN_LEAD = 0.01  # in accuracy; a smaller one is too uncertain to give up the goal for
+_MIN_LEAD = 0.03  # in accuracy; a smaller one is too uncertain to give up the goal for
 _COLLAPSE_MARGIN = 1.2  # keeps a model clear of the line at which the verdict calls it collapsed
 
 
