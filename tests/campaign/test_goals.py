@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import fairloop
 from fairloop.campaign.settings import load_settings
+from tests.people import play
 
 COLUMNS = {"label": "hired", "positive": "yes", "sensitive": ["sex"]}
 
@@ -88,3 +90,25 @@ def test_estimators_and_comparisons_take_the_same_goals():
     assert plain["ratio"] < 0.6 < fair["ratio"]
     assert not plain["within_goal"]
     assert fair["within_goal"]
+
+
+@pytest.mark.parametrize(
+    "evidence", [{"validation": applicants(3000, 2)}, {"validation_share": 0.9}], ids=["table", "drawn"]
+)
+def test_the_status_foretells_the_ranking_and_what_another_goal_gives(evidence):
+    table, people = applicants(10_000), applicants(50_000, 1)
+    hidden = table.assign(hired=table["hired"].where(table.index < 600))
+    campaign = fairloop.Campaign(hidden, **COLUMNS, budget=1500, batch_size=500, max_gap=0.08, **evidence)
+    play(campaign, dict(zip(map(str, table.index), table["hired"], strict=True)))
+    status, truth = campaign.status(), people["hired"] == "yes"
+    decisions, scores = campaign.model.predict_with_scores(people)
+    assert status["ranking"]["auc"] == pytest.approx(roc_auc_score(truth, scores), abs=0.02)
+    assert status["ranking"]["average_precision"] == pytest.approx(average_precision_score(truth, scores), abs=0.03)
+    options = {option["max_gap"]: option for option in status["trade_off"]}
+    assert list(options) == [0.02, 0.04, 0.08, 0.16, 0.32, 1]
+    assert options[0.08]["accuracy"] == status["accuracy"]
+    assert "0.08 (now)" in campaign.report()
+    campaign.update(max_gap=0.16)
+    gained = (campaign.model.predict(people) == people["hired"]).mean() - (decisions == people["hired"]).mean()
+    assert gained > 0.005
+    assert options[0.16]["accuracy"] - status["accuracy"] == pytest.approx(gained, abs=0.004)

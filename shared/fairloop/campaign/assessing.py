@@ -15,6 +15,7 @@ from fairloop.evidence.cross_fitting import CrossFittedModel
 from fairloop.evidence.estimates import AssistedEstimate
 from fairloop.evidence.importance import importance
 from fairloop.evidence.measurement import WEIGHTED_SAMPLE
+from fairloop.evidence.ranking import UNRANKED, Ranking, ranking
 from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.tally import Tally
 from fairloop.evidence.unseen import KnownMargins, held_out_margins
@@ -22,6 +23,7 @@ from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.goal import Goal
 from fairloop.learners.base import Scorer
+from fairloop.learners.logistic import exact_chances
 from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_model
 from fairloop.rules.population import Population
 from fairloop.rules.rules import Predictor
@@ -132,11 +134,17 @@ class Assessor:
             data.plan.learner, self.scorer, data.matrix, self._rows, self._labels
         )[seen]
 
+    def _unseen_margins(self) -> Array:
+        """The measured rows' log-odds, as if the scorer had been trained on none of them."""
+        frame = self.data.design.measured
+        margins = self.scorer.decision_function(frame.matrix).astype(float)
+        margins[frame.places(self._seen[0])] = self._seen[1]
+        return margins
+
     def _label_probabilities(self, ledger: Ledger) -> Array:
         """For the measured rows: the scorer's, recalibrated for each group by the labels that it has not seen."""
         data, frame = self.data, self.data.design.measured
-        margins, groups = self.scorer.decision_function(frame.matrix).astype(float), frame.groups
-        margins[frame.places(self._seen[0])] = self._seen[1]
+        margins, groups = self._unseen_margins(), frame.groups
         places = np.flatnonzero(self.drawn.teaching(latest=True)[frame.rows])
         labels = ledger.labels[frame.rows[places]]
         # A blind scorer credits a row with its likely group, which must be taken back once the true one is known.
@@ -178,6 +186,23 @@ class Assessor:
         if len(seen := self._seen[0]) and model.scorer is self.scorer:
             decisions[frame.places(seen)] = self._as_if_unseen(model)[1]
         return np.asarray(decisions)
+
+    def ranking(self) -> Ranking:
+        """Of the scorer, on the random labeled rows, each weighted by the people whom it stands for."""
+        data, frame = self.data, self.data.design.measured
+        if data.draws_evidence:
+            counts = (self.drawn.weights > 0) & frame.holds(self.drawn.rows)
+            rows, margins = self.drawn.rows[counts], self._unseen_margins()
+            margins, labels = margins[frame.places(rows)], self.drawn.ledger.labels[rows]
+            weights = self.drawn.weights[counts] * frame.weights[data.groups[rows]]
+        elif len(labels := self._sample.labels):
+            groups, margins = self._sample.groups, self.scorer.decision_function(self._sample.matrix)
+            sizes = np.bincount(groups, minlength=len(data.group_names))
+            weights = data.design.validation_weights(sizes)[groups] / sizes[groups]
+        else:
+            return UNRANKED
+        known = labels != NO_LABEL
+        return ranking(exact_chances(margins[known]), labels[known] == 1, weights[known])
 
     def assess(self, model: Predictor) -> Assessment:
         data, design = self.data, self.data.design

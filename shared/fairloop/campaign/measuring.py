@@ -8,15 +8,19 @@ from fairloop.arrays import one_thread
 from fairloop.campaign.assessing import Assessor, assess_verified, rows_in, tally_on, unanswered_rows
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.looks import forecast, present_findings
+from fairloop.campaign.looks import forecast, present_findings, present_look
 from fairloop.campaign.proving import evidence_planned
+from fairloop.campaign.rule_fitting import deferred_problem
+from fairloop.campaign.trade_off import trade_off
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.history import point_of
-from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
+from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, GoalOption, ModelFigures, PoolGroup
+from fairloop.evidence.ranking import UNRANKED
 from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.fairness.goal import MIN_STEERING_ROWS
 from fairloop.formats import FORMAT
-from fairloop.rules.rules import Predictor
+from fairloop.rules.rules import Predictor, Thresholded
+from fairloop.rules.thresholds import Tuner
 
 
 def checkpoint(data: Dataset, ledger: Ledger, model: Predictor | None, spent: int) -> Checkpoint:
@@ -55,13 +59,21 @@ def _current_figures(data: Dataset, ledger: Ledger, assessment: Assessment, mode
     return {**assessment.figures(findings, outlook), "test": _on_test(data, assessment, model)}
 
 
-def _own_figures(data: Dataset, ledger: Ledger, model: Predictor, first: Predictor) -> dict[str, ModelFigures]:
+def _options(ledger: Ledger, assessor: Assessor, model: Predictor, current: Assessment) -> list[GoalOption]:
+    if not isinstance(model.rule, Thresholded) or (accuracy := current.labeled.accuracy(0)["value"]) is None:
+        return []
+    tuner = Tuner(deferred_problem(assessor.data, ledger, model.scorer, assessor)())
+    return trade_off(tuner, assessor, model.rule, accuracy, current.margin_needed(present_look(ledger, 0)))
+
+
+def _own_figures(
+    data: Dataset, ledger: Ledger, assessor: Assessor, current: Assessment, model: Predictor, first: Predictor
+) -> dict[str, ModelFigures]:
     def figures(other: Predictor, assessor: Assessor) -> ModelFigures:
         assessment = current if other is model else assessor.assess(other)
         return {**assessment.figures(), "test": _on_test(data, assessment, other)}
 
-    assessor, plan = Assessor(data, ledger, model.scorer), data.plan
-    current = assessor.assess(model)
+    plan = data.plan
     if ledger.use_counts[POSTPONED] and not plan.mitigation.guides_picks:  # the same learner, on all labels
         rows = rows_in(ledger, (TRAINING, POSTPONED))
         plain = Predictor(plan.learner.fit(data.matrix, rows, ledger.labels[rows], model.scorer))
@@ -78,9 +90,13 @@ def _own_figures(data: Dataset, ledger: Ledger, model: Predictor, first: Predict
 
 
 def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None) -> Evidence:
-    design = data.design
+    design, figures, ranking, options = data.design, {}, UNRANKED, []
     with one_thread():
-        figures = _own_figures(data, ledger, model, first or model) if model else {}
+        if model:
+            assessor = Assessor(data, ledger, model.scorer)
+            current = assessor.assess(model)
+            figures = _own_figures(data, ledger, assessor, current, model, first or model)
+            ranking, options = assessor.ranking(), _options(ledger, assessor, model, current)
         if data.verified:
             figures["current"] = _current_figures(data, ledger, assess_verified(data, ledger), None)
     groups: list[PoolGroup] = [
@@ -103,4 +119,6 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
         "unknown_share": data.unknown_share,
         "validation_table": len(design.validation_table.labels) if design.validation_table else 0,
         "models": figures,
+        "ranking": ranking,
+        "trade_off": options,
     }

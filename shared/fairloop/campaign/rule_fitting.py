@@ -1,7 +1,7 @@
 """A campaign's decision rule: its `mitigation`, tuned on the pool."""
 
 import zlib
-from functools import partial
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -76,37 +76,32 @@ def with_rule(
         and basis.labels.still_holds(ledger, sum(ledger.use_counts[use] for use in uses), growth)
     ):
         return earlier if scorer is earlier.scorer else Predictor(scorer, earlier.rule), basis
-    rows = learning_rows(data.plan, ledger)
-    validation = data.design.validation(ledger.labels, ledger.use)
     assessor = Assessor(data, ledger, scorer) if mitigation.post_processes else None
-    tune = partial(_tune, data, goal, scorer, rows, ledger.labels[rows], validation, assessor, look)
+    problem = deferred_problem(data, ledger, scorer, assessor)
+
+    def tune() -> DecisionRule:
+        with one_thread():
+            return tightened_rule(Tuner(problem()), assessor, look) if assessor else mitigation.fit(problem())
+
     if growth == 1:
         return Predictor(scorer, tune), None
     return Predictor(scorer, tune()), RuleBasis(goal, table_rows, Basis.of(ledger, rows_in(ledger, uses)), look)
 
 
-def _tune(
-    data: Dataset,
-    goal: Goal,
-    scorer: Scorer,
-    rows: Array,
-    labels: Array,
-    sample: Sample,
-    assessor: Assessor | None,
-    look: float,
-) -> DecisionRule:
-    plan, design = data.plan, data.design
-    training, validation = (
-        Sample(data.matrix[rows], data.groups[rows], labels),
-        sample if len(sample.labels) and not data.draws_evidence else None,
-    )
-    pools: list[Sample] = [design.measured, design.tuning if len(design.tuning.rows) else design.measured]
-    with one_thread():
+def deferred_problem(data: Dataset, ledger: Ledger, scorer: Scorer, assessor: Assessor | None) -> Callable[[], Problem]:
+    """Builds a rule's problem when it is needed, from the labels as they are now."""
+    plan, design, goal, rows = data.plan, data.design, ledger.settings.goal, learning_rows(data.plan, ledger)
+    labels, sample = ledger.labels[rows], design.validation(ledger.labels, ledger.use)
+    validation = sample if len(sample.labels) and not data.draws_evidence else None
+
+    def problem() -> Problem:
+        training = Sample(data.matrix[rows], data.groups[rows], labels)
         if assessor and data.draws_evidence:
             measured = tuning = population_of(data, design.measured, assessor.probabilities)
         else:
+            pools: list[Sample] = [design.measured, design.tuning if len(design.tuning.rows) else design.measured]
             measured, tuning = populations(pools, design.pool_sizes, data.families, scorer, training, validation)
-        problem = Problem(
+        return Problem(
             goal=goal,
             learner=plan.learner,
             scorer=scorer,
@@ -117,6 +112,5 @@ def _tune(
             validation=validation,
             group_model=group_model(data) if plan.mitigation.post_processes else None,
         )
-        if assessor:
-            return tightened_rule(Tuner(problem), assessor, look)
-    return plan.mitigation.fit(problem)
+
+    return problem

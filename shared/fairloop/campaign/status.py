@@ -18,10 +18,12 @@ from fairloop.evidence.measurement import (
     Evidence,
     Fairness,
     Figures,
+    GoalOption,
     HistoryPoint,
     ModelFigures,
     PoolGroup,
 )
+from fairloop.evidence.ranking import UNRANKED, Ranking
 from fairloop.evidence.tally import UNMEASURED
 from fairloop.evidence.uses import USES
 from fairloop.evidence.verdict import UNSURE, Outcome, Verdict, verdict
@@ -57,6 +59,8 @@ _NO_EVIDENCE: Evidence = {
     "unknown_share": None,
     "validation_table": None,
     "models": {},
+    "ranking": UNRANKED,
+    "trade_off": [],
 }
 State = Literal["preparing", "running", "waiting", "paused", "finished", "failed"]
 
@@ -121,6 +125,8 @@ class Status(Accuracy):
     fairness: GoalFairness
     accuracy_cost: float | None
     gain: Estimate
+    ranking: Ranking
+    trade_off: list[GoalOption]
     groups: list[GroupStatus]
     start: Summary | None
     unsteered: Summary | None
@@ -176,6 +182,8 @@ def status(
         **_accuracy(current or _UNMEASURED),
         "accuracy_cost": _change(current["accuracy"], unsteered["accuracy"]) if current and unsteered else None,
         "gain": (current or _UNMEASURED)["gain"],
+        "ranking": evidence["ranking"],
+        "trade_off": evidence["trade_off"],
         "groups": [_group(group, place, models) for place, group in enumerate(evidence["groups"])],
         "start": _summary(start) if start else None,
         "unsteered": _summary(unsteered) if unsteered else None,

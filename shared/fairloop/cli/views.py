@@ -9,6 +9,7 @@ import click
 from fairloop.cli.output import print_table, printable
 from fairloop.errors import listing
 from fairloop.phrases import counted, figure, rate_text
+from fairloop.report.choice import TRADE_OFF_HEADER, ranking_figures, trade_off_lines
 from fairloop.vendors.files import BudgetCounts
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ def print_status(status: Status) -> None:
         _line()
         header, *lines = (line if start else [line[0], *line[2:]] for line in [_HEADER, *lines])
         print_table(header, lines)
+    if status["ranking"]["auc"] is not None:
+        _line(" ".join(f"{name}: {value}." for name, value in ranking_figures(status).items()))
+    if status["trade_off"]:
+        _line()
+        print_table([title.lower() for title in TRADE_OFF_HEADER], trade_off_lines(status))
     if groups := [(group, rates) for group in status["groups"] if (rates := group["rates"])]:
         names = ("selection_rate", "true_positive_rate", "false_positive_rate")
         _line()

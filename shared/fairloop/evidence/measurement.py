@@ -5,6 +5,7 @@ from typing import TypedDict, cast
 import msgspec
 
 from fairloop.arrays import Json
+from fairloop.evidence.ranking import UNRANKED, Ranking
 from fairloop.fairness.figures import AccuracyFigures, GapFigures, RateFigure
 from fairloop.fairness.intervals import Estimate
 from fairloop.formats import migrated
@@ -61,6 +62,15 @@ class PoolGroup(TypedDict):
     steers: bool
 
 
+class GoalOption(TypedDict):
+    """A goal, with the gap and the accuracy that its rule is expected to have."""
+
+    max_gap: float
+    min_ratio: float | None
+    gap: float
+    accuracy: float
+
+
 class Evidence(TypedDict):
     """All that was measured at one revision of the ledger."""
 
@@ -74,6 +84,8 @@ class Evidence(TypedDict):
     unknown_share: float | None  # of the pool, whose group is not known
     validation_table: int | None  # its rows
     models: dict[str, ModelFigures]  # "current" and, for a campaign's own model, "start" and "unsteered"
+    ranking: Ranking
+    trade_off: list[GoalOption]
 
 
 class HistoryPoint(AccuracyFigures):
@@ -114,4 +126,5 @@ def _from_format_1(stored: Json) -> Json:
         return figures | {"fairness": fairness, "gain": gain, "test": test and completed(test, None)}
 
     models = {name: completed(figures, figures["positive_labels"]) for name, figures in stored["models"].items()}
-    return stored | {"models": models, "version": None, "unanswered": 0, "unknown_share": None}
+    added: Json = {"version": None, "unanswered": 0, "unknown_share": None, "ranking": UNRANKED, "trade_off": []}
+    return stored | added | {"models": models}

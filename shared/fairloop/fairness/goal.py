@@ -68,6 +68,8 @@ class Goal:
 
     def tightened(self, share: float) -> "Goal":
         """The goal that lies this share of the way to equal rates. A negative share loosens it."""
+        if not share:
+            return self
         ratio = self.min_ratio and max(0.0, self.min_ratio + share * (1 - self.min_ratio))
         return replace(self, max_gap=min(1.0, self.max_gap * (1 - share)), min_ratio=ratio)
 

@@ -17,6 +17,7 @@ from fairloop.phrases import counted, figure, minute, rate_text, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
+from fairloop.report.choice import TRADE_OFF_HEADER, ranking_figures, trade_off_lines
 from fairloop.report.facts import BanditDraws, Facts, campaign_facts
 from fairloop.report.pack import pack_section
 from fairloop.report.page import Report, report
@@ -54,6 +55,7 @@ def campaign_sections(facts: Facts) -> list[Section]:
     return [
         Section("", _summary(status)),
         Section("How sure is it?" if _verifies(status) else "Is the money working?", _progress(facts)),
+        *([Section("The choice of goal", choice)] if (choice := _choice(status)) else []),
         Section("Groups and budget", [*_groups(status), _budget(facts), *_measures(status)]),
         *([Section("How rows are being chosen", list(map(_bandit, facts["bandits"])))] if facts["bandits"] else []),
         Section("Labelers", _labelers(facts["labelers"])),
@@ -169,6 +171,20 @@ def _progress(facts: Facts) -> list[Block]:
     ]
 
 
+def _choice(status: Status) -> list[Block]:
+    blocks: list[Block] = []
+    if status["trade_off"]:
+        caption = (
+            "Changing the goal retunes the rule without new labels. These are forecasts: each accuracy is the present "
+            "one plus the change that the model expects."
+        )
+        blocks.append(Table(TRADE_OFF_HEADER, trade_off_lines(status), "Looser and tighter goals", caption))
+    if status["ranking"]["auc"] is not None:
+        caption = f"Of the scores, whatever the goal. Measured on {_source(status['accuracy_measured_on'])}."
+        blocks.append(Table(list(figures := ranking_figures(status)), [list(figures.values())], "Ranking", caption))
+    return blocks
+
+
 def _groups(status: Status) -> list[Block]:
     groups = [group for group in status["groups"] if group["rates"]]
     if not groups:
@@ -203,7 +219,7 @@ def _budget(facts: Facts) -> Block:
         "Where the budget went",
         parts,
         colours=colours,
-        caption="Postponed labels are kept, but left out of training while they would widen the gap. "
+        caption="Postponed labels are kept, but left out of the training set while they would widen the gap. "
         f"Validation labels are drawn at random, to measure on. Rows in flight are with labelers.{late}",
     )
 

@@ -57,10 +57,12 @@ class Tuner:
         """The errors that a rule is expected to make, as `Goal.cost` weighs them."""
         return goal.cost(self._expected(rule))
 
+    def counts(self, rule: Thresholded) -> Array:
+        """The table of counts that a rule is expected to have on the population."""
+        return self.population.counts(priced_margins(self.scores, self.membership, rule.prices) > 0)
+
     def _expected(self, rule: Thresholded) -> Array:
-        return self.population.whole(
-            self.population.counts(priced_margins(self.scores, self.membership, rule.prices) > 0)
-        )
+        return self.population.whole(self.counts(rule))
 
     def _solved(self, population: Population, goal: Goal) -> Thresholded:
         prices = solve(population, self.scores, self.membership, goal)
