@@ -19,6 +19,7 @@ from fairloop.store.campaigns import Notice, Store
 _TOKEN = re.compile(r"flk_([0-9a-f]{32})_[\w-]+", re.ASCII)
 # Answers 0 if the labeler has a key already. KEYS: the campaign's keys. ARGV: labeler, id, facts.
 _ISSUE = """
+if redis.call('HEXISTS', KEYS[1], ARGV[2]) == 1 then return 1 end
 for _, facts in ipairs(redis.call('HVALS', KEYS[1])) do
   if cjson.decode(facts).labeler == ARGV[1] then return 0 end
 end
@@ -43,8 +44,13 @@ def key_id(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()[:32]
 
 
-def issue_key(store: Store, key: LabelerKey) -> str:
-    token = f"flk_{key.campaign}_{secrets.token_urlsafe(32)}"
+def key_token(campaign_id: str, secret: str) -> str:
+    return f"flk_{campaign_id}_{secret}"
+
+
+def issue_key(store: Store, key: LabelerKey, secret: str | None = None) -> str:
+    """With the same `secret` again, it gives the same key."""
+    token = key_token(key.campaign, secret or secrets.token_urlsafe(32))
     facts = {"labeler": key.labeler, "created_at": timestamp(time.time())}
     if not store.run(_ISSUE, [campaign_key(key.campaign, "keys")], [key.labeler, key_id(token), orjson.dumps(facts)]):
         raise InputError(

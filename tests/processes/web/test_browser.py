@@ -12,7 +12,7 @@ from tests.people import SETTINGS, hide, people, play
 from tests.processes.web.visitor import CHROMIUM, chromium, sign_in
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -96,7 +96,7 @@ def test_upload_adult_start_a_campaign_label_rows_and_see_the_numbers_move(servi
     page.get_by_label("Validation file").set_input_files(tmp_path / "validation.csv")
     page.get_by_role("button", name="Start the campaign").click()
 
-    expect(page.get_by_text("The goal is not met")).to_be_visible()
+    expect(tile(page, "Gap")).to_contain_text("0.")
     expect(tile(page, "Labels spent")).to_have_text("0")
     campaign, first_gap = service.client.campaign(page.url.rpartition("/")[2]), tile(page, "Gap").inner_text()
     page.get_by_label("Labeler's name").fill("desk 1")

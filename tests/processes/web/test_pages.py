@@ -12,7 +12,7 @@ from tests.people import SETTINGS, hide, people, play
 from tests.processes.web.visitor import Parsed, Visitor
 from tests.running import TOKEN, eventually
 
-PUBLIC = {"/sign-in", "/label", "/assets/<name>"}
+PUBLIC = {"/sign-in", "/session", "/label", "/assets/<name>"}
 FORM = SETTINGS | {"budget": 40, "strategy": "falcon"}
 
 
@@ -89,7 +89,7 @@ def test_signing_in_leads_only_to_the_dashboards_own_pages(service, wanted, reac
 
 
 def test_a_key_tells_its_holder_whose_it_is_until_it_is_revoked(service, visitor, campaign):
-    page = Parsed(visitor.post(f"/campaigns/{campaign.id}/keys", labeler="desk"))
+    page = Parsed(visitor.get(visitor.post(f"/campaigns/{campaign.id}/keys", labeler="desk").headers["Location"]))
     key = next(tag["value"] for _, tag in page.tags if tag.get("id") == "key")
     expected = {"campaign": campaign.id, "labeler": "desk", "label": "hired", "state": "open"}
     assert service.http("GET", "/v1/labeler", key).json() == expected
@@ -144,6 +144,43 @@ def test_pause_resume_and_a_new_budget(visitor, campaign):
     assert "20 labels" in error_beside(visitor.post(f"{own}/settings", budget=5, max_gap=0.1), "budget")
     visitor.post(f"{own}/settings", budget=50, max_gap=0.1)
     assert [campaign.status()["settings"][name] for name in ("budget", "max_gap")] == [50, 0.1]
+
+
+def test_a_stale_tab_changes_only_what_its_user_changed(visitor, campaign):
+    own, stale = f"/campaigns/{campaign.id}/settings", {"budget.was": 40, "max_gap.was": 0.05}
+    campaign.update(budget=60)
+    for _ in range(2):
+        assert visitor.post(own, **stale, budget=40, max_gap=0.1).status == 303
+    assert "changed to 60" in error_beside(visitor.post(own, **stale, budget=70, max_gap=0.05), "budget")
+    assert error_beside(visitor.post(own, **stale, budget=40, max_gap=""), "max_gap")
+    assert [campaign.status()["settings"][name] for name in ("budget", "max_gap")] == [60, 0.1]
+
+
+def test_a_form_that_is_sent_twice_makes_one_thing(service, visitor, campaign):
+    form = visitor.upload("/campaigns/new", hide(people(200))[0].to_csv(index=False)).headers["Location"]
+    for path, values in ((form, FORM), (f"/campaigns/{campaign.id}/keys", {"labeler": "desk"})):
+        assert len({visitor.post(path, once="one page", **values).headers["Location"] for _ in range(2)}) == 1
+    assert len(campaign.keys()) == 1
+    revoke = f"/campaigns/{campaign.id}/keys/{campaign.keys()[0]['id']}/revoke"
+    assert [visitor.post(revoke).status for _ in range(2)] == [303, 303]
+
+
+def test_an_error_keeps_the_attached_files_and_speaks_in_the_forms_words(service, visitor):
+    form = visitor.upload("/campaigns/new", hide(people(200))[0].to_csv(index=False)).headers["Location"]
+    test = ("held out.csv", people(100, seed=5).drop(columns="id").to_csv(index=False))
+    values = FORM | {"sensitive": "sex", "csrf": visitor.csrf, "id_column": ""}
+    refused = visitor.send("POST", form, fields=values | {"test": test, "known_answers": 10})
+    assert "“Known answers in a batch” must be less than “Batch size”" in error_beside(refused, "known_answers")
+    kept = {tag["name"]: tag["value"] for _, tag in Parsed(refused).tags if tag.get("name", "").startswith("test.")}
+    assert kept["test.name"] == "held out.csv"
+    started = service.client.campaign(visitor.post(form, **values | kept).headers["Location"].rpartition("/")[2])
+    assert eventually(lambda: started.status()["test"])["accuracy_measured_on"]["rows"] == 100
+
+
+def test_an_address_that_is_no_page_leads_to_one(visitor, campaign):
+    own = f"/campaigns/{campaign.id}"
+    assert [visitor.get(path).headers["Location"] for path in ("/campaigns/", f"{own}/settings")] == ["/", own]
+    assert "no page at this address" in Parsed(visitor.get("/nowhere")).text
 
 
 def test_a_live_page_is_sent_again_only_when_it_has_changed(visitor, campaign):

@@ -10,9 +10,8 @@ from fairloop.tasks.audits import audit_file, audit_page, audit_table
 from fairloop.tasks.outlines import Outline, outline_table
 from fairloop_gateway.context import run
 from fairloop_gateway.transfers import respond
-from fairloop_gateway.web.forms import Field, Form, setting
+from fairloop_gateway.web.forms import FILE, Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
-from fairloop_gateway.web.uploads import FILE, store_required_upload
 
 _TRADE_OFF = Field(
     "trade_off",
@@ -59,7 +58,7 @@ def new_audit() -> Page:
 @route("POST", "/audit", uploads=True)
 def upload_decisions() -> Page:
     with (form := Form([FILE])).catching(FILE.name):
-        return go_to("set_up_audit", table_id=store_required_upload())
+        return go_to("set_up_audit", table_id=form.read()[FILE.name])
     return render("new_audit.html", 422, form=form)
 
 

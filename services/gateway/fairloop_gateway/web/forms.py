@@ -1,16 +1,23 @@
-"""Forms. The library checks the values; a form only shows each error beside its field."""
+"""Forms. The library checks the values; a form keeps them, and shows each error beside its field."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from flask import request
 
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.errors import InputError
+from fairloop.errors import InputError, field_errors
+from fairloop.tasks.tables import store_table
+from fairloop_gateway.context import run
+from fairloop_gateway.transfers import hand_over
 
-Kind = Literal["text", "lines", "paragraphs", "password", "whole", "share", "file", "select", "radios", "boxes", "box"]
+Kind = Literal["text", "paragraphs", "lines", "password", "whole", "share", "file", "select", "radios", "boxes", "box"]
+
+_REMEDIES = {"boxes": "Tick at least one.", "select": "Choose one.", "radios": "Choose one.", "file": "Choose a file."}
+_SETTING_NAME = re.compile(r"`(\w+)`")
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,11 @@ class Field:
     options: Mapping[str, str] = field(default_factory=dict)  # value: what it means
     default: Any = ""
     values_of: str = ""  # the field naming the column whose values are offered
+
+
+class Upload(NamedTuple):
+    table_id: str
+    name: str
 
 
 def setting(
@@ -40,12 +52,23 @@ def setting(
     return Field(name, title, kind, hint, of[name].required, options or {}, "" if default is None else default)
 
 
+def as_text(value: object) -> str:
+    """A value as a browser would send it back."""
+    if isinstance(value, list | tuple):
+        return "\n".join(map(str, value))
+    if value is None or isinstance(value, bool):
+        return "true" if value else ""
+    return str(value).replace("\r\n", "\n").strip().removesuffix(".0" if isinstance(value, float) else "")
+
+
 @dataclass
 class Form:
     fields: Sequence[Field]
     more: Sequence[Field] = ()  # folded away until they are wanted
     values: dict[str, object] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # under "" is an error of no one field
+    prefix: str = ""  # of its elements' ids, on a page whose forms share a field's name
+    stored: dict[str, str] = field(default_factory=dict)  # what an editing form's fields held when it was opened
 
     def __post_init__(self) -> None:
         self.values = {each.name: each.default for each in self} | self.values
@@ -53,31 +76,83 @@ class Form:
     def __iter__(self) -> Iterator[Field]:
         return iter([*self.fields, *self.more])
 
+    def editing(self, current: Mapping[str, object]) -> "Form":
+        """Show what is stored now, so that `changes` can tell what the user has touched."""
+        self.values = {each.name: current[each.name] for each in self}
+        self.stored = {name: as_text(value) for name, value in self.values.items()}
+        return self
+
     def read(self) -> dict[str, object]:
-        """What was filled in, files aside. The form keeps it, to show again beside any error."""
+        """What was filled in; a file is stored, and given by its table's id. The form keeps it all to show again."""
         given: dict[str, object] = {}
-        for each in (each for each in self if each.kind != "file"):
-            text = request.form.get(each.name, "")
-            self.values[each.name] = request.form.getlist(each.name) if each.kind == "boxes" else text
-            if each.kind == "lines":
-                given[each.name] = [line for line in map(str.strip, text.splitlines()) if line]
-            else:
-                given[each.name] = self.values[each.name] if each.kind == "boxes" else text.strip()
-        missing = [each for each in self if each.required and each.kind != "file" and not given[each.name]]
-        if missing:
-            remedies = {"boxes": "Tick at least one.", "select": "Choose one.", "radios": "Choose one."}
-            errors = [{"field": each.name, "detail": remedies.get(each.kind, "Fill this in.")} for each in missing]
-            raise InputError("Some fields are empty.", errors)
+        errors: list[dict[str, str]] = []
+        for each in self:
+            try:
+                given[each.name] = self._read(each)
+            except InputError as error:
+                errors.append({"field": each.name, "detail": str(error)})
+            if each.required and not given.get(each.name, True):
+                errors.append({"field": each.name, "detail": _REMEDIES.get(each.kind, "Fill this in.")})
+        if errors:
+            raise InputError("Some fields are not right.", errors)
         return {name: value for name, value in given.items() if value}
+
+    def _read(self, each: Field) -> object:
+        text = request.form.get(each.name, "")
+        if each.kind == "file":
+            if kept := request.form.get(f"{each.name}.kept"):
+                self.values[each.name] = Upload(kept, request.form.get(f"{each.name}.name", ""))
+            if file := request.files.get(each.name):
+                with field_errors(each.name):
+                    kept = run(store_table, hand_over(file.stream))["id"]
+                self.values[each.name] = Upload(kept, file.filename or "")
+            return kept
+        self.values[each.name] = request.form.getlist(each.name) if each.kind == "boxes" else text
+        if each.kind == "lines":
+            return [line for line in map(str.strip, text.splitlines()) if line]
+        if each.kind in ("boxes", "select", "radios"):  # a choice is sent back exactly as it was offered
+            return self.values[each.name]
+        return as_text(text)
+
+    def changes(self) -> dict[str, object]:
+        """What the user changed in an editing form; None for a field that they emptied.
+
+        A field that somebody else has changed meanwhile is refused once, with its new value.
+        """
+        current = self.stored
+        self.stored = {name: as_text(request.form.get(f"{name}.was", now)) for name, now in current.items()}
+        given, changes, clashes = self.read(), {}, []
+        for each in self:
+            was, now, wanted = self.stored[each.name], current[each.name], as_text(given.get(each.name))
+            is_sent = each.name in request.form or f"{each.name}.was" in request.form
+            if not is_sent or wanted in (was, now):
+                self.values[each.name] = now.splitlines() if each.kind == "boxes" else now
+            elif was == now:
+                changes[each.name] = given.get(each.name, False if each.kind == "box" else None)
+            else:
+                detail = f"This was changed to {now or 'nothing'} after you opened the page. Save again to replace it."
+                clashes.append({"field": each.name, "detail": detail})
+        self.stored = current
+        if clashes:
+            raise InputError("Some fields were changed meanwhile.", clashes)
+        return changes
 
     @contextmanager
     def catching(self, otherwise: str = "") -> Iterator[None]:
-        """Put an input error beside its field or, if it names none of these, beside `otherwise`."""
+        """Put an input error beside its field, or the first that it names, or else `otherwise`."""
         try:
             yield
         except InputError as error:
-            for item in error.errors or [{"detail": str(error)}]:
-                name = item.get("field", "")
-                place = name if name in self.values else otherwise
-                detail = item["detail"].removeprefix(f"`{place}`: ")
+            for item in error.errors if error.errors and "field" in error.errors[0] else [{"detail": str(error)}]:
+                named = [item.get("field"), *_SETTING_NAME.findall(item["detail"])]
+                place = next((name for name in named if name in self.values), otherwise)
+                detail = self.in_own_words(item["detail"].removeprefix(f"`{place}`: "))
                 self.errors[place] = f"{self.errors.get(place, '')} {detail}".strip()
+
+    def in_own_words(self, text: str) -> str:
+        """The library names settings as code does; a form calls them by its fields' titles."""
+        titles = {each.name: f"“{each.title}”" for each in self}
+        return _SETTING_NAME.sub(lambda found: titles.get(found[1], found[0]), text)
+
+
+FILE = Field("file", "File", "file", "CSV, TSV, Excel, JSON Lines or Parquet, gzipped or not.", True)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from flask import Response, redirect, request, send_from_directory
+from flask import Response, jsonify, redirect, request, send_from_directory
 from werkzeug.exceptions import Unauthorized
 
 from fairloop.report.page import STYLESHEET
@@ -33,6 +33,12 @@ def check_token() -> Page:
     sessions.begin_session()
     wanted = request.args.get("next", "")
     return redirect(request.script_root + wanted, 303) if _OWN_PATH.fullmatch(wanted) else go_to("campaigns")
+
+
+@route("GET", "/session", public=True)
+def session() -> Page:
+    """A page asks before it sends a form, which it keeps while the user signs in again."""
+    return jsonify(signed_in=sessions.is_signed_in(), csrf=sessions.csrf_token())
 
 
 @route("POST", "/sign-out")

@@ -1,14 +1,18 @@
 """What every page shares: the guard, the headers, the templates and the error page."""
 
+import secrets
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
-from flask import Blueprint, Response, g, redirect, request, url_for
+from flask import Blueprint, Response, current_app, g, redirect, request, url_for
+from flask.blueprints import BlueprintSetupState
 from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug import wrappers
-from werkzeug.exceptions import Forbidden
+from werkzeug.exceptions import Forbidden, MethodNotAllowed, NotFound
+from werkzeug.http import generate_etag
 
+from fairloop.digests import json_digest
 from fairloop.limits import MAX_COLUMNS, MAX_UPLOAD_BYTES
 from fairloop.report.page import TEMPLATES
 from fairloop_gateway.access import View, unguarded
@@ -16,6 +20,7 @@ from fairloop_gateway.problems import explain
 from fairloop_gateway.web import sessions
 
 Page = wrappers.Response
+Sent = TypeVar("Sent", bound=Page)
 
 pages = Blueprint("web", __name__)
 
@@ -49,10 +54,18 @@ def route(method: str, rule: str, *, public: bool = False, uploads: bool = False
 def render(template: str, code: int = 200, **values: Any) -> Page:
     """A live page asks again with the ETag, and gets nothing if nothing has changed."""
     shared = {"url": url, "csrf": sessions.csrf_token, "signed_in": g.get("signed_in", False), "path": request.path}
-    response = Response(_templates.get_template(template).render(shared | values), code)
+    once = secrets.token_hex(16)
+    text = _templates.get_template(template).render(shared | {"once": once} | values)
+    response = Response(text, code)
     if code == 200:
-        response.add_etag()
+        response.set_etag(generate_etag(text.replace(once, "").encode(errors="replace")))
     return response.make_conditional(request)
+
+
+def submission_id() -> str:
+    """The same whenever one page's form is sent again with the same values. Name what a form makes by it."""
+    values = {name: request.form.getlist(name) for name in request.form if name != "csrf"}
+    return json_digest([request.path, values, "once" in values or secrets.token_hex(16)])[-32:]
 
 
 def url(view: str, **arguments: Any) -> str:
@@ -61,6 +74,28 @@ def url(view: str, **arguments: Any) -> str:
 
 def go_to(view: str, **arguments: Any) -> Page:
     return redirect(url(view, **arguments), 303)
+
+
+def _lead_back() -> Page | None:
+    """A browser at an address that is no page, such as a refused form's, gets the page above it or one that says so."""
+    error = request.routing_exception
+    if error is None or request.method != "GET" or request.path.startswith("/v1/"):
+        return None
+    if "text/html" not in request.headers.get("Accept", "") and not sessions.has_cookie():
+        return None
+    routes, path = current_app.url_map.bind(""), request.path
+    if isinstance(error, MethodNotAllowed) or path.endswith("/"):
+        while path:
+            path = path.rpartition("/")[0]
+            if routes.test(path or "/", "GET") and not path.startswith("//"):
+                return redirect(request.script_root + (path or "/"), 303)
+    g.signed_in = sessions.is_signed_in()
+    return _protect(_failed(NotFound("There is no page at this address.")))
+
+
+@pages.record_once
+def _before_the_apis_guard(state: BlueprintSetupState) -> None:
+    state.app.before_request_funcs.setdefault(None, []).insert(0, _lead_back)
 
 
 @pages.before_request
@@ -79,7 +114,7 @@ def _guard() -> Page | None:
 
 
 @pages.after_request
-def _protect(response: Response) -> Response:
+def _protect(response: Sent) -> Sent:
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
     sessions.keep_cookie(response)

@@ -5,7 +5,8 @@ import hmac
 import secrets
 import time
 
-from flask import Response, g, request
+from flask import g, request
+from werkzeug.wrappers import Response
 
 from fairloop.broker.connection import PREFIX
 from fairloop_gateway.context import context
@@ -23,6 +24,15 @@ def _secret() -> str:
     if "secret" not in g:
         g.secret = request.cookies.get(_cookie_name()) or secrets.token_urlsafe(32)
     return str(g.secret)
+
+
+def has_cookie() -> bool:
+    return _cookie_name() in request.cookies
+
+
+def secret_for(name: str) -> str:
+    """A secret that only this session can work out again, so a page can show it twice and nothing stores it."""
+    return hmac.new(context().token.encode(), f"{name}:{_secret()}".encode(), "sha256").hexdigest()
 
 
 def _signature() -> str:

@@ -9,9 +9,8 @@ from fairloop.tasks.outlines import Outline, outline_table
 from fairloop.tasks.tables import practice_tables
 from fairloop_gateway.campaigns import start_campaign
 from fairloop_gateway.context import run
-from fairloop_gateway.web.forms import Field, Form, setting
-from fairloop_gateway.web.pages import Page, go_to, render, route
-from fairloop_gateway.web.uploads import FILE, store_required_upload, store_upload
+from fairloop_gateway.web.forms import FILE, Field, Form, setting
+from fairloop_gateway.web.pages import Page, go_to, render, route, submission_id
 
 _BUDGET = 1000
 _HELD_OUT = {
@@ -76,7 +75,7 @@ def new_campaign() -> Page:
 @route("POST", "/campaigns/new", uploads=True)
 def upload_pool() -> Page:
     with (form := Form([FILE])).catching(FILE.name):
-        return go_to("set_up", table_id=store_required_upload())
+        return go_to("set_up", table_id=form.read()[FILE.name])
     return render("new_campaign.html", 422, form=form)
 
 
@@ -86,7 +85,7 @@ def start_sample() -> Page:
 
 
 def _start_practice(table_id: str | None, settings: Mapping[str, object]) -> str:
-    return start_campaign({**settings, **run(practice_tables, table_id, settings)})
+    return start_campaign({**settings, **run(practice_tables, table_id, settings)}, submission_id())
 
 
 @route("GET", "/campaigns/new/<table_id>")
@@ -102,6 +101,5 @@ def start(table_id: str) -> Page:
         settings = form.read()
         if settings.pop(_PRACTICE.name, False):
             return go_to("campaign", campaign_id=_start_practice(table_id, settings))
-        tables = {"table": table_id} | {role: store_upload(role) for role in _HELD_OUT}
-        return go_to("campaign", campaign_id=start_campaign(settings | tables))
+        return go_to("campaign", campaign_id=start_campaign(settings | {"table": table_id}, submission_id()))
     return render("set_up.html", 422, outline=outline, form=form)

@@ -1,8 +1,12 @@
 // Keeps a page current: fetches it again, and swaps in the parts that have changed.
+import { signInAgain } from "./forms.js";
+
 const live = document.querySelector("[data-live]");
 const offline = document.getElementById("offline");
 const FOCUSABLE = "a, button, summary, [tabindex]";
-let shown = [...live.children].map((part) => part.outerHTML);
+const IN_USE = "[data-edited], [data-sending], .error, [role=alert]";
+const text = (part) => part.outerHTML.replaceAll(/name="once" value="\w+"/g, "");
+const shown = [...live.children].map(text);
 let version = "";
 
 // What the reader has opened, scrolled or focused stays so.
@@ -22,19 +26,21 @@ async function refresh() {
     headers: { "If-None-Match": version },
     signal: AbortSignal.timeout(30_000),
   });
-  if (response.redirected || response.status === 404) return location.assign(live.dataset.live);
+  if (response.status === 404) return location.assign(live.dataset.live);
+  if (response.redirected) return signInAgain();
   offline.hidden = response.status < 400;
   if (response.status !== 200) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const parts = [...page.querySelector("[data-live]").children];
-  const texts = parts.map((part) => part.outerHTML);
   const olds = [...live.children];
   parts.forEach((part, place) => {
-    if (!olds[place]) live.append(part);
-    else if (texts[place] !== shown[place] && !olds[place].querySelector(".error, [role=alert]")) swap(olds[place], part);
+    const old = olds[place];
+    if (old && (text(part) === shown[place] || old.querySelector(IN_USE))) return;
+    shown[place] = text(part);
+    if (old) swap(old, part);
+    else live.append(part);
   });
   for (const old of olds.slice(parts.length)) old.remove();
-  shown = texts;
   version = response.headers.get("ETag") ?? "";
 }
 
