@@ -51,7 +51,9 @@ class Inspection:
         """The columns that labelers see."""
         if self.settings.show is not None:
             return list(self.settings.show)
-        shown = (name for name, each in self.readings.items() if each.feature and each.role not in ("sensitive", "copy"))
+        shown = (
+            name for name, each in self.readings.items() if each.feature and each.role not in ("sensitive", "copy")
+        )
         return [name for name in shown if name not in encoder.unreadable]
 
     def encoder(self) -> tuple[Encoder, ParsedColumns]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -17,7 +17,8 @@ from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
 from fairloop.features.drafts import DenseDraft, SparseDraft
 from fairloop.features.pieces import PieceStore
-from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, floats, plain_numbers
+from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, PADDED, floats, plain_numbers
+from fairloop.tables.bands import banded
 from fairloop.tables.cells import Categories, categories, parse
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.style import Parsed, Style
@@ -72,9 +73,13 @@ class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number")
     whole: bool
     is_date: bool = False
     spelling: str | None = None
+    words: tuple[str, ...] = ()  # those that stood among the numbers, and count as missing
+    missing: tuple[str, ...] = ()  # the setting
 
     @classmethod
-    def fit(cls, name: str, parsed: Parsed) -> "NumberFeature":
+    def fit(
+        cls, name: str, parsed: Parsed, words: Sequence[str] = (), missing: tuple[str, ...] = ()
+    ) -> "NumberFeature":
         has_missing = bool(np.isnan(low := parsed.values.min()))
         known = parsed.values[~np.isnan(parsed.values)] if has_missing else parsed.values
         low, high, mean = known.min() if has_missing else low, known.max(), known.mean()
@@ -84,7 +89,12 @@ class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number")
             )
         whole = all((part == np.rint(part)).all() for part in (known[:100], known))
         scale = (float(known.std(mean=mean)) if low < high else 0.0) or 1.0  # rounding gives a constant a tiny spread
-        return cls(name, float(mean), scale, has_missing, whole, parsed.is_date, parsed.spelling)
+        return cls(name, float(mean), scale, has_missing, whole, parsed.is_date, parsed.spelling, tuple(words), missing)
+
+    @property
+    def keeps_its_text(self) -> bool:
+        """Whether people must see its cells as they were written."""
+        return self.spelling == PADDED or bool(self.words)
 
     @property
     def width(self) -> int:
@@ -109,7 +119,7 @@ class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number")
         """With no `style`, the cells are from the table that was fitted."""
         decimal = "," if self.spelling in (DECIMAL_COMMA, GROUPING_POINTS) else "."
         style = style or Style.known(decimal, self.spelling if self.is_date else None)
-        parsed = parse(column, self.name, style, self.spelling, required=True)
+        parsed = parse(column, self.name, style, self.spelling, required=True, missing=self.words + self.missing)
         assert parsed is not None
         if parsed.is_date != self.is_date and not np.isnan(parsed.values).all():
             row = int(np.isnan(parsed.values).argmin())
@@ -138,7 +148,8 @@ def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], styl
         return np.asarray(features[0].read(columns[0], style)[None])
     values, alike = np.empty((len(features), len(columns[0]))), defaultdict(list)
     for place, (feature, column) in enumerate(zip(features, columns, strict=True)):
-        alike[None if feature.is_date or feature.spelling else column.type].append(place)
+        is_plain = not (feature.is_date or feature.spelling or feature.words or feature.missing)
+        alike[column.type if is_plain else None].append(place)
     for kind, places in alike.items():
         together = None
         if kind in _PLAIN_TYPES:
@@ -178,19 +189,24 @@ class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", 
     name: str
     keys: list[str]
     values: list[str | int | float | bool | None] = []  # each key as the table spelled it; format 1 did not keep them
+    missing: tuple[str, ...] = ()  # the words that count as the key ""
+    cuts: tuple[float, ...] = ()  # with these, the cells are numbers and the keys are their bands
 
     entries = 1
 
     @classmethod
-    def fit(cls, name: str, found: Categories) -> "CategoryFeature":
+    def fit(
+        cls, name: str, found: Categories, missing: Collection[str] = MISSING, cuts: Sequence[float] = ()
+    ) -> "CategoryFeature":
         commonest = np.argsort(-np.bincount(found.codes), kind="stable")[:MAX_CATEGORIES]
         values = {
-            "" if found.keys[code] in MISSING else found.keys[code]: found.values[code] for code in commonest[::-1]
+            "" if found.keys[code] in missing else found.keys[code]: found.values[code] for code in commonest[::-1]
         }
         spelled = [
             value if isinstance(value, int | float | None) else str(value) for _, value in sorted(values.items())
         ]
-        return cls(name, sorted(values), [None if value != value else value for value in spelled])
+        words = tuple(sorted(missing)) if "" in values or cuts else ()
+        return cls(name, sorted(values), [None if value != value else value for value in spelled], words, tuple(cuts))
 
     @property
     def width(self) -> int:
@@ -202,13 +218,16 @@ class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", 
         codes = {name: code for code, name in enumerate(self.keys)}
         marks = str.maketrans(",.", ".,")
         twins = {name.translate(marks): code for name, code in codes.items() if _FRACTION.fullmatch(name)}
-        return dict.fromkeys(MISSING, codes.get("", -1)) | twins | codes
+        return dict.fromkeys(self.missing, codes.get("", -1)) | twins | codes
 
     @classmethod
     def encode(cls, features: Sequence[Self], job: Encoding) -> None:
         for feature in features:
             found = job.parsed.pop(feature.name, None)
-            found = found if isinstance(found, Categories) else categories(job.cells[feature.name])
+            if not isinstance(found, Categories):
+                cells = job.cells[feature.name]
+                cells = banded(cells, feature.name, feature.cuts, feature.missing, job.style) if feature.cuts else cells
+                found = categories(cells)
             job.draft.put_codes(*job.places[feature.name], found.recode(feature.codes))
 
 

@@ -5,17 +5,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairloop.arrays import Array, Json, Matrix
 from fairloop.errors import InputError, listing
 from fairloop.features.columns import (
-    CategoryFeature,
     ColumnEncoder,
     Encoding,
     NumberFeature,
@@ -23,27 +20,24 @@ from fairloop.features.columns import (
     read_numbers,
 )
 from fairloop.features.drafts import DenseDraft, SparseDraft
-from fairloop.features.embeddings import EmbeddingFeature, is_embedding
+from fairloop.features.embeddings import EmbeddingFeature
 from fairloop.features.pieces import PieceStore
-from fairloop.features.prose import is_prose
-from fairloop.features.sentences import SentenceModel
+from fairloop.features.roles import Feature, Reading, read_columns, refuse
 from fairloop.features.text import TextFeature
 from fairloop.formats import FORMAT, migrated
 from fairloop.tables.amounts import PADDED
-from fairloop.tables.cells import Categories, categories, parse
-from fairloop.tables.columns import SPARSE_ROW
+from fairloop.tables.cells import Categories
 from fairloop.tables.names import columns_by_name
-from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import UNNAMED, fold, is_text, plain, texts
+from fairloop.tables.settings import ColumnSettings
+from fairloop.tables.style import Style
+from fairloop.tables.text import is_text, plain
 from fairloop.tables.threads import parallel_map
 
-_UNIQUE_SAMPLE, _PADDED_SAMPLE = 20_000, 2_000
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[dD]")
+_FORMAT_1_MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none")
 _DIMENSION, _MIN_DIMENSIONS = re.compile(r"(.{2,}[ _.])\d+"), 32
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
 _BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
 
-Feature = NumberFeature | CategoryFeature | SparseFeature | TextFeature | EmbeddingFeature  # stored with their `kind`
 _LATER_KINDS: dict[type, int] = {SparseFeature: 1, TextFeature: 2, EmbeddingFeature: 2}  # their order in the matrix
 Kind = TypeVar("Kind", bound=ColumnEncoder)
 ParsedColumns = dict[str, Array | Categories]
@@ -55,6 +49,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     features: list[Feature]
     left_out: dict[str, str]  # column: why
     is_sparse: bool
+    remarks: list[str] = []  # what else the user should know of how the columns are read
     format: int = FORMAT
 
     @cached_property
@@ -70,10 +65,14 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     def notes(self) -> list[str]:
         padded = [name for name, feature in self.numbers.items() if feature.spelling == PADDED]
-        return [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()] + [
-            f"Column {name!r} has leading zeros, and is read as numbers. If it is codes, list it under `categorical`."
-            for name in padded
-        ]
+        return (
+            [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()]
+            + [
+                f"Column {name!r} has leading zeros, and is read as numbers. If it is codes, list it under `categorical`."
+                for name in padded
+            ]
+            + self.remarks
+        )
 
     @cached_property
     def numbers(self) -> dict[str, NumberFeature]:
@@ -140,7 +139,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         """With number features' text as numbers and dates. With no `style`, it is of the table that was fitted."""
         columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
         written = [self.numbers[name] for name, column in columns.items() if name in self.numbers and is_text(column)]
-        written = [feature for feature in written if feature.spelling != PADDED]
+        written = [feature for feature in written if not feature.keeps_its_text]
         for features in _blocks(written, table.num_rows):
             values = read_numbers(features, [columns[feature.name] for feature in features], style)
             columns.update((feature.name, feature.typed(line)) for feature, line in zip(features, values, strict=True))
@@ -156,7 +155,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
 def _from_format_1(stored: Json) -> Json:
     """Format 1 had no `format` or `kind` here, and listed sparse columns apart."""
-    features = [each | {"kind": "category" if "keys" in each else "number"} for each in stored["features"]]
+    category = {"kind": "category", "missing": _FORMAT_1_MISSING}
+    features = [each | (category if "keys" in each else {"kind": "number"}) for each in stored["features"]]
     return stored | {"features": features + [each | {"kind": "sparse"} for each in stored["matrices"]]}
 
 
@@ -179,63 +179,26 @@ def fit_encoder(
 
     `text` names the columns of free text; None stands for those that hold prose.
     """
-    style, model = Style(table), SentenceModel.find(text_model) if text_model else None
+    settings = ColumnSettings(categorical=categorical, text=text, text_model=text_model)
+    return encoder_of(read_columns(table, names, settings), settings)
 
-    def fit(name: str) -> tuple[Feature | str, Array | Categories | None]:
-        column, is_code = plain(table[name]), name in categorical
-        if not is_code and (is_prose(name, column) if text is None else name in text):
-            return TextFeature.fit(name, column, model), None
-        return _fit(name, column, style, is_code)
 
-    found = parallel_map(fit, names, table.num_rows * len(names))
-    left_out = {name: why for name, (why, _) in zip(names, found, strict=True) if isinstance(why, str)}
-    fitted = [(feature, read) for feature, read in found if not isinstance(feature, str)]
+def encoder_of(
+    readings: Sequence[Reading], settings: ColumnSettings, notes: Sequence[str] = ()
+) -> tuple[Encoder, ParsedColumns]:
+    """As `fit_encoder`, for columns that have been read. `notes` are about other columns."""
+    refuse([each.question for each in readings if each.question])
+    left_out = {each.name: each.reason for each in readings if each.feature is None}
+    fitted = [(each.feature, each.values) for each in readings if each.feature]
     if not fitted:
         reasons = "".join(f" {name!r} is left out: {why}." for name, why in left_out.items())
         raise InputError(f"The table has no column that a model could learn from.{reasons}")
     features = sorted((feature for feature, _ in fitted), key=lambda feature: _LATER_KINDS.get(type(feature), 0))
-    if model and not any(isinstance(feature, TextFeature) for feature in features):
+    if settings.text_model and not any(isinstance(feature, TextFeature) for feature in features):
         raise InputError("There is a `text_model`, but no column was found to hold prose. Name one in `text`.")
     filled = sum(feature.width if isinstance(feature, EmbeddingFeature) else 1 for feature in features)
     is_sparse = any(isinstance(feature, SparseFeature | TextFeature) for feature in features) or (
         filled < _DENSE_FILL * sum(feature.width for feature in features)
     )
-    return Encoder(features, left_out, is_sparse), {feature.name: read for feature, read in fitted if read is not None}
-
-
-def _fit(name: str, column: Any, style: Style, is_code: bool) -> tuple[Feature | str, Array | Categories | None]:
-    """The column's feature, or why it has none; and its cells as read."""
-    if getattr(column.type, "value_type", None) == SPARSE_ROW.value_type:
-        return SparseFeature.fit(name, column), None
-    if is_embedding(column):
-        return EmbeddingFeature.fit(name, column), None
-    if pa.types.is_nested(column.type):
-        return "its cells are lists or records", None
-    if not is_code:
-        if re.fullmatch(rf"{UNNAMED}:? \d+", fold(name)):
-            return "it has no name, as with the row numbers that pandas writes", None
-        if amounts := parse(column, name, style):
-            is_empty = np.isnan(amounts.values[0]) and np.isnan(amounts.values).all()
-            return "it is empty" if is_empty else _number_feature(name, column, amounts), amounts.values
-        if _nearly_unique(column):
-            return "nearly every row has its own text, as with names or addresses", None
-    found = categories(column)
-    return CategoryFeature.fit(name, found), found
-
-
-def _number_feature(name: str, column: Any, amounts: Parsed) -> NumberFeature | str:
-    feature = NumberFeature.fit(name, amounts)
-    if not feature.whole or feature.is_date:
-        return feature
-    if _ID_NAME.fullmatch(name) and _nearly_unique(column):
-        return "it looks like an id; if it names the rows, give it as `id_column`"
-    is_padded = is_text(column) and pc.any(pc.match_substring_regex(column[:_PADDED_SAMPLE], r"^0\d+$")).as_py()
-    return msgspec.structs.replace(feature, spelling=feature.spelling or PADDED) if is_padded else feature
-
-
-def _nearly_unique(column: Any) -> bool:
-    starts = range(0, len(column), max(_UNIQUE_SAMPLE // 20, len(column) // 20))
-    runs = (texts(column.slice(start, _UNIQUE_SAMPLE // 20)).chunks for start in starts)
-    cells = pa.chunked_array([chunk for run in runs for chunk in run])
-    cells = cells.filter(pc.not_equal(cells, ""))
-    return len(cells) > 10 and bool(pc.count_distinct(cells).as_py() > 0.8 * len(cells))
+    encoder = Encoder(features, left_out, is_sparse, [*notes, *(each.note for each in readings if each.note)])
+    return encoder, {feature.name: read for feature, read in fitted if read is not None}

@@ -2,35 +2,85 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairloop.arrays import Array, take_unchecked
 from fairloop.errors import InputError
 from fairloop.tables.amounts import PADDED, floats, parse_amounts, plain_numbers
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
 from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import as_text, distinct, is_moment, is_text, key, plain, sample
+from fairloop.tables.text import PLAIN_NUMBER, as_text, distinct, is_moment, is_text, key, plain, sample
 
 _MAX_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
 _WORD = re.compile(r"[^\W\deE]")
 
 
-def numbers(column: Any, name: str, *, required: bool = False) -> Array | None:
+def numbers(column: Any, name: str, *, required: bool = False, missing: Collection[str] = ()) -> Array | None:
     """The column as floats, NaN where missing; None if it holds text, unless numbers are `required`.
 
-    Dates are seconds since 1970.
+    Dates are seconds since 1970. `missing` are further words and numbers that mean no value.
     """
-    parsed = parse(column, name, Style(), required=required)
+    parsed = parse(column, name, Style(), required=required, missing=missing)
     return None if parsed is None else parsed.values
 
 
-def parse(column: Any, name: str, style: Style, hint: str | None = None, *, required: bool = False) -> Parsed | None:
+def parse(
+    column: Any,
+    name: str,
+    style: Style,
+    hint: str | None = None,
+    *,
+    required: bool = False,
+    missing: Collection[str] = (),
+) -> Parsed | None:
     """As `numbers`. Where the cells could be read two ways, the table's `style` decides, and then `hint`."""
+    parsed = parse_cells(column, name, style, hint, required=required, missing=missing)
+    if parsed is None or parsed.unread is None or parsed.words is None or not parsed.unread.any():
+        return parsed
+    words, read = int(parsed.words.sum()), np.count_nonzero(~np.isnan(parsed.values))
+    if not required and words > _MAX_WORDS * (read + parsed.unread.sum()) and not (words == 1 and read >= 5):
+        return None
+    raise unread_error(column, name, parsed, parsed.words if words else parsed.unread)
+
+
+def unread_error(column: Any, name: str, parsed: Parsed, rows: Array) -> InputError:
+    """About the first of the marked rows."""
+    row = int(rows.argmax())
+    is_word = parsed.words is not None and parsed.words[row]
+    return InputError(
+        f"Column {name!r} holds {'dates' if parsed.is_date else 'numbers'}, but row {row + 1} has "
+        f"{str(column[row].as_py())[:80]!r}{'' if is_word else ', with another decimal mark than the rest'}. "
+        "Correct or empty that cell, list it under `missing`, or list the column under `categorical`."
+    )
+
+
+def parse_cells(
+    column: Any,
+    name: str,
+    style: Style,
+    hint: str | None = None,
+    *,
+    required: bool = False,
+    missing: Collection[str] = (),
+) -> Parsed | None:
+    """As `parse`, but cells that give no number are only marked. None if the first cells are mostly words."""
     column = plain(column)
+    if missing and is_text(column):
+        spellings = pa.array([*missing, *(f"{word}." for word in missing)], column.type)
+        column = pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), spellings), None, column)
+    parsed = _parse(column, name, style, hint, required)
+    if parsed and (stand_ins := [float(word) for word in missing if PLAIN_NUMBER.fullmatch(word)]):
+        return replace(parsed, values=np.where(np.isin(parsed.values, stand_ins), np.nan, parsed.values))
+    return parsed
+
+
+def _parse(column: Any, name: str, style: Style, hint: str | None, required: bool) -> Parsed | None:
     if is_moment(column):
         return Parsed(seconds(column), is_date=True)
     if pa.types.is_duration(column.type):
@@ -45,22 +95,10 @@ def parse(column: Any, name: str, style: Style, hint: str | None = None, *, requ
         return Parsed(values)
     cells = sample(column)
     if looks_like_dates(cells):
-        parsed = parse_dates(column, cells, name, style, hint)
-    elif not required and len(cells) > 20 and 2 * sum(1 for cell in cells if _WORD.search(cell)) > len(cells):
+        return parse_dates(column, cells, name, style, hint)
+    if not required and len(cells) > 20 and 2 * sum(1 for cell in cells if _WORD.search(cell)) > len(cells):
         return None
-    else:
-        parsed = parse_amounts(column, cells, name, style, hint)
-    if parsed.unread is None or parsed.words is None or not parsed.unread.any():
-        return parsed
-    words, read = int(parsed.words.sum()), np.count_nonzero(~np.isnan(parsed.values))
-    if not required and words > _MAX_WORDS * (read + parsed.unread.sum()) and not (words == 1 and read >= 5):
-        return None
-    row = int((parsed.words if words else parsed.unread).argmax())
-    raise InputError(
-        f"Column {name!r} holds {'dates' if parsed.is_date else 'numbers'}, but row {row + 1} has "
-        f"{column[row].as_py()[:80]!r}{'' if words else ', with another decimal mark than the rest'}. "
-        "Correct or empty that cell, or list the column under `categorical`."
-    )
+    return parse_amounts(column, cells, name, style, hint)
 
 
 @dataclass(frozen=True)

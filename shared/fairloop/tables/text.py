@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 UNNAMED = "unnamed"  # and its place, for a column with no header
 # What pandas and spreadsheets write, or read, for "no value", in features, groups and labels alike.
 MISSING = frozenset(("", "na", "n/a", "#n/a", "#n/a n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none",
-                     "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"))  # fmt: skip
-MISSING_LABELS = MISSING - {"none"} | {"?"}  # "none" often names a class, as in none, mild and severe
-MISSING_NUMBERS = MISSING | {"?", "-", "\u2013", "\u2014", ".", "inf", "-inf", "infinity", "-infinity"}
+                     "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "?"))  # fmt: skip
+MISSING_LABELS = MISSING - {"none"}  # "none" often names a class, as in none, mild and severe
+MISSING_NUMBERS = MISSING | {"-", "\u2013", "\u2014", ".", "inf", "-inf", "infinity", "-infinity"}
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\ufeff"))
 _WHOLE_WITH_COMMA = re.compile(r"(-?\d+),00?")
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _SAMPLE = 200
 
 
@@ -25,6 +26,11 @@ def fold(name: str) -> str:
     if not name.isascii() or "\0" in name:
         name = unicodedata.normalize("NFKC", name).translate(_INVISIBLE)
     return " ".join(name.split()).casefold()
+
+
+def words_of(header: str) -> str:
+    """`GenderID` and `gender_id` as "gender id"."""
+    return fold(_WORD_BREAK.sub(" ", header))
 
 
 def key(value: Any) -> str:
