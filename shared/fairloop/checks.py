@@ -35,6 +35,34 @@ class Names(fields.List[str]):
         return super()._deserialize([value] if isinstance(value, str) else value, *args, **kwargs)
 
 
+class Words(fields.List[Any]):
+    """Cells' values; one may stand for a list of one."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(LabelValue(), **options)
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        return super()._deserialize([value] if isinstance(value, str | int | float) else value, *args, **kwargs)
+
+
+class Bands(fields.Dict):
+    """Cut points by column. A command line and a form write each column's as `age=25,40`."""
+
+    def __init__(self) -> None:
+        super().__init__(fields.String(), fields.List(fields.Float(), validate=validate.Length(1, 100)))
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(value, str | list | tuple):
+            parts = [str(each).rpartition("=") for each in ([value] if isinstance(value, str) else value)]
+            value = {name.strip(): cuts.split(",") for name, _, cuts in parts if name.strip()}
+            if len(value) < len(parts):
+                raise ValidationError('Give each column once, as in age=25,40 or {"age": [25, 40]}.')
+        elif isinstance(value, Mapping):
+            value = {name: [cuts] if isinstance(cuts, int | float) else cuts for name, cuts in value.items()}
+        loaded = super()._deserialize(value, *args, **kwargs)
+        return {name: sorted(set(cuts)) for name, cuts in loaded.items()} or None
+
+
 class Whole(fields.Integer):
     def __init__(self, low: int, high: int, **options: Any) -> None:
         super().__init__(validate=validate.Range(low, high), **options)

@@ -13,6 +13,7 @@ from fairloop.checks import (
     LabelValue,
     Names,
     Whole,
+    Words,
     checked,
     choice,
     described,
@@ -35,16 +36,6 @@ COMPARED = ("none", "drop_sensitive", "drop_proxies", *METHODS)
 MAX_KEPT_ROWS = 1_000_000
 
 
-class _LabelValues(fields.List[Any]):
-    """Label values; one may stand for a list of one."""
-
-    def __init__(self) -> None:
-        super().__init__(LabelValue(), validate=validate.Length(min=1))
-
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
-        return super()._deserialize(value if isinstance(value, list | tuple) else [value], *args, **kwargs)
-
-
 @dataclass(frozen=True, kw_only=True)
 class AuditSettings:
     prediction: str | None = setting(fields.String(), "Column of the model's decisions; needed without `score`.", None)
@@ -53,7 +44,9 @@ class AuditSettings:
     selection_rate: float | None = setting(inner_share(), "In place of `cutoff`: the top share of scores.", None)
     sensitive: list[str] = setting(*as_in_campaigns("sensitive"))
     positive: list[Any] | None = setting(
-        _LabelValues(), "The decision or label whose rates are compared; the favourable one, as a rule.", None
+        Words(validate=validate.Length(min=1)),
+        "The decision or label whose rates are compared; the favourable one, as a rule.",
+        None,
     )
     label: str | None = setting(fields.String(), "Column of true labels; cells may be empty.", None)
     weight: str | None = setting(fields.String(), "Column of how many people each sampled row stands for.", None)
@@ -65,6 +58,9 @@ class AuditSettings:
     id_column: str | None = setting(fields.String(), "Column of row ids, which is no feature.", None)
     categorical: list[str] = setting(*as_in_campaigns("categorical"))
     ignore: list[str] = setting(*as_in_campaigns("ignore"))
+    bands: dict[str, list[float]] | None = setting(*as_in_campaigns("bands"))
+    missing: list[Any] = setting(*as_in_campaigns("missing"))
+    not_missing: list[Any] = setting(*as_in_campaigns("not_missing"))
     seed: int = setting(*as_in_campaigns("seed"))
 
     @property
@@ -116,6 +112,9 @@ class MonitorSettings:
     )
     categorical: list[str] = setting(*as_in_campaigns("categorical"))
     ignore: list[str] = setting(*as_in_campaigns("ignore"))
+    bands: dict[str, list[float]] | None = setting(*as_in_campaigns("bands"))
+    missing: list[Any] = setting(*as_in_campaigns("missing"))
+    not_missing: list[Any] = setting(*as_in_campaigns("not_missing"))
 
 
 # Every metric has a limit in audits: `max_<metric>_gap`, off by default, unless it is given a shorter name here.
@@ -141,7 +140,7 @@ for _limit in (*_LIMIT_FIELDS.values(), MONITOR_FIELDS["max_drift"]):
     _limit.allow_none = True  # None turns the check off
 
 _SHARED_WITH_CAMPAIGNS = (
-    "label", "positive", "sensitive", "id_column", "categorical", "ignore",
+    "label", "positive", "sensitive", "id_column", "categorical", "ignore", "keep", "bands", "missing", "not_missing",
     "metric", "max_gap", "min_ratio", "selection_rate", "cutoff", "intersect", "group_aware", "seed",
 )  # fmt: skip
 COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {

@@ -41,6 +41,10 @@ class CampaignSettings(SettingChanges, total=False):
     id_column: str | None
     categorical: Columns
     ignore: Columns
+    keep: Columns
+    bands: Mapping[str, Sequence[float]] | None
+    missing: Label | Sequence[Label]
+    not_missing: Label | Sequence[Label]
     text: Columns | None
     text_model: str | None
     prediction: str | None

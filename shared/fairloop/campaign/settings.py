@@ -10,9 +10,11 @@ from marshmallow import Schema, fields, validate
 
 from fairloop.arrays import Json
 from fairloop.checks import (
+    Bands,
     LabelValue,
     Names,
     Whole,
+    Words,
     checked,
     choice,
     fields_of,
@@ -64,6 +66,12 @@ class Settings:
         "What labelers are told with every batch.",
         "",
     )
+    keep: list[str] = setting(Names(), "Columns to use though they look like ids, names, copies or leaks.", ())
+    bands: dict[str, list[float]] | None = setting(
+        Bands(), "Cut points for a sensitive column of numbers, as in age=25,40.", None
+    )
+    missing: list[Any] = setting(Words(), "Further words that mean no value, in features, groups and labels.", ())
+    not_missing: list[Any] = setting(Words(), "Words that are real values, as None may be a group.", ())
     show: list[str] | None = setting(
         Names(), "Columns that labelers see; else the features, less the sensitive ones.", None
     )

@@ -20,7 +20,6 @@ from fairloop.features.columns import NumberFeature
 from fairloop.rules.rules import Predictor
 from fairloop.seeds import Stream
 from fairloop.strategies.uncertainty import margin_scores
-from fairloop.tables.amounts import PADDED
 from fairloop.tables.text import plain
 
 MAX_SYNTHETIC_ROWS = 10_000  # at a time
@@ -106,7 +105,7 @@ def _path_ends(data: Dataset, model: Predictor, paths: int, random: np.random.Ge
 
 def _columns(data: Dataset, ends: Array, random: np.random.Generator) -> dict[str, _Column]:
     encoder = data.plan.encoder
-    moving = {name: each for name, each in encoder.numbers.items() if not each.is_date and each.spelling != PADDED}
+    moving = {name: each for name, each in encoder.numbers.items() if not (each.is_date or each.keeps_its_text)}
     cells = data.rows.take(ends, list(dict.fromkeys([*encoder.columns, *data.plan.settings.sensitive])))
     return {
         name: _Column(plain(cells[name]), random.random(len(ends) // 2), moving.get(name))

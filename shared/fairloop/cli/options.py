@@ -8,7 +8,7 @@ from marshmallow import fields, validate
 
 from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.checks import with_lists
+from fairloop.checks import Bands, with_lists
 
 _OFF = object()  # None itself stands for an option that was left out
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -28,7 +28,7 @@ def setting_options(
             default = field.metadata.get("default")
             choices = [check.choices for check in field.validators if isinstance(check, validate.OneOf)]
             text = field.metadata["description"] + "".join(f" One of: {', '.join(each)}." for each in choices)
-            text += " Repeat it for several." if isinstance(field, fields.List) else ""
+            text += " Repeat it for several." if isinstance(field, fields.List | Bands) else ""
             may_be_off = field.allow_none and isinstance(field, fields.Number) and (default is not None or not defaults)
             text += " Give `off` for none." * may_be_off
             if defaults:
@@ -40,7 +40,7 @@ def setting_options(
             else:
                 command = click.option(
                     f"--{flag}",
-                    multiple=isinstance(field, fields.List),
+                    multiple=isinstance(field, fields.List | Bands),
                     metavar="VALUE",
                     help=text,
                     callback=_off if may_be_off else None,
