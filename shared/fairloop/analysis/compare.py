@@ -99,7 +99,7 @@ class _Split:
     @cached_property
     def proxies(self) -> list[str]:
         settings = self.plan.settings
-        features = self.plan.encoder.without(settings.sensitive).columns
+        features = self.plan.encoder.without([*settings.sensitive, *self.plan.copies]).columns
         training = self.table.filter(~self.is_test)
         entries, _ = find_proxies(training, settings.sensitive, features, settings.categorical, settings.seed)
         return list(dict.fromkeys(item["name"] for entry in entries for item in entry["features"] if item["is_proxy"]))
@@ -107,7 +107,7 @@ class _Split:
     def dropped_by(self, method: str) -> list[str]:
         if method == "none" or (method in METHODS and self.group_aware):
             return []
-        return [*self.plan.settings.sensitive, *(self.proxies if method == "drop_proxies" else [])]
+        return [*self.plan.settings.sensitive, *self.plan.copies, *(self.proxies if method == "drop_proxies" else [])]
 
     def sample(self, encoder: Encoder, chosen: Array) -> Sample:
         return Sample(encoder.transform(self.table.filter(chosen)), self.groups.codes[chosen], self.labels[chosen])

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.arrays import Array, Json
+from fairloop.campaign.inspection import inspect_table
 from fairloop.campaign.settings import Settings
 from fairloop.errors import InputError, field_errors, listing, unknown
-from fairloop.features.encoder import Encoder, fit_encoder
+from fairloop.features.encoder import Encoder
+from fairloop.features.roles import refuse
 from fairloop.formats import FORMAT, migrated
 from fairloop.learners import make_learner
 from fairloop.learners.base import Learner
@@ -18,7 +20,8 @@ from fairloop.limits import MAX_CLASSES
 from fairloop.rules import MITIGATIONS, Mitigation
 from fairloop.tables.cells import categories
 from fairloop.tables.names import columns_by_name, spell_columns
-from fairloop.tables.text import MISSING, MISSING_LABELS, fold, key
+from fairloop.tables.settings import ColumnSettings
+from fairloop.tables.text import MISSING, fold, key
 
 NO_LABEL = -1
 POOL, STREAM, SYNTHETIC = "pool", "stream", "synthetic"  # where added rows came from
@@ -31,6 +34,11 @@ class Plan:
     shown: list[str]
     encoder: Encoder
     missing: frozenset[str] = MISSING  # the values of a sensitive column that form the group "unknown"
+    copies: tuple[str, ...] = ()  # the columns that are treated as sensitive, since they repeat one that is
+
+    @cached_property
+    def columns(self) -> ColumnSettings:
+        return ColumnSettings.of(self.settings)
 
     @cached_property
     def class_codes(self) -> dict[str, int]:
@@ -68,10 +76,11 @@ class Plan:
             return np.full(table.num_rows, NO_LABEL, dtype=np.int8)
         found = categories(column)
         for code, spelling in enumerate(found.keys):
-            if spelling not in self.class_codes and spelling not in MISSING_LABELS:
+            if spelling not in self.class_codes and spelling not in self.columns.missing_labels:
                 raise InputError(
                     f"Row {np.flatnonzero(found.codes == code)[0] + 1} has the label {found.values[code]!r}, "
-                    f"but the classes are {listing(self.choices)}. Correct it, or add it to `classes`."
+                    f"but the classes are {listing(self.choices)}. Correct it, add it to `classes`, "
+                    "or list it under `missing` if it means no label."
                 )
         return found.recode(self.class_codes).astype(np.int8)
 
@@ -83,32 +92,26 @@ class Plan:
             "shown": self.shown,
             "encoder": self.encoder.to_json(),
             "missing": sorted(self.missing),
+            "copies": self.copies,
         }
 
     @classmethod
     def from_json(cls, stored: Json) -> "Plan":
         stored = migrated(stored, lambda old: old | {"missing": [""], "settings": old["settings"] | {"text": []}})
         settings, encoder = Settings.from_json(stored["settings"]), Encoder.from_json(stored["encoder"])
-        return cls(settings, stored["classes"], stored["shown"], encoder, frozenset(stored["missing"]))
+        missing, copies = frozenset(stored["missing"]), tuple(stored.get("copies", ()))
+        return cls(settings, stored["classes"], stored["shown"], encoder, missing, copies)
 
 
 def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> tuple[Plan, dict[str, Any]]:
     """Fit the plan to a table. Also returns the columns as read, to encode without reading twice."""
     settings = _spelled(settings, table.column_names)
-    withheld = {settings.label, settings.id_column, *settings.ignore}
-    columns = [name for name in table.column_names if name not in withheld]
-    blind = [name for name in columns if name not in settings.sensitive]
+    inspection = inspect_table(table, ColumnSettings.of(settings), labeled)
+    refuse(inspection.questions)
     classes = _find_classes(settings, [table, *labeled])
-    encoder, parsed = fit_encoder(
-        table,
-        columns if settings.group_aware else blind,
-        {*settings.categorical, *settings.sensitive},
-        settings.text,
-        settings.text_model,
-    )
-    hidden = {*encoder.left_out, *encoder.unreadable}
-    shown = [name for name in blind if name not in hidden] if settings.show is None else settings.show
-    return Plan(settings, classes, shown, encoder), parsed
+    encoder, parsed = inspection.encoder()
+    missing, copies = inspection.settings.missing_values, tuple(inspection.copies)
+    return Plan(settings, classes, inspection.shown(encoder), encoder, missing, copies), parsed
 
 
 def _spelled(settings: Settings, names: list[str]) -> Settings:
@@ -117,7 +120,9 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
         with field_errors("label"):
             remedy = "If no row has a label yet, list the label values in `classes`."
             raise InputError(f"{unknown('`label` column', settings.label, names)} {remedy}")
-    settings = spell_columns(settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "show", "text")
+    settings = spell_columns(
+        settings, names, *label, "id_column", "sensitive", "categorical", "ignore", "keep", "show", "text"
+    )
     for setting, used in (
         ("sensitive", settings.sensitive),
         ("show", settings.show or []),
@@ -134,7 +139,7 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
 
 
 def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
-    positive = key(settings.positive)
+    positive, missing = key(settings.positive), ColumnSettings.of(settings).missing_labels
     values = {key(value): value for value in settings.classes or []}
     if not settings.classes:
         for table in tables:
@@ -143,7 +148,7 @@ def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
         values = {
             name: typed_like(value, settings.positive)
             for name, value in values.items()
-            if name not in MISSING_LABELS or name == positive
+            if name not in missing or name == positive
         }
         if len(values) == 1:
             values.setdefault(positive, settings.positive)

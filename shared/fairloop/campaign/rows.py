@@ -192,7 +192,7 @@ class Rows:
 
 
 def groups_of(plan: Plan, table: pa.Table) -> Groups:
-    return find_groups([table[find_column(table.column_names, name)] for name in plan.settings.sensitive], plan.missing)
+    return find_groups(plan.columns.group_columns(table), plan.missing)
 
 
 def _more_groups(plan: Plan, groups: Groups, new: Sequence[pa.Table]) -> Groups:
