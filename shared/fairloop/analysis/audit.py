@@ -21,8 +21,11 @@ from fairloop.fairness.counts import METRICS, RATES
 from fairloop.fairness.figures import AccuracyFigures, GapFigures, GroupFigures, ImpactFigures, counts_for
 from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Family, check_comparable, find_groups
+from fairloop.features.roles import Question, refuse
+from fairloop.features.sensitive import read_sensitive
 from fairloop.formats import FORMAT
 from fairloop.tables.read import read_table
+from fairloop.tables.settings import ColumnSettings
 
 
 class Category(TypedDict):
@@ -88,16 +91,16 @@ def audit(table: Any, **given: Any) -> AuditResult:
     """
     table = read_table(table)
     settings, goals, public = load_audit(given, table.column_names)
-    rows = read_rows(table, settings)
+    rows, grouped, reading_notes = _read(table, settings)
     breakdowns, checks = list[Breakdown](), list[Check]()
     intersect = settings.intersect and len(settings.sensitive) > 1
     for columns in [[name] for name in settings.sensitive] + [settings.sensitive] * intersect:
-        breakdown, found = _by_groups(table, columns, rows, settings, goals)
+        breakdown, found = _by_groups(grouped, columns, rows, settings, goals)
         breakdowns.append(breakdown)
         checks += found
     withheld = {*settings.roles.values(), settings.id_column, *settings.sensitive, *settings.ignore}
     features = [name for name in table.column_names if settings.proxies and name not in withheld]
-    proxies, proxy_notes = find_proxies(table, settings.sensitive, features, settings.categorical, settings.seed)
+    proxies, proxy_notes = find_proxies(grouped, settings.sensitive, features, settings.categorical, settings.seed)
     deciding = deciding_check(checks)
     return {
         "format": FORMAT,
@@ -114,14 +117,32 @@ def audit(table: Any, **given: Any) -> AuditResult:
         "checks": checks,
         "breakdowns": breakdowns,
         "proxies": proxies,
-        "notes": _notes(settings, rows, breakdowns) + proxy_notes,
+        "notes": _notes(settings, rows, breakdowns) + reading_notes + proxy_notes,
     }
+
+
+def _read(table: pa.Table, settings: AuditSettings) -> tuple[AuditedRows, pa.Table, list[str]]:
+    """The rows, the table with its sensitive columns in their bands, and notes. Asks every question at once."""
+    readings = read_sensitive(table, ColumnSettings.of(settings))
+    questions = [each.question for each in readings if each.question]
+    try:
+        rows = read_rows(table, settings)
+    except InputError as error:
+        if not questions:
+            raise
+        setting = error.errors[0]["field"] if error.errors else "label"
+        questions.append(Question(field=setting, column=settings.label or "", detail=str(error)))
+    refuse(questions)
+    for name, cells in zip(settings.sensitive, ColumnSettings.of(settings).group_columns(table), strict=True):
+        table = table.set_column(table.column_names.index(name), name, cells)
+    return rows, table, [each.note for each in readings if each.note]
 
 
 def _by_groups(
     table: pa.Table, columns: list[str], rows: AuditedRows, settings: AuditSettings, goals: list[Goal]
 ) -> tuple[Breakdown, list[Check]]:
-    groups = check_comparable(find_groups([table[name] for name in columns]), min_groups=1)
+    missing = ColumnSettings.of(settings).missing_values
+    groups = check_comparable(find_groups([table[name] for name in columns], missing), min_groups=1)
     (known,) = groups.families()
     if not known.names:
         with field_errors("sensitive"):

@@ -11,11 +11,11 @@ from fairloop.arrays import Array
 from fairloop.errors import InputError, field_errors, listing
 from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.counts import RATES, count
-from fairloop.fairness.decisions import ClassCodes, opposite, outcome_key, read_outcomes
+from fairloop.fairness.decisions import ClassCodes, check_labels, opposite, outcome_key, read_outcomes
 from fairloop.fairness.figures import AccuracyFigures, rate_figures
 from fairloop.fairness.groups import Groups
 from fairloop.tables.cells import categories, numbers
-from fairloop.tables.text import MISSING_LABELS
+from fairloop.tables.settings import ColumnSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,16 +123,19 @@ def _weights(table: pa.Table, name: str) -> Array:
 
 def _outcomes(table: pa.Table, settings: AuditSettings) -> ClassCodes:
     label, prediction, positives = settings.label, settings.prediction, settings.positive or []
+    columns = ColumnSettings.of(settings)
     if prediction and len(positives) == 1:
         with field_errors("prediction"):
             names = f"Column {label!r}", f"Column {prediction!r}"
-            return read_outcomes(table[label] if label else None, table[prediction], positives[0], names)
+            return read_outcomes(table[label] if label else None, table[prediction], positives[0], names, columns)
     wanted, seen = {outcome_key(value): value for value in positives}, set[str]()
     codes = {name: np.full(table.num_rows, -1) for name in ("prediction", "label")}
     for setting, name in (("prediction", prediction), ("label", label)):
         if name:
             with field_errors(setting):
-                codes[setting], keys = _yes_or_no(table, name, set(wanted), seen if setting == "label" else None)
+                codes[setting], keys = _yes_or_no(
+                    table, name, set(wanted), seen if setting == "label" else None, columns
+                )
                 if setting == "prediction" and codes[setting].min() < 0:
                     row = codes[setting].argmin() + 1
                     raise InputError(f"Column {name!r} is empty in row {row}. Leave such rows out.")
@@ -145,17 +148,16 @@ def _outcomes(table: pa.Table, settings: AuditSettings) -> ClassCodes:
     return ClassCodes(codes["label"], codes["prediction"])
 
 
-def _yes_or_no(table: pa.Table, name: str, wanted: set[str], decisions: set[str] | None) -> tuple[Array, set[str]]:
-    """Codes for a column, and its values. Labels may have only one negative value that is none of the `decisions`."""
+def _yes_or_no(
+    table: pa.Table, name: str, wanted: set[str], decisions: set[str] | None, settings: ColumnSettings
+) -> tuple[Array, set[str]]:
+    """Codes for a column, and its values. Labels are checked against the `decisions`."""
     found = categories(table[name])
     values = dict(zip(map(outcome_key, found.keys), found.values, strict=True))
-    values = {key: value for key, value in values.items() if key in wanted or key not in MISSING_LABELS}
+    values = {key: value for key, value in values.items() if key in wanted or key not in settings.missing_labels}
     if values and not wanted & values.keys() and set(map(opposite, values)) - wanted:
         raise InputError(f"Column {name!r} has {listing(values.values())}. Add the positive one to `positive`.")
-    if decisions is not None and len(others := sorted(values.keys() - wanted - decisions)) > 1:
-        raise InputError(
-            f"Column {name!r} has {listing(values[key] for key in others)} beside its positive values. "
-            "Spell the negative label one way, and empty the cells that are no label."
-        )
+    if decisions is not None:
+        check_labels(found, decisions, wanted, f"Column {name!r}", settings)
     codes = {key: int(outcome_key(key) in wanted) for key in found.keys if outcome_key(key) in values}
     return found.recode(codes), set(values)

@@ -13,6 +13,7 @@ from fairloop.fairness.groups import Groups, find_groups
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
 from fairloop.tables.read import read_table
+from fairloop.tables.settings import ColumnSettings
 from fairloop.tables.text import MISSING_LABELS, key
 
 _OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes", "y": "n", "n": "y"}
@@ -75,12 +76,17 @@ def gap(
     return metric_gap(count(found.codes, outcomes.labels == 1, outcomes.decisions == 1, len(found.names)), metric)
 
 
-def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, str]) -> ClassCodes:
-    """Check a column of labels, or None, against a column of decisions. `names` are what errors call the two."""
+def read_outcomes(
+    labels: Any, decisions: Any, positive: Any, names: tuple[str, str], settings: ColumnSettings | None = None
+) -> ClassCodes:
+    """Check a column of labels, or None, against a column of decisions. `names` are what errors call the two.
+
+    With `settings`, a label that no decision has is refused unless they say what it is.
+    """
     wanted, decided = outcome_key(positive), categories(decisions)
     known = Categories(np.zeros(len(decisions), dtype=np.int8), [""], [None]) if labels is None else categories(labels)
     label_keys, decision_keys = (set(map(outcome_key, found.keys)) for found in (known, decided))
-    empty = MISSING_LABELS - {wanted}
+    empty = (settings.missing_labels if settings else MISSING_LABELS) - {wanted}
     if decision_keys & empty:
         row = decided.recode(dict.fromkeys(empty, 1)).argmax()
         raise InputError(f"{names[1]} is empty in row {row + 1}. Leave such rows out.")
@@ -100,10 +106,27 @@ def read_outcomes(labels: Any, decisions: Any, positive: Any, names: tuple[str, 
     if wanted not in classes and classes != {opposite(positive)}:
         values = (decided if labels is None else known).values
         raise InputError(f"`positive` is {positive!r}, which is not among the values: {listing(values)}.")
+    if settings:
+        check_labels(known, decision_keys, {wanted}, names[0], settings)
     codes = {name: 2 * place for place, name in enumerate(sorted(classes))} | {wanted: 1}
     return ClassCodes(
         *(found.recode({name: codes.get(outcome_key(name), -1) for name in found.keys}) for found in (known, decided))
     )
+
+
+def check_labels(
+    labels: Categories, decisions: set[str], wanted: set[str], name: str, settings: ColumnSettings
+) -> None:
+    """Refuse labels that no decision has, such as "pending", which would silently count as negative."""
+    values = dict(zip(map(outcome_key, labels.keys), labels.values, strict=True))
+    negative = values.keys() - wanted - settings.missing_labels
+    unmatched = negative - decisions - set(map(outcome_key, settings.real_values))
+    if len(negative) > 1 and (odd := sorted(unmatched - set(map(opposite, wanted)))):
+        detail = (
+            f"{name} has {listing(values[each] for each in odd)}, which no decision has. Correct what is misspelt, "
+            "and list a value under `missing` if it means no label, or under `not_missing` if it is a negative one."
+        )
+        raise InputError(detail, [{"field": "missing", "detail": detail}])
 
 
 def read_groups(groups: Any) -> Groups:

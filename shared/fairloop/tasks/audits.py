@@ -19,7 +19,18 @@ from fairloop.tasks.bodies import Body, body_of, json_body
 from fairloop.tasks.pages import sections_html
 from fairloop.tasks.tables import named_table
 
-_SHARED_WITH_COMPARE = ("label", "positive", "sensitive", "id_column", "categorical", "intersect", "selection_rate")
+_SHARED_WITH_COMPARE = (
+    "bands",
+    "missing",
+    "not_missing",
+    "label",
+    "positive",
+    "sensitive",
+    "id_column",
+    "categorical",
+    "intersect",
+    "selection_rate",
+)
 _QUICK_METHODS = ["none", "drop_sensitive", "drop_proxies", "reweighing", "penalty", "thresholds"]
 
 

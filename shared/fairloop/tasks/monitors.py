@@ -28,6 +28,7 @@ from fairloop.vendors.signing import new_secret
 log = logging.getLogger(__name__)
 
 _FROM_CAMPAIGN = (
+    "bands", "missing", "not_missing",
     "label", "positive", "sensitive", "id_column", "prediction", "score", "categorical", "ignore",
     "metric", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff", "intersect",
 )  # fmt: skip

@@ -1,6 +1,6 @@
 """How far a column's values are from the pool's, as the total variation between their histograms."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from fairloop.analysis.monitor.topics import Topics
 from fairloop.arrays import Array
-from fairloop.features.encoder import fit_encoder
+from fairloop.features.encoder import encoder_of
+from fairloop.features.roles import read_columns
 from fairloop.features.text import sampled_texts, texts_of
 from fairloop.tables.cells import Categories, categories, numbers
+from fairloop.tables.settings import ColumnSettings
 
 MAX_COLUMNS = 100
 _MAX_ROWS, _MAX_CATEGORIES = 200_000, 15
@@ -25,11 +27,14 @@ class Histogram(msgspec.Struct, frozen=True):
     keys: list[str] | None
     counts: list[int]
     topics: Topics | None = None
+    missing: tuple[str, ...] = ()  # words that stand for no number
 
     def bins(self, column: Any, name: str) -> Array:
         if self.topics:
             return self.topics.of(texts_of(column))
-        return self._binned(categories(column) if self.edges is None else numbers(column, name, required=True))
+        if self.edges is None:
+            return self._binned(categories(column))
+        return self._binned(numbers(column, name, required=True, missing=self.missing))
 
     def _binned(self, values: Any) -> Array:
         if self.edges is not None:
@@ -50,12 +55,16 @@ class Histogram(msgspec.Struct, frozen=True):
         return float(np.sqrt((len(counts) * np.log(2) - np.log(alpha)) * rows / 2))
 
 
-def histograms(pool: pa.Table, names: Sequence[str], categorical: Collection[str]) -> dict[str, Histogram]:
+def histograms(pool: pa.Table, names: Sequence[str], settings: ColumnSettings) -> dict[str, Histogram]:
     if pool.num_rows > _MAX_ROWS:
         pool = pool.select(names).take(np.random.default_rng(0).choice(pool.num_rows, _MAX_ROWS, replace=False))
-    encoder, parsed = fit_encoder(pool, names, categorical, text=None)
+    encoder, parsed = encoder_of(read_columns(pool, names, settings), settings)
     watched = [name for name in names if name in parsed or name in encoder.texts][:MAX_COLUMNS]
-    return {name: _histogram(parsed[name]) if name in parsed else _text_histogram(pool[name]) for name in watched}
+    shapes = {name: _histogram(parsed[name]) if name in parsed else _text_histogram(pool[name]) for name in watched}
+    for name in shapes.keys() & encoder.numbers:
+        feature = encoder.numbers[name]
+        shapes[name] = msgspec.structs.replace(shapes[name], missing=feature.words + feature.missing)
+    return shapes
 
 
 def _text_histogram(column: Any) -> Histogram:

@@ -19,6 +19,7 @@ from fairloop.tables.columns import as_column
 from fairloop.tables.text import fold
 
 _FROM_MONITOR = (
+    "bands", "missing", "not_missing",
     "label", "positive", "sensitive", "id_column", "categorical",
     "metric", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "intersect",
 )  # fmt: skip

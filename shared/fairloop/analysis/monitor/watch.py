@@ -20,11 +20,14 @@ from fairloop.errors import InputError, TooLargeError, field_errors, listing
 from fairloop.fairness.decisions import opposite, outcome_key
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.fairness.groups import Groups, find_groups
+from fairloop.features.roles import refuse
+from fairloop.features.sensitive import MAX_NUMBERS, read_sensitive
 from fairloop.formats import FORMAT, migrated
 from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
 from fairloop.tables.cells import categories
 from fairloop.tables.names import find_column, unused_name
-from fairloop.tables.text import MISSING, MISSING_LABELS, fold, id_text, plain, texts
+from fairloop.tables.settings import ColumnSettings
+from fairloop.tables.text import MISSING, fold, id_text, plain, texts
 
 MAX_POSTED_ROWS = 100_000
 MAX_ROW_BYTES = 10_000
@@ -51,7 +54,19 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
     pool: dict[str, Histogram]
     missing: tuple[str, ...] = tuple(sorted(MISSING))  # the values that form the group "unknown"
     columns: list[str] | None = None  # the pool's; other posted ones are no features
+    asks_for_bands: bool = True  # format 1 took every number for a group
     format: int = FORMAT
+
+    @cached_property
+    def reading(self) -> ColumnSettings:
+        return ColumnSettings.of(self.settings)
+
+    def _groups(self, table: pa.Table) -> Groups:
+        groups = find_groups(self.reading.group_columns(table), self.missing)
+        if self.asks_for_bands and len(groups.names) > MAX_NUMBERS:
+            questions = (each.question for each in read_sensitive(table, self.reading))
+            refuse([each for each in questions if each and each["field"] == "bands"])
+        return groups
 
     @property
     def goal(self) -> Goal:
@@ -61,7 +76,7 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        empty = dict.fromkeys(MISSING_LABELS, UNKNOWN)
+        empty = dict.fromkeys(self.reading.missing_labels, UNKNOWN)
         return empty | {outcome_key(value): code for code, value in enumerate(self.classes)}
 
     def _code(self, value: Any, where: str) -> int:
@@ -98,7 +113,7 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         sizes = {name: pc.binary_length(rows[name]).to_numpy() for name in rows.column_names}
         decisions, groups = (
             self._column_codes(table, prediction),
-            find_groups([table[name] for name in sensitive], self.missing),
+            self._groups(table),
         )
         for is_bad, fault in (
             (sizes[settings.id_column] == 0, "has no id. Give it one"),
@@ -147,6 +162,7 @@ def _from_format_1(stored: Json) -> Json:
     """Format 1 named only the pool's watched columns, which are all of its features unless there are many."""
     return stored | {
         "missing": [""],
+        "asks_for_bands": False,
         "columns": list(stored["pool"]) if 0 < len(stored["pool"]) < MAX_COLUMNS else None,
     }
 
@@ -167,8 +183,11 @@ def make_watch(given: dict[str, object], pool: pa.Table | None) -> Watch:
     roles = [*_roles(settings).values(), *settings.sensitive]
     if len(set(map(fold, roles))) < len(roles):
         raise InputError("`id_column`, `prediction`, `score`, `label` and `sensitive` must all name different columns.")
+    reading = ColumnSettings.of(settings)
+    reading.check()
+    missing = tuple(sorted(reading.missing_values))
     if pool is None:
-        return Watch(settings, _classes(settings), {})
+        return Watch(settings, _classes(settings), {}, missing=missing)
     with field_errors("pool"):
         sensitive, categorical = (
             [find_column(pool.column_names, name, "column of the pool") for name in names]
@@ -176,8 +195,10 @@ def make_watch(given: dict[str, object], pool: pa.Table | None) -> Watch:
         )
         withheld = set(map(fold, [*roles, *settings.ignore]))
         features = [name for name in pool.column_names if fold(name) not in withheld]
-        shapes = histograms(pool, sensitive + features, sensitive + categorical)
-    return Watch(settings, _classes(settings), shapes, columns=features)
+        refuse([each.question for each in read_sensitive(pool, reading) if each.question])
+        codes = [name for name in sensitive if not reading.cuts(name)] + categorical
+        shapes = histograms(pool, sensitive + features, replace(reading, categorical=codes))
+    return Watch(settings, _classes(settings), shapes, missing=missing, columns=features)
 
 
 def _roles(settings: MonitorSettings) -> dict[str, str]:
