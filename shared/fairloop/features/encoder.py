@@ -49,7 +49,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     features: list[Feature]
     left_out: dict[str, str]  # column: why
     is_sparse: bool
-    remarks: list[str] = []  # what else the user should know of how the columns are read
+    remarks: list[str] = []  # further notes on how the columns are read
     format: int = FORMAT
 
     @cached_property
