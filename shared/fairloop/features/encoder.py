@@ -64,15 +64,13 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         return Encoder([feature for feature in self.features if feature.name not in names], {}, self.is_sparse)
 
     def notes(self) -> list[str]:
-        padded = [name for name, feature in self.numbers.items() if feature.spelling == PADDED]
-        return (
-            [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()]
-            + [
-                f"Column {name!r} has leading zeros, and is read as numbers. If it is codes, list it under `categorical`."
-                for name in padded
-            ]
-            + self.remarks
-        )
+        padded = [
+            f"Column {name!r} has leading zeros, and is read as numbers. If it is codes, list it under `categorical`."
+            for name, feature in self.numbers.items()
+            if feature.spelling == PADDED
+        ]
+        left_out = [f"Column {name!r} is left out: {why}." for name, why in self.left_out.items()]
+        return left_out + padded + self.remarks
 
     @cached_property
     def numbers(self) -> dict[str, NumberFeature]:

@@ -47,12 +47,12 @@ def _read(table: pa.Table, name: str, settings: ColumnSettings) -> Reading:
         sizes = np.bincount(found.codes)
         for code in (code for code in words if _may_be_group(found, code, sizes, groups)):
             detail = (
-                f"Column {name!r} has {found.values[code]!r} in {counted(sizes[code], 'row')}, which may be a group "
+                f"Column {name!r} has {found.values[code]!r} in {counted(int(sizes[code]), 'row')}, which may be a group "
                 "or may mean no value. List it under `not_missing` if it is a group, or else under `missing`."
             )
             return unclear(name, "not_missing", detail)
         note = (
-            f"In {name!r}, {listing(found.values[code] for code in words)} ({counted(sizes[words].sum(), 'row')}) "
+            f"In {name!r}, {listing(found.values[code] for code in words)} ({counted(int(sizes[words].sum()), 'row')}) "
             "counts as unknown. If it is a group, list it under `not_missing`."
         )
     feature = CategoryFeature.fit(name, found, settings.missing_values, settings.cuts(name))
