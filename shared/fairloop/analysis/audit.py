@@ -131,7 +131,7 @@ def _read(table: pa.Table, settings: AuditSettings) -> tuple[AuditedRows, pa.Tab
         if not questions:
             raise
         setting = error.errors[0]["field"] if error.errors else "label"
-        questions.append(Question(field=setting, column=settings.label or "", detail=str(error)))
+        questions.insert(0, Question(field=setting, column=settings.label or "", detail=str(error)))
     refuse(questions)
     for name, cells in zip(settings.sensitive, ColumnSettings.of(settings).group_columns(table), strict=True):
         table = table.set_column(table.column_names.index(name), name, cells)

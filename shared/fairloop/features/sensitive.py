@@ -47,8 +47,8 @@ def _read(table: pa.Table, name: str, settings: ColumnSettings) -> Reading:
         sizes = np.bincount(found.codes)
         for code in (code for code in words if _may_be_group(found, code, sizes, groups)):
             detail = (
-                f"Column {name!r} has {found.values[code]!r} in {counted(int(sizes[code]), 'row')}, which may be a group "
-                "or may mean no value. List it under `not_missing` if it is a group, or else under `missing`."
+                f"Column {name!r} has {found.values[code]!r} in {counted(int(sizes[code]), 'row')}, which may be "
+                "a group or may mean no value. List it under `not_missing` if it is a group, or else under `missing`."
             )
             return unclear(name, "not_missing", detail)
         note = (
