@@ -3,52 +3,14 @@
 import csv
 import io
 
-import pytest
 from playwright.sync_api import expect
 
 from fairloop.simulation import ADULT_SETTINGS, hide_labels
 from fairloop.tables.read import ADULT
 from tests.people import SETTINGS, hide, people, play
-from tests.processes.web.visitor import CHROMIUM, chromium, sign_in
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-expect.set_options(timeout=30_000)
+from tests.processes.web.visitor import fits, sign_in
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def errors():
-    """The console's errors. A test that provokes some takes them out."""
-    found = []
-    yield found
-    assert found == []
-
-
-@pytest.fixture
-def open_page(browser, service, errors):
-    """Opens a page in a browser profile of its own."""
-    contexts = []
-
-    def opened(width=1280):
-        contexts.append(browser.new_context(viewport={"width": width, "height": 800}))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
-        page.on("console", lambda message: message.type in ("error", "warning") and errors.append(message.text))
-        page.on("pageerror", errors.append)
-        page.on("dialog", errors.append)
-        page.on("request", lambda sent: sent.url.startswith((service.url, "data:")) or errors.append(sent.url))
-        return page
-
-    yield opened
-    for context in contexts:
-        context.close()
 
 
 def tile(page, title):
@@ -71,10 +33,6 @@ def press(desk, key):
 def labels_of(campaign):
     lines = csv.DictReader(io.StringIO(campaign.download("labels").decode("utf-8-sig")))
     return {line["id"]: line["label"] for line in lines if line["labeler"]}
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_upload_adult_start_a_campaign_label_rows_and_see_the_numbers_move(service, open_page, tmp_path):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 from urllib.parse import urlencode
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
 from tests.running import TOKEN
@@ -25,6 +26,17 @@ def sign_in(page, service):
     page.get_by_label("Token").fill(TOKEN)
     page.keyboard.press("Enter")
     page.wait_for_url(f"{service.url}/")
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def barriers(page):
+    """What axe finds serious or critical: each rule, with the elements that break it."""
+    found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
+    serious = (each for each in found if each["impact"] in ("serious", "critical"))
+    return {each["id"]: [node["html"][:200] for node in each["nodes"][:3]] for each in serious}
 
 
 class Visitor:

@@ -1,0 +1,42 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.processes.web.visitor import CHROMIUM, chromium
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not installed")
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def errors():
+    """The console's errors. A test that provokes some takes them out."""
+    found = []
+    yield found
+    assert found == []
+
+
+@pytest.fixture
+def open_page(browser, service, errors):
+    """Opens a page in a browser profile of its own."""
+    contexts = []
+
+    def opened(width=1280):
+        contexts.append(browser.new_context(viewport={"width": width, "height": 800}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(30_000)
+        page.on("console", lambda message: message.type in ("error", "warning") and errors.append(message.text))
+        page.on("pageerror", errors.append)
+        page.on("dialog", lambda asked: asked.accept() if asked.type == "confirm" else errors.append(asked))
+        page.on("request", lambda sent: sent.url.startswith((service.url, "data:")) or errors.append(sent.url))
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
