@@ -5,6 +5,7 @@ from .analysis.estimators import Penalty as Penalty
 from .analysis.estimators import Reductions as Reductions
 from .analysis.estimators import Reweighing as Reweighing
 from .analysis.estimators import Thresholds as Thresholds
+from .analysis.inspect import inspect as inspect
 from .api.campaign import Campaign as Campaign
 from .api.client import Client as Client
 from .api.monitor import Monitor as Monitor
