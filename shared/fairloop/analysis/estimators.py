@@ -22,6 +22,7 @@ from fairloop.fairness.decisions import read_groups
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.fairness.groups import Groups
 from fairloop.features.encoder import Encoder
+from fairloop.features.sensitive import MAX_NUMBERS
 from fairloop.learners import make_learner
 from fairloop.learners.base import Scorer
 from fairloop.learners.estimators import EstimatorLearner
@@ -30,6 +31,8 @@ from fairloop.rules import MITIGATIONS
 from fairloop.rules.group_model import CERTAIN, GroupModel
 from fairloop.rules.problem import Problem, labeled_problem
 from fairloop.rules.rules import DecisionRule, Refitted, Thresholded
+from fairloop.tables.indexes import check_same_rows
+from fairloop.tables.text import PLAIN_NUMBER
 
 
 class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -102,6 +105,8 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Returns:
             The fitted classifier.
         """
+        check_same_rows({"X": X, "y": y, "sensitive_features": sensitive_features})
+        check_same_rows({"pool": pool, "pool_sensitive_features": pool_sensitive_features})
         self._passes_rows = estimator_rows.gets_given_rows(self.estimator, X, group_aware=self.group_aware)
         if (self._passes_rows and not sparse.issparse(X)) or estimator_rows.has_other_cells(X):
             validate_data(self, X, skip_check_array=True)
@@ -115,6 +120,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if sensitive_features is None:
             warnings.warn("No `sensitive_features` were given, so nothing is mitigated.", UserWarning, stacklevel=2)
         groups = _groups_of(np.zeros(len(y)) if sensitive_features is None else sensitive_features, len(y))
+        _check_banded(groups, sensitive_features)
         if (pool is None) != (pool_sensitive_features is None):
             raise InputError("Give `pool` and `pool_sensitive_features` together.")
         if pool is not None:
@@ -190,6 +196,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.group_aware:
             if sensitive_features is None:
                 raise InputError("This model is `group_aware`, so it needs `sensitive_features` to predict.")
+            check_same_rows({"X": X, "sensitive_features": sensitive_features})
             known = Groups(np.zeros(0), self._group_keys, self.groups_)
             codes = _groups_of(sensitive_features, features.shape[0]).coded_as(known).codes
         rows = self._given(X)
@@ -244,7 +251,19 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         from sklearn.metrics import accuracy_score
 
+        check_same_rows({"X": X, "y": y, "sample_weight": sample_weight})
         return float(accuracy_score(y, self.predict(X, sensitive_features), sample_weight=sample_weight))
+
+
+def _check_banded(groups: Groups, given: Any) -> None:
+    if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
+        return
+    for values in map(set, zip(*groups.keys, strict=True)):
+        if (numbers := sum(bool(PLAIN_NUMBER.fullmatch(value)) for value in values)) > MAX_NUMBERS:
+            raise InputError(
+                f"A sensitive feature has {numbers:,} different numbers, and a gap can hide among so many small groups. "
+                "Put them into bands, as with `pandas.cut`, or give a `pandas.Categorical` if each number is a group."
+            )
 
 
 def _groups_of(sensitive_features: Any, rows: int) -> Groups:

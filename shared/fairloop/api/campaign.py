@@ -23,6 +23,7 @@ from fairloop.campaign.status import Status, why_idle
 from fairloop.checks import load
 from fairloop.errors import NotReadyError
 from fairloop.evidence.measurement import HistoryPoint
+from fairloop.tables.indexes import check_row_numbers
 from fairloop.tables.read import read_table
 from fairloop.vendors.files import ImportReceipt
 
@@ -68,6 +69,7 @@ class Campaign(Results):
         storable: bool = True,
         **settings: Unpack[CampaignSettings],
     ) -> None:
+        check_row_numbers(table, settings.get("id_column"))
         self._open(MemoryJournal.start(table, load_settings(dict(settings)), validation, test, clock))
         if not isinstance(self._journal.plan.settings.learner, str):
             try_own_learner(self._journal.data, storable=storable)
@@ -207,6 +209,7 @@ class Campaign(Results):
             >>> campaign.status()["rows"]["unlabeled"]
             175
         """
+        check_row_numbers(table, self._journal.plan.settings.id_column, is_added=True)
         self._operations.add_rows(read_table(table))
 
     def offer(self, rows: Any) -> list[str | None]:

@@ -25,6 +25,7 @@ from fairloop.vendors.files import ImportReceipt
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from fairloop.analysis.inspect import InspectionResult
     from fairloop.campaign.accounts import Bounds
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
@@ -116,6 +117,27 @@ class Client(Results):
         """
         return str(self.call("POST", "/v1/tables", body=table_body(table))["id"])
 
+    def inspect(self, table: Any, **settings: object) -> "InspectionResult":
+        """Show how the service would read each column of a table. The table is not kept.
+
+        Args:
+            table: A path, a DataFrame or a list of records.
+            **settings: As for `fairloop.inspect`.
+
+        Returns:
+            What `fairloop.inspect` does.
+
+        Example:
+            >>> client.inspect({"zip": ["02139", "10027"]})["columns"][0]["role"]
+            'code'
+        """
+        table_id = self.upload(table)
+        try:
+            return cast("InspectionResult", self.call("POST", "/v1/inspections", json={"table": table_id, **settings}))
+        finally:
+            with suppress(FairloopError):
+                self.call("DELETE", f"/v1/tables/{table_id}")
+
     def create(
         self, table: Any, *, validation: Any = None, test: Any = None, **settings: Unpack[CampaignSettings]
     ) -> "Client":
@@ -134,6 +156,9 @@ class Client(Results):
             >>> client.create(table, **settings, max_gap=0.1).status()["settings"]["max_gap"]
             0.1
         """
+        from fairloop.tables.indexes import check_row_numbers
+
+        check_row_numbers(table, settings.get("id_column"))
         tables = {"table": table, "validation": validation, "test": test}
         ids: dict[str, str] = {}
         once = {"Idempotency-Key": uuid.uuid4().hex}
@@ -297,6 +322,10 @@ class Client(Results):
             >>> campaign.add_rows(people[:5])["rows"]["unlabeled"]
             175
         """
+        if hasattr(table, "iloc"):
+            from fairloop.tables.indexes import check_row_numbers
+
+            check_row_numbers(table, self.status()["settings"]["id_column"], is_added=True)
         path, table_id = self.path("/rows"), self.upload(table)
         with self._discarding_if_refused([table_id]):
             return cast("Status", self.call("POST", path, json={"table": table_id}))
