@@ -261,7 +261,7 @@ def _check_banded(groups: Groups, given: Any) -> None:
     for values in map(set, zip(*groups.keys, strict=True)):
         if (numbers := sum(bool(PLAIN_NUMBER.fullmatch(value)) for value in values)) > MAX_NUMBERS:
             raise InputError(
-                f"A sensitive feature has {numbers:,} different numbers, and a gap can hide among so many small groups. "
+                f"A sensitive feature has {numbers:,} different numbers, and a gap can hide among so many groups. "
                 "Put them into bands, as with `pandas.cut`, or give a `pandas.Categorical` if each number is a group."
             )
 

@@ -42,7 +42,8 @@ def repeated_headers(table: pa.Table) -> list[int]:
 def check_header(table: pa.Table) -> None:
     """Refuse a file whose first line is a record, or whose first record is a second header."""
     if table.num_columns == 1:
-        return _check_separator(table.column_names[0], table.column(0)[:_JUDGED_ROWS].to_pylist())
+        _check_separator(table.column_names[0], table.column(0)[:_JUDGED_ROWS].to_pylist())
+        return
     names, head = table.column_names[:_JUDGED_COLUMNS], table.slice(0, _JUDGED_ROWS)
     header_fits, first_fits = list[tuple[str, bool]](), list[tuple[str, bool]]()
     for name, column in zip(names, head.columns, strict=False):
@@ -61,7 +62,7 @@ def check_header(table: pa.Table) -> None:
         )
     if len({cell for cell, _ in first_fits}) > 1 and not any(fits for _, fits in first_fits):
         raise InputError(
-            f"The file has a second header: under the columns' names come {listing((cell for cell, _ in first_fits), 4)}"
+            f"The file has a second header: under the names come {listing((cell for cell, _ in first_fits), 4)}"
             ", which are no values of theirs. Keep one line of names."
         )
 
@@ -80,5 +81,5 @@ def _check_separator(name: str, cells: list[object]) -> None:
         widths = {len(line.split(mark)) for line in lines}
         if len(lines) > 3 and len(widths) == 1 and widths.pop() > (1 if mark else 2):
             raise InputError(
-                f"The file's cells are separated by {said}. Save it with commas, semicolons, tabs or bars as the separator."
+                f"The file's cells are separated by {said}. Give commas, semicolons, tabs or bars as the separator."
             )
