@@ -23,7 +23,7 @@ _COLUMN_BLOCK, _MAX_BLOCK = 2**14, 2**25  # but each column of a block has a fix
 _SNIFFED = 4000  # characters, in whole lines
 
 
-def read_delimited(source: Source) -> pa.Table:
+def read_delimited(source: Source, short_rows: bool = False) -> pa.Table:
     with source.text(errors="replace") as text:
         lines = list(_first_lines(text))
     if "\0" in "".join(lines[:1]) or any(line.count("\0") > 2 and not {*line} & {*_SEPARATORS} for line in lines[:3]):
@@ -44,7 +44,7 @@ def read_delimited(source: Source) -> pa.Table:
         raise InputError("The table has no rows.")
     # A character takes at least one byte, so this never misses a quote below the header.
     quoted = source.scan.quotes_end > sum(map(len, lines[: ends[place]]))
-    columns = _parse(source, separator, ends[place], len(header), quoted=quoted).columns
+    columns = _parse(source, separator, ends[place], len(header), quoted=quoted, short_rows=short_rows).columns
     _check_closed(source, columns[-1])
     if source.scan.has_apostrophes:
         header, columns = unguarded(pa.array(header)).to_pylist(), [unguarded(column) for column in columns]
@@ -79,11 +79,17 @@ def _separator(lines: list[str]) -> str:
     return dialect.delimiter if dialect and dialect.delimiter else max(present, key=lines[0].count)
 
 
-def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: bool, threads: bool = True) -> pa.Table:
+def _parse(
+    source: Source, separator: str, skipped: int, width: int, *, quoted: bool, short_rows: bool, threads: bool = True
+) -> pa.Table:
     ragged: list[Any] = []
+    padded: list[str] = []
 
     def skip_or_refuse(row: Any) -> str:
         if not row.text.strip(f" \t\0\x1a`{separator}"):
+            return "skip"
+        if short_rows and row.actual_columns < width:
+            padded.append(row.text + separator * (width - row.actual_columns))
             return "skip"
         ragged.append(row)
         return "error"
@@ -107,10 +113,16 @@ def _parse(source: Source, separator: str, skipped: int, width: int, *, quoted: 
     )
     try:
         with source.open() as stream:
-            return pyarrow.csv.read_csv(stream, reading, parsing, converting)
+            table = pyarrow.csv.read_csv(stream, reading, parsing, converting)
+        if not padded:
+            return table
+        reading.skip_rows, reading.encoding = 0, "utf8"
+        parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+        rest = pyarrow.csv.read_csv(pa.py_buffer("\n".join(padded).encode()), reading, parsing, converting)
+        return pa.concat_tables([table, rest])
     except pa.ArrowInvalid as error:
         if threads:  # again with room for long lines, and on one thread, which knows the number of a bad row
-            return _parse(source, separator, skipped, width, quoted=quoted, threads=False)
+            return _parse(source, separator, skipped, width, quoted=quoted, short_rows=short_rows, threads=False)
         if ragged:
             raise InputError(
                 f"Row {ragged[0].number} of the file has {ragged[0].actual_columns} cells, but the header has {width}. "

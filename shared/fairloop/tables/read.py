@@ -33,11 +33,14 @@ _NOT_READ = {
 }
 
 
-def read_table(source: Any) -> pa.Table:
-    """Read a path, a pandas, Polars or Arrow table, a list of records, a dict of columns or a matrix."""
+def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
+    """Read a path, a pandas, Polars or Arrow table, a list of records, a dict of columns or a matrix.
+
+    With `short_rows`, a row of a CSV may lack its last cells. Such rows then come after the others.
+    """
     if isinstance(source, str | os.PathLike):
         with _opened(source) as file:
-            table = _read_file(file)
+            table = _read_file(file, short_rows)
     else:
         table = from_memory(source)
     check_shape(table.num_rows, table.num_columns)
@@ -76,7 +79,7 @@ def _is_json(file: Source) -> bool:
     return file.is_json_array or file.opening.startswith((b'{"', b"{}", b"//", b"```json"))
 
 
-def _read_file(file: Source) -> pa.Table:
+def _read_file(file: Source, short_rows: bool) -> pa.Table:
     if file.head.startswith(b"PAR1") and b"\0" in file.head:
         from fairloop.tables.parquet import read_parquet
 
@@ -88,4 +91,4 @@ def _read_file(file: Source) -> pa.Table:
     for magic, kind in _NOT_READ.items():
         if file.head.startswith(magic):
             raise InputError(f"The file is {kind}. Give CSV, TSV, XLSX, JSON Lines or Parquet, plain or gzipped.")
-    return read_json(file) if _is_json(file) else read_delimited(file)
+    return read_json(file) if _is_json(file) else read_delimited(file, short_rows)

@@ -4,6 +4,7 @@ import codecs
 import html
 import os
 import re
+import zlib
 from collections.abc import Callable
 from itertools import zip_longest
 from pathlib import Path
@@ -126,9 +127,14 @@ def _text(item: Item) -> str:
 def _prodigy(batch: Batch) -> bytes:
     options = [{"id": choice, "text": str(choice)} for choice in batch.choices]
     beside = {"meta": {_INSTRUCTIONS: batch.instructions}} if batch.instructions else {}
-    return jsonl_bytes(
-        [{"text": _text(item), "item_id": item["id"], "options": options, **beside} for item in batch.items]
-    )
+    return jsonl_bytes([_prodigy_task(item) | {"options": options, **beside} for item in batch.items])
+
+
+def _prodigy_task(item: Item) -> dict[str, object]:
+    """Prodigy drops a task whose hash it has seen. Recipes that hash anew do so by `text` and `input`."""
+    text = _text(item)
+    hashed = zlib.crc32(orjson.dumps([item["id"], text])) - 2**31  # its own are signed 32-bit numbers
+    return {"text": text, "item_id": item["id"], "input": item["id"], "_input_hash": hashed, "_task_hash": hashed}
 
 
 def _labelbox(batch: Batch) -> bytes:

@@ -17,9 +17,10 @@ from fairloop.campaign.rows import Rows
 from fairloop.errors import InputError, listing
 from fairloop.tables.text import key
 from fairloop.vendors.files import ImportReceipt
+from fairloop.vendors.files.forms import EMPTY, SKIP
 from fairloop.vendors.files.ids import AbsentIds, hint
 from fairloop.vendors.files.options import ImportOptions
-from fairloop.vendors.files.presets import EMPTY, SKIP, Answers, read_answers
+from fairloop.vendors.files.presets import Answers, read_answers
 
 _MAX_PROBLEMS = 1000  # listed in an error
 
@@ -108,7 +109,7 @@ class _Import:
             if row not in own and (holders := self._sent_to_others(row, worker)):
                 self.problems.append((row_id, f"It was sent to {listing(holders)}. Name the labeler with --labeler."))
             elif worker and label != EMPTY:
-                by_row[row_id, row][worker] = label  # a worker's later answer corrects the earlier
+                by_row[row_id, row][self._name(worker)] = label  # a worker's later answer corrects the earlier
             elif label != EMPTY or (self.options.skip_empty and row in own):
                 by_labeler[self.labeler].append((row_id, label))
         for (row_id, row), votes in by_row.items():
@@ -120,9 +121,13 @@ class _Import:
             by_labeler[self.labeler] = [pair for pair in pairs if pair[1] != EMPTY or pair[0] not in answered]
         return by_labeler
 
-    def _sent_to_others(self, row: int, worker: str) -> list[str]:
+    def _name(self, worker: str | int) -> str:
+        """Of a row's unnamed workers, the first is the file's labeler, as in an earlier file that had only that one."""
+        return worker if isinstance(worker, str) else self.labeler if worker == 1 else f"{self.labeler} #{worker}"
+
+    def _sent_to_others(self, row: int, worker: str | int) -> list[str]:
         """Those whose answer this would be taken for wrongly: as one more vote, or as a seed label's correction."""
-        is_vote = self.ledger.settings.votes > 1 and not worker and self.options.labeler is None
+        is_vote = self.ledger.settings.votes > 1 and worker in ("", 1) and self.options.labeler is None
         if not is_vote and self.ledger.seed_labels[row] == NO_LABEL:
             return []
         return [name for name, given in self.ledger.given.items() if row in given]
@@ -149,7 +154,7 @@ class _Import:
             self.labeler if is_known else worker: label for worker, label in labeled.items() if key(label) == winner
         }
 
-    def _lines(self) -> Iterator[tuple[str, int, Any, str]]:
+    def _lines(self) -> Iterator[tuple[str, int, Any, str | int]]:
         """Id, row, label and worker of each line whose id is sound."""
         answers = self.answers
         sent = set().union(*self.ledger.given.values())

@@ -15,6 +15,7 @@ from fairloop.vendors.http import VendorError
 from fairloop.vendors.label_studio.api import Annotation, Api, NewTask, Project, RemoteTask
 
 OPEN, LABELED, SKIPPED, UNREADABLE = "open", "labeled", "skipped", "unreadable"
+REJECTED = "rejected"  # by a reviewer; also the `last_action` of such an annotation
 _MAX_TITLE_LENGTH = 50
 _DOLLAR = "$\N{ZERO WIDTH SPACE}"  # the screen would read `$name` as a variable
 _WHOLE_TEXT = ".ant-table td + td { white-space: pre-wrap; overflow-wrap: anywhere; unicode-bidi: plaintext; }"
