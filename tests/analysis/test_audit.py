@@ -10,7 +10,7 @@ from sklearn.metrics import precision_score, roc_auc_score
 
 from benchmarks.audit_passes import CASES, share_of_passes
 from benchmarks.gap_speed import FAIRLEARN
-from fairloop import InputError, gap
+from fairloop import Campaign, InputError, gap
 from fairloop.analysis.audit import audit
 from fairloop.analysis.proxies import _auc
 from fairloop.analysis.settings import GAP_LIMITS
@@ -20,7 +20,7 @@ from fairloop.fairness.figures import impact_figures
 from fairloop.report.audit import audit_report
 from fairloop.tables.read import read_table
 from fairloop.tasks.audits import compare_with_audit
-from tests.people import people
+from tests.people import SETTINGS, hide, people, play
 
 COLUMNS = {"prediction": "d", "label": "y", "sensitive": "g", "positive": 1}
 OPTIONS = ["--prediction", "d", "--label", "y", "--sensitive", "g", "--positive", "1"]
@@ -133,7 +133,9 @@ def test_three_rows_in_a_third_group_are_left_out_of_every_figure():
 @pytest.mark.parametrize(("older", "hired"), [(60, 30), (60, 57), (8, 1)])
 def test_no_check_passes_by_leaving_out_many_rows_or_an_unfair_rest(older, hired):
     young = table(a=(10, 0, 0, 190), b=(10, 0, 0, 190))
-    old = pd.DataFrame({"g": map(str, range(older)), "y": 1, "d": np.arange(older) < hired}).astype({"d": int})
+    old = pd.DataFrame({"g": map("aged {}".format, range(older)), "y": 1, "d": np.arange(older) < hired}).astype(
+        {"d": int}
+    )
     result = audit(pd.concat([young, old]), **COLUMNS | {"label": None})
     assert "pass" not in [found["result"] for found in result["checks"]]
 
@@ -205,7 +207,7 @@ def test_the_area_equals_scikit_learn_with_ties():
     [
         ({"prediction": "score"}, "prediction", "probabilities"),
         ({"sensitive": "gg"}, "sensitive", "Did you mean 'g'"),
-        ({"sensitive": "score"}, "sensitive", "bands"),
+        ({"sensitive": "score"}, "bands", "bands"),
         ({"prediction": "y"}, "prediction", "two roles"),
         ({"label": None, "max_odds_gap": 0.1}, "max_odds_gap", "needs the true labels"),
         ({"max_parity_gap": 20}, "max_parity_gap", "less than or equal to 1"),
@@ -356,3 +358,16 @@ def test_the_trade_off_has_the_audits_limit_and_recommends_a_change_when_it_fail
     assert (audited["verdict"], result["settings"]["max_gap"]) == ("fail", 0.9)
     assert result["methods"][0].items() >= {"name": "none", "within_goal": True}.items()
     assert result["recommended"] not in ("none", None)
+
+
+def test_a_verifying_campaigns_export_gives_an_audit_of_the_whole_table():
+    rows = people(4000).assign(d=lambda frame: np.where(frame["skill"] + frame["network"] > 0, "yes", "no"))
+    settings = SETTINGS | {"prediction": "d", "metric": "equal_opportunity"}
+    hidden, answers = hide(rows)
+    play(campaign := Campaign(hidden, **settings, budget=600, batch_size=100, stop_early=False), answers)
+    labels = campaign.labels()[["id", "label", "weight"]].rename(columns={"label": "hired"})
+    result = audit(rows.drop(columns="hired").merge(labels, how="left"), **settings, weight="weight", proxies=False)
+    (found,), truth = result["checks"], audit(rows, **settings, proxies=False)["checks"][0]["value"]
+    assert (result["verdict"], campaign.status()["verdict"]) == ("fail", "not met")
+    assert result["labeled_rows"] == labels["weight"].count() < len(labels)
+    assert found["interval"][0] < truth < found["interval"][1]

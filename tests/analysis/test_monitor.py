@@ -275,7 +275,7 @@ def test_a_quota_a_cutoff_and_false_positives_have_their_alerts():
     assert changes(wrong.record(rows | {"decision": [1, 0] * 200})) == [("gap", "open")]
 
 
-@pytest.mark.parametrize("verify", [False])
+@pytest.mark.parametrize("verify", [False, True])
 @pytest.mark.parametrize("pool", [None, people(200, 5)], ids=["no pool", "pool"])
 def test_labelers_see_no_score_or_decision_under_any_name(pool, verify):
     monitor, rows = Monitor(pool, **HIRING), people(600).drop(columns="hired")

@@ -5,13 +5,13 @@ ROC curve, for the group that it tells best from the rest: 0.5 is a guess, and 1
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairloop.analysis.telling_words import telling_words
 from fairloop.arrays import Array, Matrix
@@ -21,9 +21,8 @@ from fairloop.fairness.intervals import ALPHA
 from fairloop.features.encoder import fit_encoder
 from fairloop.features.text import texts_of
 from fairloop.seeds import Stream
-from fairloop.tables.amounts import floats
-from fairloop.tables.cells import Categories
-from fairloop.tables.text import filled, is_text, plain
+from fairloop.tables.cells import Categories, parse_cells
+from fairloop.tables.style import Style
 from fairloop.tables.threads import parallel_map
 
 PROXY_AUC = 0.65
@@ -87,7 +86,7 @@ def find_proxies(
         try:
             encoder, parsed = fit_encoder(sample, [name], categorical, text=None)
         except InputError:
-            values = _mostly_numbers(sample[name])
+            values = _mostly_numbers(sample, name)
             return None if values is None else _binned(values)
         prose.update(encoder.texts)
         scale = _TEXT_SCALE if encoder.text_columns else 1
@@ -116,14 +115,13 @@ def find_proxies(
     return entries, notes
 
 
-def _mostly_numbers(column: pa.ChunkedArray) -> Array | None:
+def _mostly_numbers(table: pa.Table, name: str) -> Array | None:
     """The numbers in a column that a model would refuse for a few odd cells, which count as missing."""
-    if not is_text(column := plain(column)):
-        return None
-    cells = filled(column)
-    digits = pc.replace_substring(pc.replace_substring_regex(cells, r"[$£€% ]|,(\d{3})", r"\1"), ",", ".")
-    is_number = pc.match_substring_regex(digits, r"^-?\d+(\.\d+)?$")
-    return floats(pc.if_else(is_number, digits, None)) if (pc.mean(is_number).as_py() or 0) > 0.5 else None
+    with suppress(InputError):
+        parsed = parse_cells(table[name], name, Style(table))
+        if parsed and parsed.unread is not None and 0 < parsed.unread.sum() < np.isfinite(parsed.values).sum():
+            return parsed.values
+    return None
 
 
 def _of_rows(feature: _Binned | Matrix, rows: Array) -> _Binned | Matrix:

@@ -12,7 +12,7 @@ from fairloop.analysis.monitor.tracker import DECISION, OUTCOME, Mark
 from fairloop.analysis.monitor.watch import Watch
 from fairloop.analysis.proxies import find_proxies
 from fairloop.arrays import Json
-from fairloop.campaign.plan import make_plan
+from fairloop.campaign.dataset import plan_for
 from fairloop.campaign.settings import load_settings
 from fairloop.errors import InputError, NotReadyError, field_errors
 from fairloop.tables.columns import as_column
@@ -87,7 +87,7 @@ def campaign_start(watch: Watch, recent: pa.Table, inherited: Json, given: Json)
     start["ignore"] = [*([ignored] if isinstance(ignored, str) else ignored), *extra]
     table = recent if verify else _seeded(recent.drop_columns([settings.prediction]), settings.label)
     if not inherited and start.get("show") is None and (telling := _telling(watch, recent, features)):
-        start["show"] = [name for name in make_plan(load_settings(start), table, [])[0].shown if name not in telling]
+        start["show"] = [name for name in plan_for(load_settings(start), table, {})[0].shown if name not in telling]
     return table, start
 
 
