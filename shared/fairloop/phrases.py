@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
+
+from fairloop.limits import MAX_NAME_LENGTH
 
 Interval = Sequence[float] | None
 
@@ -15,6 +18,23 @@ def figure(value: float | None, interval: Interval = None) -> str:
 
 def rate_text(rate: Mapping[str, Any] | None) -> str:
     return figure(rate["value"], rate["interval"]) if rate else figure(None)
+
+
+def campaign_name(settings: Mapping[str, Any], file: object = None) -> str:
+    """The name that was given, or one from the campaign's columns and from its `file`, if that is a path.
+
+    >>> campaign_name({"label": "hired", "sensitive": "sex"}, "data/people.csv")
+    'people.csv: hired by sex'
+    """
+    groups = settings.get("sensitive")
+    groups = " and ".join(map(str, groups)) if isinstance(groups, list | tuple) else groups
+    source = f"{PurePath(file).name}: " if file and isinstance(file, str | PurePath) else ""
+    return settings.get("name") or f"{source}{settings.get('label')} by {groups}"[:MAX_NAME_LENGTH]
+
+
+def with_name(settings: Mapping[str, Any], table: object) -> dict[str, Any]:
+    """A campaign's settings, named after its table if that is a file."""
+    return {**settings, **({"name": campaign_name(settings, table)} if isinstance(table, str | PurePath) else {})}
 
 
 def words(name: str) -> str:

@@ -23,6 +23,7 @@ from fairloop.campaign.status import Status, why_idle
 from fairloop.checks import load
 from fairloop.errors import NotReadyError
 from fairloop.evidence.measurement import HistoryPoint
+from fairloop.phrases import with_name
 from fairloop.tables.indexes import check_row_numbers
 from fairloop.tables.read import read_table
 from fairloop.vendors.files import ImportReceipt
@@ -70,7 +71,7 @@ class Campaign(Results):
         **settings: Unpack[CampaignSettings],
     ) -> None:
         check_row_numbers(table, settings.get("id_column"))
-        self._open(MemoryJournal.start(table, load_settings(dict(settings)), validation, test, clock))
+        self._open(MemoryJournal.start(table, load_settings(with_name(settings, table)), validation, test, clock))
         if not isinstance(self._journal.plan.settings.learner, str):
             try_own_learner(self._journal.data, storable=storable)
 
@@ -167,7 +168,7 @@ class Campaign(Results):
         """Change the budget, the goal, the batches or what labelers see. A larger budget reopens a finished campaign.
 
         Args:
-            **changes: Any of `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
+            **changes: Any of `name`, `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
                 `stop_early`, `batch_size`, `lease_seconds`, `stream_rate`, `show` and `instructions`.
 
         Example:

@@ -20,6 +20,7 @@ from fairloop.api.results import Results
 from fairloop.batch import Batch, check_labeler, id_list, label_pairs
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.limits import MAX_UPLOAD_BYTES
+from fairloop.phrases import with_name
 from fairloop.vendors.files import ImportReceipt
 
 if TYPE_CHECKING:
@@ -164,7 +165,8 @@ class Client(Results):
         once = {"Idempotency-Key": uuid.uuid4().hex}
         with self._discarding_if_refused(ids.values()):
             ids.update((role, self.upload(given)) for role, given in tables.items() if given is not None)
-            return self.campaign(self.call("POST", "/v1/campaigns", json={**ids, **settings}, headers=once)["id"])
+            body = ids | with_name(settings, table)
+            return self.campaign(self.call("POST", "/v1/campaigns", json=body, headers=once)["id"])
 
     def campaigns(self) -> "list[Status]":
         """List the service's campaigns.
@@ -272,7 +274,7 @@ class Client(Results):
         """Change the budget, the goal or the batches. A larger budget reopens a finished campaign.
 
         Args:
-            **changes: Any of `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
+            **changes: Any of `name`, `budget`, `max_gap`, `min_ratio`, `min_accuracy`, `selection_rate`, `cutoff`,
                 `stop_early`, `batch_size`, `lease_seconds`, `stream_rate`, `show` and `instructions`.
 
         Returns:

@@ -17,6 +17,7 @@ Columns = str | Sequence[str]
 class SettingChanges(TypedDict, total=False):
     """The settings that can change while a campaign runs."""
 
+    name: str | None
     budget: int
     max_gap: float
     min_ratio: float | None
@@ -37,6 +38,7 @@ class CampaignSettings(SettingChanges, total=False):
     label: Required[str]
     positive: Required[Label]
     sensitive: Required[Columns]
+    practice: str | None
     classes: Sequence[Label] | None
     id_column: str | None
     categorical: Columns

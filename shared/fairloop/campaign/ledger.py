@@ -16,6 +16,7 @@ from fairloop.campaign import events
 from fairloop.campaign.ledger_state import Lease, LedgerState, Shelved
 from fairloop.campaign.plan import NO_LABEL, POOL
 from fairloop.campaign.progress import ClosedBatch, QueuedRow
+from fairloop.campaign.settings import DESCRIPTIVE
 from fairloop.evidence.uses import POSTPONED, TRAINING, UNUSED, VALIDATION
 
 _MIX = 2654435761
@@ -402,6 +403,9 @@ class Ledger(LedgerState):
 
     def _change_settings(self, event: events.SettingsChanged) -> None:
         changed = dataclasses.replace(self.settings, **event.changes)
+        if event.changes.keys() <= set(DESCRIPTIVE):
+            self.settings = changed
+            return
         self.draws.note_budget(self.settings.budget, changed.budget, self.spent)
         self.settings = dataclasses.replace(changed, budget=max(changed.budget, self.spent + self.in_flight))
         self.stopped = None

@@ -29,13 +29,14 @@ from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.learners import LEARNERS
 from fairloop.learners.lightgbm_parameters import LightgbmParameters
-from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_INSTRUCTIONS_LENGTH, MAX_LEASE_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_INSTRUCTIONS_LENGTH, MAX_LEASE_SECONDS, MAX_NAME_LENGTH
 from fairloop.rules import MITIGATIONS
 from fairloop.strategies import PICKERS, STRATEGIES
 from fairloop.strategies.bandits import BANDITS
 
+DESCRIPTIVE = ("name", "instructions", "show")  # no model or figure depends on these
 CHANGEABLE = (
-    "budget", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff",
+    "name", "budget", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff",
     "stop_early", "batch_size", "lease_seconds", "stream_rate",
     "show",
     "instructions",
@@ -51,6 +52,16 @@ class Settings:
         Names(validate=validate.Length(min=1)), "Group columns; several give their intersections."
     )
     budget: int = setting(Whole(1, MAX_BUDGET), "Labels that may be bought, postponed and validation ones included.")
+    name: str | None = setting(
+        fields.String(validate=validate.Length(1, MAX_NAME_LENGTH)),
+        "The campaign's name; else it is named by its file and columns.",
+        None,
+    )
+    practice: str | None = setting(
+        fields.String(),
+        "Column of true labels, which nothing reads but the dashboard's simulated labeler. It marks a practice run.",
+        None,
+    )
     classes: list[Any] | None = setting(
         fields.List(LabelValue()), "All label values; needed when the table does not show them.", None
     )
@@ -238,6 +249,8 @@ def load_settings(given: Json) -> Settings:
         given.setdefault("stop_early", True)
     settings = Settings(**checked(given, SettingsSchema()), **own_learner)
     _check_verifying(settings)
+    if settings.practice and settings.practice not in settings.ignore:
+        settings = dataclasses.replace(settings, ignore=[*settings.ignore, settings.practice])
     if settings.learner_params and settings.learner != "lightgbm":
         with field_errors("learner_params"):
             raise InputError("`learner_params` are for the `lightgbm` learner. Choose that one, or leave them out.")

@@ -8,7 +8,7 @@ import click
 
 from fairloop.cli.output import print_table, printable
 from fairloop.errors import listing
-from fairloop.phrases import counted, figure, rate_text
+from fairloop.phrases import campaign_name, counted, figure, rate_text
 from fairloop.report.choice import TRADE_OFF_HEADER, ranking_figures, trade_off_lines
 from fairloop.vendors.files import BudgetCounts
 
@@ -108,7 +108,7 @@ def print_campaigns(statuses: list[Status]) -> None:
             return [status["id"], "", status["state"], "", "", "", status["reason"]]
         return [
             status["id"],
-            status["settings"]["label"],
+            "Practice: " * bool(status["settings"]["practice"]) + campaign_name(status["settings"]),
             status["state"],
             "{spent:,} of {total:,}".format(**status["budget"]),
             figure(status["fairness"]["gap"]),
@@ -116,7 +116,7 @@ def print_campaigns(statuses: list[Status]) -> None:
             status["verdict"],
         ]
 
-    print_table(["id", "label", "state", "spent", "gap", "accuracy", "goal"], map(line, statuses))
+    print_table(["id", "name", "state", "spent", "gap", "accuracy", "goal"], map(line, statuses))
 
 
 def print_labelers(report: Agreement) -> None:

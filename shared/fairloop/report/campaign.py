@@ -13,7 +13,7 @@ from fairloop.evidence.measurement import WEIGHTED_SAMPLE, MeasuredOn
 from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.figures import GroupFigures
-from fairloop.phrases import counted, figure, minute, rate_text, words
+from fairloop.phrases import campaign_name, counted, figure, minute, rate_text, words
 from fairloop.report import wording
 from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
@@ -37,7 +37,7 @@ _WEIGHTED_METHOD = (
 
 
 def title_of(settings: Json) -> str:
-    return f"{settings['label']} by {' and '.join(settings['sensitive'])}"
+    return "Practice: " * bool(settings.get("practice")) + campaign_name(settings)
 
 
 def goal_of(settings: Json) -> str:
@@ -320,6 +320,8 @@ def _limits(status: Status) -> list[str]:
         "for it. " + ("The test table's figures are free of that." if status["test"] else "No test table was given."),
         "The figures hold for people like those in this table. Monitor the model once it is in use.",
     ]
+    if status["settings"].get("practice"):
+        lines.insert(0, "This is practice: the file had its labels already, and a simulated labeler can give them.")
     if not status["model"]["up_to_date"]:
         lines.insert(0, "The latest labels had not been measured when this was written.")
     return lines
