@@ -1,5 +1,6 @@
 """Counts and gaps for anyone's labels and decisions."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,10 @@ from fairloop.fairness.counts import METRICS, count, metric_gap
 from fairloop.fairness.groups import Groups, find_groups
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
+from fairloop.tables.indexes import check_same_rows
 from fairloop.tables.read import read_table
 from fairloop.tables.settings import ColumnSettings
-from fairloop.tables.text import MISSING_LABELS, key
+from fairloop.tables.text import MISSING, MISSING_LABELS, key
 
 _OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes", "y": "n", "n": "y"}
 
@@ -39,7 +41,13 @@ class ClassCodes:
 
 
 def gap(
-    y_true: Any, y_pred: Any, *, groups: Any, metric: str = "demographic_parity", positive: Any = 1
+    y_true: Any,
+    y_pred: Any,
+    *,
+    groups: Any,
+    metric: str = "demographic_parity",
+    positive: Any = 1,
+    not_missing: Sequence[Any] = (),
 ) -> float | None:
     """Measure a fairness metric's gap: the highest group's rate less the lowest group's.
 
@@ -50,6 +58,7 @@ def gap(
         metric: demographic_parity, equal_opportunity, false_positive_rate, equalized_odds, predictive_parity or
             error_rate.
         positive: The decision whose rates are compared.
+        not_missing: Real values that look like none: a group such as "None", or a label that no decision has.
 
     Returns:
         The gap, from 0 to 1; None if there is only one group, or a group's rate has no denominator.
@@ -62,15 +71,18 @@ def gap(
         raise InputError(unknown("metric", metric, METRICS))
     if y_true is None and METRICS[metric].needs_labels:
         raise InputError(f"{metric} needs the true labels; only demographic_parity does without.")
+    parts = groups if isinstance(groups, dict) else {"groups": groups}
+    check_same_rows({"y_true": y_true, "y_pred": y_pred, **parts})
     decisions = _column(y_pred, "y_pred")
     labels = None if y_true is None else _column(y_true, "y_true")
-    found = read_groups(groups)
+    settings = ColumnSettings(not_missing=[not_missing] if isinstance(not_missing, str) else not_missing)
+    found = read_groups(groups, settings.missing_values)
     if len({len(column) for column in (labels, decisions, found.codes) if column is not None}) > 1:
         lengths = f"y_pred has {len(decisions):,} rows and groups has {len(found.codes):,}"
         raise InputError(
             f"{'' if labels is None else f'y_true has {len(labels):,}, '}{lengths}. Make them equally long."
         )
-    outcomes = read_outcomes(labels, decisions, positive, ("y_true", "y_pred"))
+    outcomes = read_outcomes(labels, decisions, positive, ("y_true", "y_pred"), settings)
     if labels is not None and outcomes.labels.min() < 0:
         raise InputError(f"y_true is empty in row {outcomes.labels.argmin() + 1}. Leave such rows out.")
     return metric_gap(count(found.codes, outcomes.labels == 1, outcomes.decisions == 1, len(found.names)), metric)
@@ -129,15 +141,15 @@ def check_labels(
         raise InputError(detail, [{"field": "missing", "detail": detail}])
 
 
-def read_groups(groups: Any) -> Groups:
+def read_groups(groups: Any, missing: Collection[str] = MISSING) -> Groups:
     """Groups from one column, from a table, or from rows of several values."""
     if isinstance(groups, dict) or hasattr(groups, "columns"):
-        return find_groups(read_table(groups).columns)
+        return find_groups(read_table(groups).columns, missing)
     if hasattr(groups, "__len__") and len(groups) and isinstance(next(iter(groups)), list | tuple | np.ndarray):
         if len(set(map(len, groups))) > 1:
             raise InputError("The rows of the groups differ in length. Give each the same sensitive columns.")
-        return find_groups([as_column(list(column)) for column in zip(*groups, strict=True)])
-    return find_groups([_column(groups, "groups")])
+        return find_groups([as_column(list(column)) for column in zip(*groups, strict=True)], missing)
+    return find_groups([_column(groups, "groups")], missing)
 
 
 def _column(values: Any, name: str) -> Any:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fairloop.errors import InputError, listing
+from fairloop.tables.indexes import check_same_rows
 from fairloop.tables.size import check_shape
 from fairloop.tables.text import as_text, plain
 
@@ -25,6 +26,7 @@ def from_memory(source: Any) -> pa.Table:
         named = [name for name in source.index.names if name is not None and name not in source.columns]
         return _from_frame(source.reset_index(named) if named else source)
     if isinstance(source, Mapping):
+        check_same_rows({f"Column {name!r}": values for name, values in source.items()})
         return _from_columns(source.items())
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
         return pa.table(source)

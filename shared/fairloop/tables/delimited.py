@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from fairloop import limits
 from fairloop.errors import InputError
-from fairloop.tables.sheet import HEAD_ROWS, find_header, tidy
+from fairloop.tables.sheet import CLOSING_LINE, HEAD_ROWS, find_header, tidy
 from fairloop.tables.size import check_shape
 from fairloop.tables.source import Source, check_line
 from fairloop.tables.style import POINT_FILE
@@ -27,7 +27,7 @@ def read_delimited(source: Source, short_rows: bool = False) -> pa.Table:
     with source.text(errors="replace") as text:
         lines = list(_first_lines(text))
     if "\0" in "".join(lines[:1]) or any(line.count("\0") > 2 and not {*line} & {*_SEPARATORS} for line in lines[:3]):
-        raise InputError("The file is not a table. Give CSV, TSV, XLSX, JSON Lines or Parquet.")
+        raise InputError("The file is not a table. Give CSV, TSV, XLSX, JSON Lines, Parquet or Stata.")
     separator = _separator(lines)
     reader = csv.reader(lines, delimiter=separator)
     rows, ends = [], []
@@ -91,6 +91,8 @@ def _parse(
         if short_rows and row.actual_columns < width:
             padded.append(row.text + separator * (width - row.actual_columns))
             return "skip"
+        if row.actual_columns < width and row.text.strip() in _closing_lines(source, separator):
+            return "skip"
         ragged.append(row)
         return "error"
 
@@ -131,6 +133,12 @@ def _parse(
         if "UTF8" in str(error):
             raise UnicodeError from None
         raise InputError("The file has a quote that is never closed, or a line that is too long.") from None
+
+
+def _closing_lines(source: Source, separator: str) -> list[str]:
+    """The lines of totals and notes with which the file ends."""
+    lines = (line.strip() for line in reversed(source.scan.tail.decode(source.scan.encoding, "replace").splitlines()))
+    return list(takewhile(lambda line: CLOSING_LINE.fullmatch(line.strip(f'"{separator}')), filter(None, lines)))
 
 
 def _check_closed(source: Source, last_column: Any) -> None:

@@ -1,7 +1,7 @@
 """One reader for paths, uploads and in-memory tables. Text cells stay as they were written."""
 
 import os
-from collections import Counter
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +13,12 @@ from fairloop.arrays import Json
 from fairloop.errors import InputError, listing
 from fairloop.tables.columns import from_memory, with_common_type
 from fairloop.tables.delimited import read_delimited
+from fairloop.tables.headers import repeated_headers
 from fairloop.tables.records import read_json, record_parts
 from fairloop.tables.size import check_shape
 from fairloop.tables.source import Source
-from fairloop.tables.text import fold
+from fairloop.tables.stata import STATA, read_stata
+from fairloop.tables.text import fold, texts
 
 ADULT = Path(__file__).parent.parent / "data" / "adult.csv.gz"
 
@@ -27,10 +29,29 @@ _NOT_READ = {
     b"BZh91AY": "packed with bzip2",
     b"\x28\xb5\x2f\xfd": "packed with Zstandard",
     b"\x1f\x8b": "gzipped twice",
+    b"$FL2": "an SPSS file",
+    b"$FL3": "an SPSS file",
+    bytes(12) + b"\xc2\xea\x81\x60": "a SAS file",
+    b"HEADER RECORD*******": "a SAS transport file",
+    b"RDX2\n": "an R data file",
+    b"RDX3\n": "an R data file",
+    b"X\n\0\0\0": "an R data file",
+    b"ARROW1\0": "a Feather or Arrow file",
+    b"SQLite format 3\0": "an SQLite database",
+    b"\x89HDF": "an HDF5 file",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"MATLAB 5.0": "a MATLAB file",
+    b"Obj\x01": "an Avro file",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"Rar!\x1a": "a RAR archive",
     b"<?xml": "XML",
     b"<!DOCTYPE": "a web page",
     b"<html": "a web page",
 }
+_ARFF = re.compile(rb"(\s*%[^\n]*\n)*\s*@relation\s", re.IGNORECASE)
+_READ = "Give CSV, TSV, XLSX, JSON Lines, Parquet or Stata, plain or gzipped."
 
 
 def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
@@ -43,15 +64,33 @@ def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
             table = _read_file(file, short_rows)
     else:
         table = from_memory(source)
+        if rows := repeated_headers(table):
+            raise InputError(f"Row {rows[0] + 1} repeats the header, and is no record. Take such rows out.")
     check_shape(table.num_rows, table.num_columns)
+    table = _without_repeated_columns(table)
     names = [name.strip() for name in table.column_names]
-    repeated = [name for name, count in Counter(map(fold, names)).items() if count > 1]
-    if repeated:
-        raise InputError(f"The table has more than one column named {listing(repeated)}. Rename them.")
     if not table.num_rows:
         raise InputError("The table has no rows.")
     metadata = {name: value for name, value in (table.schema.metadata or {}).items() if name.startswith(b"fairloop")}
     return pa.table([with_common_type(column) for column in table.columns], names=names, metadata=metadata or None)
+
+
+def _without_repeated_columns(table: pa.Table) -> pa.Table:
+    """A column may come twice with the same cells."""
+    firsts: dict[str, int] = {}
+    differing = [
+        name
+        for place, name in enumerate(map(fold, table.column_names))
+        if (first := firsts.setdefault(name, place)) != place
+        and not texts(table.column(first))
+        .cast(pa.large_string())
+        .equals(texts(table.column(place)).cast(pa.large_string()))
+    ]
+    if differing:
+        raise InputError(
+            f"The table has more than one column named {listing(dict.fromkeys(differing))}, with other cells. Rename them."
+        )
+    return table if len(firsts) == table.num_columns else table.select(list(firsts.values()))
 
 
 def read_records(path: str | os.PathLike[str]) -> list[Json]:
@@ -90,5 +129,9 @@ def _read_file(file: Source, short_rows: bool) -> pa.Table:
         return read_workbook(file)
     for magic, kind in _NOT_READ.items():
         if file.head.startswith(magic):
-            raise InputError(f"The file is {kind}. Give CSV, TSV, XLSX, JSON Lines or Parquet, plain or gzipped.")
+            raise InputError(f"The file is {kind}. {_READ}")
+    if STATA.match(file.head):
+        return read_stata(file)
+    if _ARFF.match(file.head):
+        raise InputError(f"The file is in Weka's ARFF format. {_READ}")
     return read_json(file) if _is_json(file) else read_delimited(file, short_rows)

@@ -9,10 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.errors import InputError
+from fairloop.tables.headers import check_header, repeated_headers
 from fairloop.tables.text import UNNAMED, is_text, texts
 
 HEAD_ROWS = 50  # the header is among these
-_TOTALS = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_TOTALS = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_SUBTOTALS = ["Subtotal", "subtotal", "SUBTOTAL", "Sub-total"]
+# What exports write under a table, alone on a line.
+CLOSING_LINE = re.compile(
+    r"(grand |sub-?)?(totals?|sum|summe|gesamt)\b.*(:.*|\d)|(sources?|notes?):.*|\(?\d+ (rows?|records?)\b[\w ]*\)?\.?",
+    re.IGNORECASE,
+)
 
 
 def find_header(rows: Sequence[Sequence[Any]]) -> int:
@@ -39,7 +46,13 @@ def tidy(columns: Sequence[Any], header: Sequence[Any]) -> pa.Table:
     ]
     table = pa.table([column for _, column in named], names=[name for name, _ in named])
     table = _without_empty_rows(table)
-    return table.slice(0, table.num_rows - 1) if _ends_in_totals(table) else table
+    while _ends_in_totals(table):
+        table = table.slice(0, table.num_rows - 1)
+    if others := repeated_headers(table) + _subtotals(table):
+        table = table.filter(~np.isin(np.arange(table.num_rows), others))
+    if table.num_rows:
+        check_header(table)
+    return table
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
@@ -59,6 +72,19 @@ def _ends_in_totals(table: pa.Table) -> bool:
     if table.num_rows < 3 or not is_text(table.column(0)):
         return False
     title = table.column(0)[-1].as_py() or ""
+    if CLOSING_LINE.fullmatch(title.strip()) and table.num_columns > 2 and not _other_cells(table, -1):
+        return True
     if not _TOTALS.fullmatch(title.strip()) or pc.index(table.column(0), title).as_py() < table.num_rows - 1:
         return False
-    return not any(letter.isalpha() for column in table.columns[1:] for letter in str(column[-1].as_py() or ""))
+    return not any(map(str.isalpha, _other_cells(table, -1)))
+
+
+def _subtotals(table: pa.Table) -> list[int]:
+    if not table.num_columns or not is_text(first := table.column(0)):
+        return []
+    rows = np.flatnonzero(pc.is_in(first, pa.array(_SUBTOTALS, first.type)).to_numpy(zero_copy_only=False))
+    return [row for row in rows.tolist() if not any(map(str.isalpha, _other_cells(table, row)))]
+
+
+def _other_cells(table: pa.Table, row: int) -> str:
+    return "".join(str(column[row].as_py() or "").strip() for column in table.columns[1:])

@@ -23,6 +23,8 @@ def read_workbook(source: Source) -> pa.Table:
     content = source.seekable()
     try:
         with zipfile.ZipFile(content) as archive:
+            if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
+                raise InputError("The file is a ZIP archive that is no workbook. Unpack it, and give the table in it.")
             _check_extent(archive)
         with source.path.open("rb") if content is source.path else content as file:
             file.seek(0)
