@@ -149,7 +149,7 @@ def test_ages_ask_for_bands_everywhere(loans):
     for call in (
         lambda: fairloop.audit(table, prediction="decision", **columns),
         lambda: fairloop.compare(table, label="decision", **columns),
-        lambda: fairloop.Monitor(**columns).log_decisions(table),
+        lambda: fairloop.Monitor(**columns).record(table),
         lambda: fairloop.Thresholds().fit(table[["risk"]], table["decision"], sensitive_features=table["age"]),
     ):
         with pytest.raises(InputError, match="bands"):
@@ -157,7 +157,7 @@ def test_ages_ask_for_bands_everywhere(loans):
     result = fairloop.audit(table, prediction="decision", **columns, bands={"age": [40]}, proxies=False)
     assert (result["verdict"], result["checks"][0]["value"]) == ("fail", 1)
     monitor = fairloop.Monitor(**columns, bands={"age": [40]})
-    monitor.log_decisions(table)
+    monitor.record(table)
     assert monitor.status()["fairness"]["gap"] == 1
 
 

@@ -138,7 +138,8 @@ def _parse(
 def _closing_lines(source: Source, separator: str) -> list[str]:
     """The lines of totals and notes with which the file ends."""
     lines = (line.strip() for line in reversed(source.scan.tail.decode(source.scan.encoding, "replace").splitlines()))
-    return list(takewhile(lambda line: CLOSING_LINE.fullmatch(line.strip(f'"{separator}')), filter(None, lines)))
+    titled = ((line, line.split(separator)[0].strip('"')) for line in lines if line.strip(separator))
+    return [line for line, _ in takewhile(lambda pair: CLOSING_LINE.fullmatch(pair[1]), titled)]
 
 
 def _check_closed(source: Source, last_column: Any) -> None:

@@ -87,9 +87,7 @@ def _without_repeated_columns(table: pa.Table) -> pa.Table:
         .equals(texts(table.column(place)).cast(pa.large_string()))
     ]
     if differing:
-        raise InputError(
-            f"The table has more than one column named {listing(dict.fromkeys(differing))}, with other cells. Rename them."
-        )
+        raise InputError(f"The table has more than one column named {listing(differing)}, which differ. Rename them.")
     return table if len(firsts) == table.num_columns else table.select(list(firsts.values()))
 
 
