@@ -13,7 +13,7 @@ PLAIN = SETTINGS | {"budget": 30, "strategy": "entropy"}
 
 
 def staff(rows=200, seed=0):
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng([seed, 1])  # with the draws of `people`, a column would copy sex
     return people(rows, seed).assign(
         joined=pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(900, size=rows), "D"),
         member=random.random(rows) < 0.5,
