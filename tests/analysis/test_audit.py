@@ -136,7 +136,7 @@ def test_no_check_passes_by_leaving_out_many_rows_or_an_unfair_rest(older, hired
     old = pd.DataFrame({"g": map("aged {}".format, range(older)), "y": 1, "d": np.arange(older) < hired}).astype(
         {"d": int}
     )
-    result = audit(pd.concat([young, old]), **COLUMNS | {"label": None})
+    result = audit(pd.concat([young, old]), **COLUMNS | {"label": None, "categorical": "g"})
     assert "pass" not in [found["result"] for found in result["checks"]]
 
 
