@@ -112,3 +112,15 @@ def test_the_status_foretells_the_ranking_and_what_another_goal_gives(evidence):
     gained = (campaign.model.predict(people) == people["hired"]).mean() - (decisions == people["hired"]).mean()
     assert gained > 0.005
     assert options[0.16]["accuracy"] - status["accuracy"] == pytest.approx(gained, abs=0.004)
+
+
+def test_on_a_small_pool_the_proof_of_parity_is_not_bought_with_much_of_a_weak_model():
+    def status(rows):
+        table = applicants(rows).drop(columns="skill")
+        table.loc[500:, "hired"] = None
+        return fairloop.Campaign(table, **COLUMNS, budget=10, max_gap=0.15, validation=applicants(3000, 2)).status()
+
+    small, large = status(2500), status(30_000)
+    assert (small["verdict"], large["verdict"]) == ("not enough evidence", "met")
+    assert 0.11 < small["fairness"]["gap"] <= 0.15
+    assert "rows in the pool" in small["verdict_reason"]

@@ -14,12 +14,13 @@ from fairloop.rules.thresholds import Tuner
 _STEPS = 7
 _NEAR_ENOUGH = 0.03  # of the goal
 _CHEAP_SHARES, _CHEAP = (0.75, 0.5, 0.25), 0.002  # in accuracy
+_DEAR, _DEAR_SHARE = 0.006, 0.1  # in accuracy, and of the lead over giving everyone one answer
 
 
 def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
     """The loosest rule that a look with the critical value `z` would pass.
 
-    If there is none, the rule keeps as far inside the goal as costs next to nothing, to be within it more often.
+    If there is none, or it costs too much, the rule keeps as far inside the goal as costs next to nothing, to be within it more often.
     """
     goal, loose = assessor.goal, tuner.rule(assessor.goal)
     floored = assessor.corrected_probabilities(Predictor(assessor.scorer, loose)) if goal.min_accuracy else None
@@ -39,7 +40,18 @@ def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
         elif (share := assessment.margin_needed(z)) > 1:
             break
         rule = tuner.rule(goal.tightened(share), assessor.corrected_probabilities(model))
-    return passed[1] if passed else _cheaply_inside(tuner, goal, loose, floored)
+    if passed and not _is_too_dear(tuner, goal, loose, passed[1]):
+        return passed[1]
+    return _cheaply_inside(tuner, goal, loose, floored)
+
+
+def _is_too_dear(tuner: Tuner, goal: Goal, loose: Thresholded, tight: Thresholded) -> bool:
+    """Parity's interval narrows with unlabeled rows, which are free, so its proof is not worth much of the model."""
+    if goal.needs_labels or goal.selection_rate:
+        return False
+    negatives, positives = tuner.population.whole(tuner.counts(loose)).sum(axis=1)
+    cost, one_answer = tuner.cost(loose, goal), 2 * min(goal.cutoff * negatives, (1 - goal.cutoff) * positives)
+    return tuner.cost(tight, goal) - cost > max(_DEAR, _DEAR_SHARE * (one_answer - cost))
 
 
 def _cheaply_inside(tuner: Tuner, goal: Goal, loose: Thresholded, probabilities: Array | None) -> Thresholded:
