@@ -8,13 +8,14 @@ from fairloop.arrays import one_thread
 from fairloop.campaign.assessing import Assessor, assess_verified, rows_in, tally_on, unanswered_rows
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.looks import forecast, present_findings, present_look
+from fairloop.campaign.looks import final_look, forecast, present_findings, present_look
 from fairloop.campaign.proving import evidence_planned
 from fairloop.campaign.rule_fitting import deferred_problem
+from fairloop.campaign.tightening import would_tighten
 from fairloop.campaign.trade_off import trade_off
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.history import point_of
-from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, GoalOption, ModelFigures, PoolGroup
+from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
 from fairloop.evidence.ranking import UNRANKED
 from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.fairness.goal import MIN_STEERING_ROWS
@@ -40,7 +41,9 @@ def _on_test(data: Dataset, assessment: Assessment, model: Predictor | None) -> 
     return replace(assessment, families=families, decided=test, labeled=test, tuned=False).figures()
 
 
-def _current_figures(data: Dataset, ledger: Ledger, assessment: Assessment, model: Predictor | None) -> ModelFigures:
+def _current_figures(
+    data: Dataset, ledger: Ledger, assessment: Assessment, model: Predictor | None, tuner: Tuner | None = None
+) -> ModelFigures:
     """With intervals that allow for the earlier looks, and the forecast."""
     settings, design, labels = ledger.settings, data.design, assessment.labeled.rows
     rest = 0 if ledger.ending and not ledger.stopped else (ledger.left + ledger.in_flight) // settings.votes
@@ -54,19 +57,15 @@ def _current_figures(data: Dataset, ledger: Ledger, assessment: Assessment, mode
         most = round(settings.validation_share * design.pool_sizes.sum())
         price = settings.votes / settings.validation_share
     findings = present_findings(ledger, assessment)
-    at_end, tightens = max(labels, min(at_end, labels + rest, most)), data.plan.mitigation.post_processes
+    at_end, goal = max(labels, min(at_end, labels + rest, most)), settings.goal
+    tightens = tuner is not None and (
+        goal.needs_labels or would_tighten(tuner, goal, assessment.margin_needed(final_look(ledger)))
+    )
     outlook = forecast(ledger, assessment, findings, at_end, most, price, tightens=tightens)
     return {**assessment.figures(findings, outlook), "test": _on_test(data, assessment, model)}
 
 
-def _options(ledger: Ledger, assessor: Assessor, model: Predictor, current: Assessment) -> list[GoalOption]:
-    if not isinstance(model.rule, Thresholded) or (accuracy := current.labeled.accuracy(0)["value"]) is None:
-        return []
-    tuner = Tuner(deferred_problem(assessor.data, ledger, model.scorer, assessor)())
-    return trade_off(tuner, assessor, model.rule, accuracy, current.margin_needed(present_look(ledger, 0)))
-
-
-def _own_figures(
+def _other_figures(
     data: Dataset, ledger: Ledger, assessor: Assessor, current: Assessment, model: Predictor, first: Predictor
 ) -> dict[str, ModelFigures]:
     def figures(other: Predictor, assessor: Assessor) -> ModelFigures:
@@ -82,11 +81,7 @@ def _own_figures(
         unsteered = figures(Predictor(model.scorer) if plan.mitigation.enforces_goal else model, assessor)
     # The best label model serves for the first model too, which has seen next to none of the measured rows.
     for_first = assessor if data.draws_evidence else Assessor(data, ledger, first.scorer, np.zeros(0, dtype=int))
-    return {
-        "current": _current_figures(data, ledger, current, model),
-        "start": figures(first, for_first),
-        "unsteered": unsteered,
-    }
+    return {"start": figures(first, for_first), "unsteered": unsteered}
 
 
 def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None) -> Evidence:
@@ -95,8 +90,14 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
         if model:
             assessor = Assessor(data, ledger, model.scorer)
             current = assessor.assess(model)
-            figures = _own_figures(data, ledger, assessor, current, model, first or model)
-            ranking, options = assessor.ranking(), _options(ledger, assessor, model, current)
+            ranking, tuner = assessor.ranking(), None
+            if isinstance(model.rule, Thresholded):
+                tuner = Tuner(deferred_problem(data, ledger, model.scorer, assessor)())
+                if (accuracy := current.labeled.accuracy(0)["value"]) is not None:
+                    margin = current.margin_needed(present_look(ledger, 0))
+                    options = trade_off(tuner, assessor, model.rule, accuracy, margin)
+            figures["current"] = _current_figures(data, ledger, current, model, tuner)
+            figures |= _other_figures(data, ledger, assessor, current, model, first or model)
         if data.verified:
             figures["current"] = _current_figures(data, ledger, assess_verified(data, ledger), None)
     groups: list[PoolGroup] = [

@@ -45,6 +45,11 @@ def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
     return _cheaply_inside(tuner, goal, loose, floored)
 
 
+def would_tighten(tuner: Tuner, goal: Goal, share: float) -> bool:
+    """Whether a rule would be set this share inside the goal, should the verdict need it."""
+    return not _is_too_dear(tuner, goal, tuner.rule(goal), tuner.rule(goal.tightened(min(share, 1))))
+
+
 def _is_too_dear(tuner: Tuner, goal: Goal, loose: Thresholded, tight: Thresholded) -> bool:
     """Parity's interval narrows with unlabeled rows, which are free, so its proof is not worth much of the model."""
     if goal.needs_labels or goal.selection_rate:
