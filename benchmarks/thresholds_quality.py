@@ -28,8 +28,8 @@ def _run(task: tasks.Task, same_rows: bool, **changes: object) -> fairloop.Campa
 
 def main(arguments: list[str]) -> int:
     missed = 0
-    print("| Task | Metric | Group-aware | Fairness | Fairlearn's | Accuracy | Fairlearn's | Within |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Task | Metric | Group-aware | Gap | Fairlearn's gap | Accuracy | Fairlearn's accuracy |")
+    print("|---|---|---|---|---|---|---|")
     for name in [name for name in tasks.NAMES if name in arguments] or tasks.NAMES:
         for metric in tasks.METRICS:
             for peer, group_aware in PEERS.items():
@@ -40,9 +40,10 @@ def main(arguments: list[str]) -> int:
                 fairness, accuracy = np.mean(results, axis=0)
                 within = fairness >= theirs["fairness"] - 0.01 and accuracy >= theirs["accuracy"] - 0.003
                 missed += not within
-                figures = f"{fairness:.3f} | {theirs['fairness']:.3f} | {accuracy:.4f} | {theirs['accuracy']:.3f}"
-                marks = "yes" if group_aware else "no", "yes" if within else "NO"
-                print(f"| {name} | {metric} | {marks[0]} | {figures} | {marks[1]} |", flush=True)
+                figures = (
+                    f"{1 - fairness:.3f} | {1 - theirs['fairness']:.3f} | {accuracy:.4f} | {theirs['accuracy']:.3f}"
+                )
+                print(f"| {name} | {metric} | {'yes' if group_aware else 'no'} | {figures} |", flush=True)
     return missed
 
 

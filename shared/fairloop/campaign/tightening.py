@@ -20,7 +20,8 @@ _DEAR, _DEAR_SHARE = 0.006, 0.1  # in accuracy, and of the lead over giving ever
 def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
     """The loosest rule that a look with the critical value `z` would pass.
 
-    If there is none, or it costs too much, the rule keeps as far inside the goal as costs next to nothing, to be within it more often.
+    If there is none, or it costs too much, the rule keeps as far inside the goal as costs next to nothing, to be
+    within it more often.
     """
     goal, loose = assessor.goal, tuner.rule(assessor.goal)
     floored = assessor.corrected_probabilities(Predictor(assessor.scorer, loose)) if goal.min_accuracy else None
