@@ -30,6 +30,14 @@ class NotReadyError(FairloopError):
     """The request is sound, but the campaign cannot answer it yet."""
 
 
+class DamagedError(NotReadyError):
+    """Something that was stored cannot be read."""
+
+
+# What working on stored data raises when that data is not as it was written.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError, RuntimeError)
+
+
 def listing(values: Iterable[Any], max_shown: int = 12) -> str:
     shown = [repr(value) for value in values]
     rest = f" and {len(shown) - max_shown} more" if len(shown) > max_shown else ""

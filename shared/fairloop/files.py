@@ -1,8 +1,9 @@
 """Files that are private to their owner, and are either whole or absent."""
 
+import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,19 +11,37 @@ from fairloop.errors import InputError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path to write to; it becomes `path`, durably, if the block succeeds."""
+def replacing(path: Path, *, sync: bool = True) -> Iterator[Path]:
+    """A temporary path to write to; it becomes `path` if the block succeeds, and with `sync` durably so."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
+        hold(descriptor)
         yield Path(temporary)
-        os.fsync(descriptor)
+        if sync:
+            os.fsync(descriptor)
         os.replace(temporary, path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        if sync:
+            folder = os.open(path.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
     finally:
         os.close(descriptor)
         Path(temporary).unlink(missing_ok=True)
+
+
+def hold(descriptor: int) -> None:
+    """Mark a draft as in use, for as long as it is open."""
+    with suppress(OSError):  # a file system without locks, on which `remove_unheld` removes nothing
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def remove_unheld(drafts: Iterable[Path]) -> None:
+    """Remove the drafts of processes that were killed. An empty one may not be held yet."""
+    for path in drafts:
+        with suppress(OSError), path.open("r+b") as draft:
+            if path.stat().st_size:
+                fcntl.flock(draft, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
 
 
 def create_once(path: Path, content: bytes) -> None:

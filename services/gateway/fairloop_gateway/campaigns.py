@@ -7,11 +7,12 @@ from typing import Literal, TypedDict, final
 
 from flask import Response
 
-from fairloop.campaign.status import Status
-from fairloop.errors import NotFoundError
+from fairloop.campaign.status import Status, status
+from fairloop.errors import DamagedError, NotFoundError
 from fairloop.phrases import timestamp
 from fairloop.report.page import POLICY
 from fairloop.store import deleting
+from fairloop.store.journal import naming_damage, remains
 from fairloop.tasks import campaigns as tasks
 from fairloop.tasks import pages
 from fairloop_gateway.context import campaign, context, run
@@ -44,7 +45,19 @@ def start_campaign(body: Mapping[str, object], campaign_id: str | None = None) -
 
 
 def status_of(campaign_id: str) -> Status:
-    return campaign(campaign_id).status()
+    """A damaged campaign is `failed`, with the counts that its log still gives."""
+    try:
+        return _status(campaign_id)
+    except DamagedError as error:
+        left = remains(context().store, campaign_id)
+        found = status(campaign_id, left.plan, left.ledger, None, str(error))
+        found["verdict_reason"] = str(error)
+        return found
+
+
+def _status(campaign_id: str) -> Status:
+    with naming_damage("state"):
+        return campaign(campaign_id).status()
 
 
 def all_statuses() -> list[ListedStatus | UnreadableCampaign]:
@@ -53,10 +66,11 @@ def all_statuses() -> list[ListedStatus | UnreadableCampaign]:
     for campaign_id in context().store.campaign_ids():
         try:
             created_at = timestamp(context().journals[campaign_id].definition.created_at)
-            found.append(ListedStatus(**status_of(campaign_id), created_at=created_at))
-        except NotFoundError:
-            if context().store.fields(campaign_id, "epoch") != [None]:
-                found.append({"id": campaign_id, "state": "failed", "reason": "Its table is missing from the store."})
+            found.append(ListedStatus(**_status(campaign_id), created_at=created_at))
+        except DamagedError as error:
+            found.append({"id": campaign_id, "state": "failed", "reason": str(error)})
+        except NotFoundError:  # deleted meanwhile
+            continue
     return found
 
 

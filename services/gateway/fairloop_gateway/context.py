@@ -30,6 +30,7 @@ class Context:
         gevent.spawn(self._keep_tidy)
 
     def _keep_tidy(self) -> None:
+        self.store.transit.remove_drafts()  # of uploads that the last gateway was taking when it was killed
         while True:
             gevent.sleep(5)
             with suppress(RedisError):

@@ -1,11 +1,12 @@
 """Large bodies, passed in pieces between a client and the files that workers read and write."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import IO
 
 import gevent
-from flask import Response, request
+from flask import Response, after_this_request, request
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
 
 from fairloop.limits import MAX_UPLOAD_BYTES
@@ -21,6 +22,19 @@ def _yielding(pieces: Iterable[bytes]) -> Iterator[bytes]:
         gevent.sleep(0.0001)  # with 0, gevent would not look at the sockets
 
 
+def _put(pieces: Iterable[bytes]) -> str:
+    file_id = context().store.transit.put(pieces)
+
+    @after_this_request
+    def remove_if_failed(response: Response) -> Response:  # the worker may have died, or never have taken it
+        if response.status_code >= 400:
+            with suppress(OSError):
+                context().store.transit.delete(file_id)
+        return response
+
+    return file_id
+
+
 def hand_over(file: IO[bytes], length: int = 0) -> str:
     """Put a file, of at least `length` bytes, where a worker can take it. Returns its id there."""
 
@@ -32,7 +46,7 @@ def hand_over(file: IO[bytes], length: int = 0) -> str:
         if missing > 0:
             raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
 
-    return context().store.transit.put(_yielding(pieces()))
+    return _put(_yielding(pieces()))
 
 
 def receive_upload() -> str:
@@ -45,7 +59,7 @@ def receive_upload() -> str:
 
 def receive_json() -> str:
     """Hand over the request's body, which the route has read and checked."""
-    return context().store.transit.put([request.get_data()])
+    return _put([request.get_data()])
 
 
 def respond(body: Body, status: int = 200) -> Response:

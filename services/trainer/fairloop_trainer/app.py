@@ -7,6 +7,7 @@ import sklearn.ensemble  # noqa: F401
 
 from fairloop import config
 from fairloop.store.calls import call_handlers
+from fairloop.store.erasing import CLEAN_UP
 from fairloop.store.jobs import PART
 from fairloop.store.leases import CALLS, DUTIES, JOBS, TRAINER, Task
 from fairloop.store.runner import Handler
@@ -35,7 +36,7 @@ _HANDLERS: dict[Task, Handler] = {
     Task(TRAINER): step_handler(train_and_measure),
     PART: run_part,
     embedding.HELP: embedding.help_embed,
-    campaigns.CLEAN_UP: campaigns.clean_up,
+    CLEAN_UP: campaigns.clean_up,
     **vendors.HANDLERS,
 }
 
@@ -50,4 +51,4 @@ def run() -> None:
         Pool(JOBS, max_processes=1, niceness=10),  # simulations and refits get the time that campaigns leave
         Pool(DUTIES, max_processes=1, threads=_MAX_DUTIES, cores=_MAX_DUTIES),
     ]
-    Worker("trainer", pools, _HANDLERS | call_handlers(_CALLS), recurring=[campaigns.CLEAN_UP]).run()
+    Worker("trainer", pools, _HANDLERS | call_handlers(_CALLS), recurring=[CLEAN_UP]).run()

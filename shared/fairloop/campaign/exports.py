@@ -7,7 +7,7 @@ from fairloop.arrays import Array
 from fairloop.campaign.drawing import Drawn
 from fairloop.campaign.events import LabelsReceived
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import NO_LABEL, POOL
+from fairloop.campaign.plan import NO_LABEL, POOL, Plan
 from fairloop.campaign.rows import Rows
 from fairloop.errors import InputError, NotReadyError
 from fairloop.evidence.uses import POSTPONED, TRAINING, USES
@@ -94,6 +94,12 @@ def _use_reason(ledger: Ledger, row: int) -> str:
 
 def answers_table(rows: Rows, ledger: Ledger) -> pa.Table:
     """Every answer as it came, with those that were later corrected or withdrawn."""
+    answered, columns = answer_lines(rows.plan, ledger)
+    return pa.table({"id": pa.array(rows.ids(answered), pa.string()), **columns})
+
+
+def answer_lines(plan: Plan, ledger: Ledger) -> tuple[list[int], dict[str, pa.Array]]:
+    """Each answer's row, and the other columns."""
     lines: list[tuple[int, int | None, str, str | None, str]] = []
     for event in ledger.answers:
         at = timestamp(event.at)
@@ -101,16 +107,13 @@ def answers_table(rows: Rows, ledger: Ledger) -> pa.Table:
         for row, label in zip(event.rows, labels, strict=True):
             action = "withdrawal" if label is None else "skip" if label == NO_LABEL else "label"
             lines.append((row, label if action == "label" else None, action, event.labeler, at))
-    return pa.table(
-        {
-            "id": pa.array(rows.ids([line[0] for line in lines]), pa.string()),
-            "label": as_column(rows.plan.classes).take(pa.array([line[1] for line in lines], pa.int64())),
-            **{
-                name: pa.array([line[place] for line in lines], pa.string())
-                for place, name in enumerate(("action", "labeler", "at"), start=2)
-            },
-        }
-    )
+    return [line[0] for line in lines], {
+        "label": as_column(plan.classes).take(pa.array([line[1] for line in lines], pa.int64())),
+        **{
+            name: pa.array([line[place] for line in lines], pa.string())
+            for place, name in enumerate(("action", "labeler", "at"), start=2)
+        },
+    }
 
 
 def training_table(rows: Rows, ledger: Ledger) -> pa.Table:

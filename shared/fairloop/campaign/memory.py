@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairloop.campaign.archive import Saved, new_archive, open_archive, write_table
+from fairloop.campaign.archive import Saved, is_backup, new_archive, open_archive
 from fairloop.campaign.dataset import prepare
 from fairloop.campaign.events import Event
 from fairloop.campaign.journal import Definition, Journal, Tables
@@ -92,19 +92,23 @@ class MemoryJournal(Journal):
         with open_archive(path) as archive:
             ids = [held for held in archive.campaign_ids if campaign_id in (held, None)]
             if len(ids) != 1:
+                if why := archive.damaged.get(campaign_id or ""):
+                    raise InputError(f"{path} has only this campaign's labels, in its folder `damaged`. {why}")
                 raise InputError(f"Name one of the campaigns in {path}: {listing(archive.campaign_ids) or 'none'}.")
             saved = archive.campaign(ids[0])
-            tables = MemoryTables({table_id: archive.table(table_id) for table_id in saved.table_ids})
-            pieces = {key: archive.piece(saved.id, key) for key in archive.piece_keys(saved.id)}
-            definition = Definition.from_json(saved.state["definition"])
-            journal = cls.replayed(saved.id, definition, tables, saved.events, pieces)
-            _ = journal.data  # so that a damaged table shows now
-            if "trained" in saved.state:
-                journal._trained = Trained.from_json(saved.state["trained"], saved.numbered("model"))
-            if "selection" in saved.state:
-                journal.selection = Selection.from_json(saved.state["selection"])
-            journal._served = {version: unpack_served(model) for version, model in saved.numbered("served").items()}
-            return journal
+            return cls.restored(saved, archive.tables_of(saved), archive.pieces_of(saved))
+
+    @classmethod
+    def restored(cls, saved: Saved, tables: dict[str, pa.Table], pieces: dict[str, pa.Table]) -> "MemoryJournal":
+        definition = Definition.from_json(saved.state["definition"])
+        journal = cls.replayed(saved.id, definition, MemoryTables(tables), saved.events, pieces)
+        _ = journal.data  # so that a damaged table shows now
+        if "trained" in saved.state:
+            journal._trained = Trained.from_json(saved.state["trained"], saved.numbered("model"))
+        if "selection" in saved.state:
+            journal.selection = Selection.from_json(saved.state["selection"])
+        journal._served = {version: unpack_served(model) for version, model in saved.numbered("served").items()}
+        return journal
 
     def save(self, path: str | os.PathLike[str]) -> None:
         state = {
@@ -114,14 +118,12 @@ class MemoryJournal(Journal):
             **{f"model:{version}": model.to_json() for version, model in self._trained.models().items()},
             **{f"served:{version}": pack_served(model) for version, model in self._served.items()},
         }
+        if is_backup(path):
+            raise InputError(f"{path} is a service's backup, which holds more than this campaign. Choose another name.")
+        saved, pieces = Saved(self.id, state, self._events), self.rows.pieces
         with new_archive(path) as archive:
-            archive.add(saved := Saved(self.id, state, self._events))
-            for table_id in dict.fromkeys(saved.table_ids):
-                with archive.open_table(table_id) as file:
-                    write_table(self.tables.get(table_id), file)
-            for key in self.rows.pieces:
-                with archive.open_piece(self.id, key) as file:
-                    write_table(self.rows.pieces.get(key), file)
+            tables = {table_id: self.tables.get(table_id) for table_id in saved.table_ids}
+            archive.add(saved, tables, {key: pieces.get(key) for key in pieces})
 
     def record(self, event: Event) -> int:
         self._events.append(event)

@@ -1,7 +1,7 @@
 """`fairloop backup`, `fairloop restore` and `fairloop accept-loss`."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from redis import RedisError
 from fairloop import config
 from fairloop.broker.checks import check_set_up
 from fairloop.cli.supervisor import running_redis
-from fairloop.errors import FairloopError, InputError
+from fairloop.errors import FairloopError, InputError, listing
 from fairloop.phrases import counted
 from fairloop.store import backup as copying
 from fairloop.store.campaigns import Store
@@ -28,29 +28,42 @@ def _running_store() -> Iterator[Store]:
             raise FairloopError(f"Redis failed ({type(error).__name__}). Check it, and try again.") from None
 
 
-def _copy(direction: Callable[[Store, Path], copying.Contents], file: Path) -> str:
-    with _running_store() as store:
-        contents = direction(store, file)
-    return f"{counted(len(contents['campaigns']), 'campaign')} and {counted(contents['tables'], 'table')}"
-
-
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-def backup(file: Path) -> None:
+@click.option("--force", is_flag=True, help="Replace FILE even if it holds more than the service does.")
+def backup(file: Path, force: bool) -> None:
     """Copy every campaign, table, key, connection and monitor into FILE. The service may keep running.
 
     Run it with the service's own FAIRLOOP_* variables. FILE holds rows and secrets, so keep it private.
+    If anything is damaged, the rest is saved and the exit code is 1.
     """
-    if not os.environ.get("FAIRLOOP_REDIS_URL") and not (config.data_dir() / "redis").exists():
+    if not os.environ.get("FAIRLOOP_REDIS_URL") and not any(
+        (config.data_dir() / part).exists() for part in ("redis", "acknowledged")
+    ):
         raise InputError(f"No service has run in {config.data_dir()}. Set FAIRLOOP_DATA_DIR or FAIRLOOP_REDIS_URL.")
-    click.echo(f"Wrote {_copy(copying.backup, file)} to {file}.")
+    with _running_store() as store:
+        copied, lost = copying.backup(store, file, force=force), store.acknowledged.missing()
+    click.echo(f"Wrote {_contents(copied)} to {file}.")
+    if copied.damaged:
+        raise FairloopError(_left_out(copied))
+    if lost:
+        raise FairloopError(f"Redis has lost the last {counted(lost, 'acknowledged change')}, so the file lacks them.")
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-def restore(file: Path) -> None:
-    """Load FILE, from `fairloop backup` or `Campaign.save`, into the service. No campaign is overwritten."""
-    click.echo(f"Restored {_copy(copying.restore, file)}.")
+@click.option("--campaign", "only", multiple=True, metavar="ID", help="Restore only this campaign. May be repeated.")
+def restore(file: Path, only: tuple[str, ...]) -> None:
+    """Load what the service lacks from FILE, from `fairloop backup` or `Campaign.save`. Nothing is overwritten."""
+    with _running_store() as store:
+        copied = copying.restore(store, file, only)
+    click.echo(f"Restored {_contents(copied)}.")
+    if copied.kept:
+        click.echo(f"The service already has {listing(copied.kept)}, and keeps its own.")
+    if copied.damaged:
+        click.echo(_left_out(copied), err=True)
+    if copied.lost:
+        click.echo(_gone(copied.lost), err=True)
 
 
 @click.command()
@@ -62,6 +75,15 @@ def accept_loss() -> None:
     with _running_store() as store:
         missing = store.accept_loss()
     click.echo(_gone(missing) if missing else "Redis holds everything that was acknowledged here.")
+
+
+def _contents(copied: copying.Copied) -> str:
+    return f"{counted(len(copied.campaigns), 'campaign')} and {counted(copied.tables, 'table')}"
+
+
+def _left_out(copied: copying.Copied) -> str:
+    causes = "".join(f"\n  {name}: {why}" for name, why in copied.damaged.items())
+    return f"The backup is partial. These are left out, though a campaign's labels are in its folder `damaged`:{causes}"
 
 
 def _gone(missing: int) -> str:

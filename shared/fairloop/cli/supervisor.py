@@ -153,6 +153,8 @@ class Supervisor:
                 f"Another `fairloop serve` is using {config.data_dir()}. Stop it, or set FAIRLOOP_DATA_DIR."
             ) from None
         self._lock_files = [lock.fileno()]  # Redis holds it too, in case it outlives this process
+        for left in config.data_dir().glob("tables/*.transit"):  # the requests that waited for these are over
+            left.unlink()
         write_private(address := config.data_dir() / "redis.url", f"unix://{socket_path}".encode())
         self._cleanup.callback(address.unlink, missing_ok=True)
         return command

@@ -14,6 +14,7 @@ from fairloop.errors import NotFoundError
 from fairloop.formats import FORMAT, json_bytes, migrated
 from fairloop.phrases import timestamp
 from fairloop.store.campaigns import Store, no_campaign
+from fairloop.store.erasing import note_deletion
 from fairloop.store.leases import DUTIES, Task
 from fairloop.store.outbox import Outbox
 from fairloop.vendors.connections import (
@@ -113,6 +114,7 @@ class Connection:
         self.store.redis.hdel(self._index, self.id)
         self.store.redis.delete(self._key(""))
         self.outbox.close()
+        note_deletion(self.store.redis)
         self.sync_now()  # which ends its task
 
     def sync_now(self) -> None:

@@ -4,10 +4,13 @@ from fairloop.broker.connection import CHANGES, PREFIX, campaign_key
 from fairloop.errors import NotReadyError, listing
 from fairloop.store.campaigns import CAMPAIGNS, DELETED_TABLES, Notice, Store, no_campaign
 from fairloop.store.connections import sync_connections
+from fairloop.store.erasing import erase_from_disk, note_deletion
+from fairloop.store.jobs import Jobs
 from fairloop.store.leases import SELECTOR, TRAINER, Task
 from fairloop.store.pieces import StoredPieces
 
-DELETING = f"{PREFIX}:deleting"
+DELETING = f"{PREFIX}:deleting"  # campaigns
+_RELEASED_TABLES = f"{DELETING}:tables"  # those of deleted campaigns, which a simulation may still need
 
 # KEYS: all campaigns, deleted tables. ARGV: table, and the key of a campaign's tables as a format.
 _RETIRE = """
@@ -30,6 +33,8 @@ def _delete_if_unused(store: Store, table_id: str) -> list[str]:
 
 def delete_table(store: Store, table_id: str) -> None:
     store.tables.require(table_id)
+    if table_id in Jobs(store).simulated_tables():
+        raise NotReadyError("A running simulation uses the table. Wait for it, or delete it first.")
     if users := _delete_if_unused(store, table_id):
         raise NotReadyError(f"These campaigns use the table: {listing(users)}. Delete them first.")
 
@@ -49,13 +54,21 @@ def begin_deleting(store: Store, campaign_id: str) -> None:
     sync_connections(store, campaign_id)  # which ends their tasks
 
 
-def finish_deleting(store: Store) -> None:
-    """Remove everything of the deleted campaigns, and those of their tables that no other campaign uses."""
-    for campaign_id in map(bytes.decode, store.redis.smembers(DELETING)):
-        for table_id in store.redis.smembers(campaign_key(campaign_id, "tables")):
-            _delete_if_unused(store, table_id.decode())
+def finish_deleting(store: Store) -> bool:
+    """Remove everything of the deleted campaigns, and their tables that nothing else uses. False if some must wait."""
+    redis = store.redis
+    for campaign_id in map(bytes.decode, redis.smembers(DELETING)):
+        redis.sunionstore(_RELEASED_TABLES, [_RELEASED_TABLES, campaign_key(campaign_id, "tables")])
         store.matrices.delete(campaign_id)
         StoredPieces(store, campaign_id).delete()
-        for key in store.redis.scan_iter(campaign_key(campaign_id, "*"), count=1000):
-            store.redis.unlink(key)
-        store.redis.srem(DELETING, campaign_id)
+        with redis.pipeline() as writes:
+            for key in redis.scan_iter(campaign_key(campaign_id, "*"), count=1000):
+                writes.unlink(key)
+            note_deletion(writes)
+            writes.srem(DELETING, campaign_id).execute()
+    released = set(map(bytes.decode, redis.smembers(_RELEASED_TABLES)))
+    in_use = released and released & Jobs(store).simulated_tables()
+    for table_id in released - in_use:
+        _delete_if_unused(store, table_id)
+        redis.srem(_RELEASED_TABLES, table_id)
+    return erase_from_disk(redis) and not in_use

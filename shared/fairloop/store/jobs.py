@@ -89,6 +89,14 @@ class Jobs:
         job, done, error = self._redis.hmget(key, ["job", "done", "error"])
         return Progress(msgspec.json.decode(job, type=Job), int(done or 0), error and error.decode()) if job else None
 
+    def simulated_tables(self) -> set[str]:
+        """The tables of the simulations that still have a part to run."""
+        with self._redis.pipeline() as reads:
+            due, leased = reads.zrange(JOBS.keys[0], 0, -1).zrange(JOBS.keys[1], 0, -1).execute()
+        keys = {name.decode().rpartition("#")[0] for name in (*due, *leased)}
+        found = [self.progress(key) for key in keys if key.startswith(simulation_key(""))]
+        return {each.job.table for each in found if each and isinstance(each.job, SimulationJob) and not each.error}
+
     def replays(self, key: str, places: range) -> list[Replay]:
         stored = self._redis.hmget(key, [f"result:{place}" for place in places])
         return [msgspec.json.decode(text, type=Replay) for text in stored]

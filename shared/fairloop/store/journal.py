@@ -15,10 +15,11 @@ from fairloop.broker.connection import campaign_key
 from fairloop.campaign.events import Event, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.model_file import pack_served, unpack_served
+from fairloop.campaign.rescue import Remains
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.status import Preparing
 from fairloop.campaign.training import Trained
-from fairloop.errors import NotFoundError
+from fairloop.errors import MALFORMED, DamagedError, FairloopError, NotFoundError
 from fairloop.evidence.measurement import Evidence, load_evidence
 from fairloop.formats import json_bytes
 from fairloop.rules.rules import Predictor
@@ -26,6 +27,7 @@ from fairloop.store.campaigns import ReplacedError, Store, no_campaign
 from fairloop.store.pieces import StoredPieces
 
 _PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
+_REMEDY = "Export its labels, delete it, and `fairloop restore` it from a backup."
 _BYTES_PER_LABEL = 600  # in the ledger's dicts
 
 # KEYS: state. ARGV: epoch, field, the model.
@@ -41,6 +43,29 @@ class Embedded(msgspec.Struct):
     progress: Preparing | None = None
 
 
+@contextmanager
+def naming_damage(part: str) -> Iterator[None]:
+    try:
+        yield
+    except FairloopError:
+        raise
+    except MALFORMED as error:
+        raise DamagedError(f"This campaign's {part} is damaged. {_REMEDY}") from error
+
+
+def _definition(stored: bytes) -> Definition:
+    try:
+        return Definition.from_json(orjson.loads(stored))
+    except MALFORMED as error:
+        why = error if isinstance(error, FairloopError) else "Restore it from a backup."
+        raise DamagedError(f"This campaign's definition cannot be read. {why}") from error
+
+
+def remains(store: Store, campaign_id: str) -> Remains:
+    events, (stored,) = store.read(campaign_id, 0, "definition")
+    return Remains(_definition(stored or b""), events, store.tables)
+
+
 class RedisJournal(Journal):
     """Calls may interleave wherever they wait for Redis, as greenlets do. Real threads need a lock around them."""
 
@@ -50,11 +75,20 @@ class RedisJournal(Journal):
         stored, epoch = store.fields(campaign_id, "definition", "epoch")
         if stored is None or epoch is None:
             raise no_campaign(campaign_id)
-        definition = Definition.from_json(orjson.loads(stored))
-        plan, table = definition.plan, store.tables.get(definition.tables["table"])
+        definition = _definition(stored)
+        try:
+            plan, table = definition.plan, store.tables.get(definition.tables["table"])
+        except NotFoundError:
+            if store.fields(campaign_id, "epoch") == [None]:  # it was deleted just now
+                raise no_campaign(campaign_id) from None
+            raise DamagedError(
+                "This campaign's table is missing from the store. Its labels can still be exported, and "
+                "`fairloop restore` puts the table back from a backup."
+            ) from None
         self.pieces = pieces = StoredPieces(store, campaign_id)
         rows = Rows(plan, table, lambda: store.matrices.get(campaign_id, plan.encoder, table, pieces), pieces)
-        super().__init__(campaign_id, definition, store.tables, rows)
+        with naming_damage("table"):
+            super().__init__(campaign_id, definition, store.tables, rows)
         self.store = store
         self.is_stale = False  # the campaign was deleted or restored since this was opened
         self._epoch = epoch  # a restored campaign has another
@@ -62,6 +96,7 @@ class RedisJournal(Journal):
         self._results: dict[int, int] = {}  # by the event's position
         self._trained, self._trained_text = Trained(), b""
         self._kept_version = 0
+        self._evidence: tuple[bytes | None, Evidence | None] = None, None  # as stored, and as read
         self.refresh()
 
     @property
@@ -91,7 +126,11 @@ class RedisJournal(Journal):
     def _apply(self, position: int, events: Sequence[bytes | Event]) -> None:
         """Apply the events that follow `position`, less any that another call has applied meanwhile."""
         for event in events[self.ledger.position - position :]:
-            result = self.ledger.apply(decode(event) if isinstance(event, bytes) else event)
+            try:
+                result = self.ledger.apply(decode(event) if isinstance(event, bytes) else event)
+            except MALFORMED as error:
+                self.is_stale = True
+                raise DamagedError(f"An event of this campaign's log is damaged. {_REMEDY}") from error
             if self._recording:
                 self._results[self.ledger.position] = result
 
@@ -123,7 +162,10 @@ class RedisJournal(Journal):
     def measured(self) -> tuple[Evidence | None, str | None]:
         evidence, *errors = self.read("evidence", "error:trainer", "error:selector")
         error = next((error.decode() for error in errors if error), None)
-        return load_evidence(orjson.loads(evidence)) if evidence else None, error
+        if evidence != self._evidence[0]:
+            with naming_damage("measurement"):
+                self._evidence = evidence, load_evidence(orjson.loads(evidence)) if evidence else None
+        return self._evidence[1], error
 
     @property
     def table_ids(self) -> list[str]:
@@ -184,6 +226,7 @@ class JournalCache:
         self._store = store
         self._max_bytes = config.cache_bytes()
         self._cached: OrderedDict[str, RedisJournal] = OrderedDict()
+        self._sizes: dict[str, int] = {}  # as last measured, which takes too long to do for all on each opening
         self._opening: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
 
     def __contains__(self, campaign_id: str) -> bool:
@@ -192,10 +235,12 @@ class JournalCache:
     def __getitem__(self, campaign_id: str) -> RedisJournal:
         journal = self._cached.pop(campaign_id, None)
         if journal is None or journal.is_stale:
+            self._sizes.pop(campaign_id, None)
             lock = self._opening.setdefault(campaign_id, threading.Semaphore())
             with lock:  # a thousand polls that come together open the table once
                 journal = self._cached.get(campaign_id) or RedisJournal(self._store, campaign_id)
                 self._cached[campaign_id] = journal
+            self._sizes[campaign_id] = journal.nbytes
             self._trim()
         else:
             self._cached[campaign_id] = journal
@@ -203,17 +248,16 @@ class JournalCache:
 
     def forget(self, campaign_id: str) -> None:
         self._cached.pop(campaign_id, None)
+        self._sizes.pop(campaign_id, None)
 
     def tidy(self) -> None:
         """Let go of deleted campaigns, and of those that others have outgrown."""
         for campaign_id in set(self._cached) - set(self._store.campaign_ids()):
             self.forget(campaign_id)
+        self._sizes = {campaign_id: journal.nbytes for campaign_id, journal in list(self._cached.items())}
         self._trim()
 
     def _trim(self) -> None:
         """The newest stays, however large."""
-        held = 0
-        for place, journal in enumerate(reversed(list(self._cached.values()))):
-            held += journal.nbytes
-            if place and held > self._max_bytes:
-                self.forget(journal.id)
+        while len(self._cached) > 1 and sum(self._sizes.values()) > self._max_bytes:
+            self.forget(next(iter(self._cached)))

@@ -19,6 +19,7 @@ from fairloop.arrays import Json
 from fairloop.broker.connection import PREFIX
 from fairloop.errors import NotFoundError
 from fairloop.formats import json_bytes
+from fairloop.store.erasing import note_deletion
 from fairloop.store.outbox import Outbox, OutboxStatus
 
 MONITORS = f"{PREFIX}:monitors"
@@ -187,5 +188,6 @@ class StoredMonitor:
             pipe.unlink(*map(self.key, parts))
             pipe.zrem(MONITORS, self.id)
             self.outbox(pipe).close()
+            note_deletion(pipe)
 
         self._transaction(work)

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.fs
 
 from fairloop import config
-from fairloop.campaign.archive import write_table
-from fairloop.errors import FairloopError, NotFoundError
-from fairloop.files import replacing
+from fairloop.campaign.archive import read_table_file, write_table
+from fairloop.errors import DamagedError, FairloopError, NotFoundError
+from fairloop.files import hold, replacing
 from fairloop.store import objects
 
 _MIN_MAPPED_BYTES = 2**20  # a stream adds many small tables, and a process may map only some 65,000 files
@@ -54,12 +54,6 @@ class FileStore:
     def _listing(self) -> dict[str, Any]:
         found = self._files.get_file_info(pyarrow.fs.FileSelector(self._root, allow_not_found=True))
         return {file.base_name[: -len(self._suffix)]: file for file in found if file.base_name.endswith(self._suffix)}
-
-    def reading(self, table_id: str) -> Any:
-        try:
-            return self._files.open_input_file(self._path(table_id))
-        except FileNotFoundError:
-            raise no_table(table_id) from None
 
     @contextmanager
     def _local_copy(self, table_id: str) -> Iterator[str]:
@@ -114,8 +108,14 @@ class TableStore(FileStore):
         """A mapping keeps a downloaded copy alive for just as long as the table."""
         with self._local_copy(table_id) as path, pa.memory_map(path) as file:
             is_small = file.size() < _MIN_MAPPED_BYTES
-            return pa.ipc.open_file(pa.py_buffer(file.read()) if is_small else file).read_all()
+            content = pa.py_buffer(file.read()) if is_small else file
+            try:
+                return read_table_file(content)
+            except ValueError:
+                raise DamagedError(f"The table {table_id} is damaged.") from None
 
 
 def _scratch_file() -> Any:
-    return tempfile.NamedTemporaryFile(dir=config.private_dir("uploads"))
+    file = tempfile.NamedTemporaryFile(dir=config.private_dir("uploads"))  # noqa: SIM115
+    hold(file.fileno())
+    return file

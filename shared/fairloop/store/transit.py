@@ -1,5 +1,6 @@
 """Files on their way between a gateway and a worker, kept beside the tables: uploads, and large results."""
 
+import re
 import shutil
 import tempfile
 import time
@@ -10,10 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from fairloop import config
+from fairloop.files import remove_unheld, replacing
 from fairloop.store.objects import Transfer
 from fairloop.store.tables import FileStore
 
 PIECE_BYTES = 2**20
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.")
 _ABANDONED_SECONDS = 86_400
 
 
@@ -25,12 +28,12 @@ class Transit(FileStore):
 
     def put(self, pieces: Iterable[bytes]) -> str:
         file_id = uuid.uuid4().hex
-        try:
-            with open(self._path(file_id), "wb") if self._is_local else self._uploading(file_id) as file:
+        if self._is_local:
+            with replacing(Path(self._path(file_id)), sync=False) as draft, draft.open("wb") as file:
                 file.writelines(pieces)
-        except BaseException:
-            self.delete(file_id)
-            raise
+        else:
+            with self._uploading(file_id) as file:
+                file.writelines(pieces)
         return file_id
 
     def take(self, file_id: str) -> Iterator[bytes]:
@@ -53,8 +56,15 @@ class Transit(FileStore):
         finally:
             self.delete(file_id)
 
+    def remove_drafts(self) -> None:
+        """Remove the files that killed processes were writing."""
+        remove_unheld(config.private_dir("uploads").iterdir())
+        if self._is_local:
+            remove_unheld(path for path in Path(self._root).iterdir() if _DRAFT.match(path.name))
+
     def remove_abandoned(self) -> None:
-        """Remove what killed processes left behind. Newer files may still be in use."""
+        """Also remove whole files that nobody took. Newer ones may still be waited for."""
+        self.remove_drafts()
         before = time.time() - _ABANDONED_SECONDS
         for file_id, file in self._listing().items():
             if file.mtime.timestamp() < before:

@@ -1,7 +1,7 @@
 """Tables as files in which text stays text, and reads back unchanged."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ _FORMULA = r"^'*[\s\x00=+@-]"
 _SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
 _SHEET_ROWS, _SHEET_COLUMNS, CELL_LENGTH = 2**20 - 1, 2**14, 2**15 - 1  # what Excel holds
 _ROW_LINES = 26  # in a row of the greatest height
+_PIECE_CELLS = 100_000
 _PLAIN_WIDTH, _PROSE_WIDTH = 50, 100  # characters
 
 
@@ -46,10 +47,14 @@ def unguarded(column: Any) -> Any:
     return pc.if_else(pc.and_(marked, _runs(column)), pc.utf8_slice_codeunits(column, 1), column)
 
 
-def csv_bytes(table: pa.Table) -> bytes:
+def csv_bytes(table: pa.Table, *, header: bool = True) -> bytes:
     names = _guarded(pa.array(table.column_names)).to_pylist()
     sink = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table([_guarded(column) for column in table.columns], names=names), sink)
+    pyarrow.csv.write_csv(
+        pa.table([_guarded(column) for column in table.columns], names=names),
+        sink,
+        pyarrow.csv.WriteOptions(include_header=header),
+    )
     return bytes(sink.getvalue())
 
 
@@ -121,12 +126,21 @@ def format_of(path: Path, formats: Sequence[str] = FORMATS) -> str:
     return kind
 
 
-def table_bytes(table: pa.Table, kind: str) -> bytes:
+def table_pieces(table: pa.Table, kind: str) -> Iterator[bytes]:
+    """A file's bytes. Text comes some rows at a time, so that it takes little memory."""
     if kind == "parquet":
         import pyarrow.parquet
 
         pyarrow.parquet.write_table(table, content := io.BytesIO())
-        return content.getvalue()
-    if kind == "jsonl":
-        return jsonl_bytes(table.to_pylist())
-    return xlsx_bytes(table) if kind == "xlsx" else csv_bytes(table)
+        yield content.getvalue()
+    elif kind == "xlsx":
+        yield xlsx_bytes(table)
+    else:
+        step = max(1, _PIECE_CELLS // max(1, table.num_columns))
+        for start in range(0, max(1, table.num_rows), step):
+            part = table.slice(start, step)
+            yield jsonl_bytes(part.to_pylist()) if kind == "jsonl" else csv_bytes(part, header=not start)
+
+
+def table_bytes(table: pa.Table, kind: str) -> bytes:
+    return b"".join(table_pieces(table, kind))

@@ -1,5 +1,7 @@
 """Responses that a worker makes whole, so that the gateway only passes their bytes on."""
 
+from collections.abc import Iterable, Iterator
+
 import msgspec
 
 from fairloop.store.calls import MAX_INLINE_BYTES, encode
@@ -19,6 +21,19 @@ def body_of(context: Context, content: bytes, media_type: str) -> Body:
     if len(content) <= MAX_INLINE_BYTES // 2:
         return Body(media_type, len(content), content)
     return Body(media_type, len(content), file=context.store.transit.put([content]))
+
+
+def streamed_body(context: Context, pieces: Iterable[bytes], media_type: str) -> Body:
+    """One that is never in memory as a whole."""
+    body = Body(media_type, 0)
+
+    def counted() -> Iterator[bytes]:
+        for piece in pieces:
+            body.size += len(piece)
+            yield piece
+
+    body.file = context.store.transit.put(counted())
+    return body
 
 
 def json_body(context: Context, value: object) -> Body:

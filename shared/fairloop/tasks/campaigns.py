@@ -12,18 +12,20 @@ from fairloop.batch import Item
 from fairloop.campaign.dataset import plan_for, prepare
 from fairloop.campaign.journal import Definition
 from fairloop.campaign.pack import pack_of
+from fairloop.campaign.rescue import RESCUED_EXPORTS
 from fairloop.campaign.settings import load_settings
-from fairloop.errors import NotFoundError
+from fairloop.errors import DamagedError, NotFoundError
 from fairloop.store import deleting
 from fairloop.store.calls import call
-from fairloop.store.leases import CALLS, Lease, Task
+from fairloop.store.erasing import RETRY_SECONDS
+from fairloop.store.journal import remains
+from fairloop.store.leases import Lease
 from fairloop.store.runner import Context
 from fairloop.tables.read import read_table
-from fairloop.tables.write import MEDIA_TYPES, table_bytes
-from fairloop.tasks.bodies import Body, body_of, json_body
+from fairloop.tables.write import MEDIA_TYPES, table_pieces
+from fairloop.tasks.bodies import Body, body_of, json_body, streamed_body
 from fairloop.tasks.tables import named_table, read_upload
 
-CLEAN_UP = Task(CALLS, "clean-up")
 _CLEAN_UP_SECONDS = 3600
 _ROWS = "rows"  # new rows are checked against all before them, so a campaign takes one set at a time
 
@@ -63,14 +65,15 @@ def create_campaign(
 @call
 def finish_deleting(context: Context) -> None:
     deleting.finish_deleting(context.store)
+    context.store.transit.remove_drafts()
     context.journals.tidy()
 
 
 def clean_up(context: Context, _: Lease) -> float:
     """A recurring duty: finish the deletions and remove the files that killed processes left."""
-    deleting.finish_deleting(context.store)
+    is_done = deleting.finish_deleting(context.store)
     context.store.transit.remove_abandoned()
-    return time.time() + _CLEAN_UP_SECONDS
+    return time.time() + (_CLEAN_UP_SECONDS if is_done else RETRY_SECONDS)
 
 
 @call(exclusive=_ROWS)
@@ -101,8 +104,13 @@ def batch_items(context: Context, campaign_id: str, ids: list[str]) -> list[Item
 
 @call
 def export(context: Context, campaign_id: str, name: str, file_format: str = "csv") -> Body:
-    table = context.campaign(campaign_id).export(name)
-    return body_of(context, table_bytes(table, file_format), MEDIA_TYPES[file_format])
+    try:
+        table = context.campaign(campaign_id).export(name)
+    except (DamagedError, NotFoundError):
+        if name not in RESCUED_EXPORTS:
+            raise
+        table = remains(context.store, campaign_id).export(name)
+    return streamed_body(context, table_pieces(table, file_format), MEDIA_TYPES[file_format])
 
 
 @call

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 import fairloop
@@ -20,6 +21,7 @@ from fairloop.limits import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
 from fairloop.store.leases import TRAINER, Task
 from tests.people import SETTINGS, hide, people, play
 from tests.running import FAIRLOOP, TOKEN, Cluster, eventually
+from tests.vendors.receiver import receiving
 
 TABLE, ANSWERS = hide(people())
 FALCON = SETTINGS | {"strategy": "falcon", "budget": 60, "validation": people(200, seed=1)}
@@ -158,6 +160,79 @@ def test_a_campaign_that_keeps_killing_its_trainer_is_set_aside(cluster):
     assert "died 5 times" in eventually(lambda: campaign.status()["state"] == "failed" and campaign.status()["reason"])
     post_label(cluster, campaign, 101)
     eventually(lambda: campaign.status()["state"] == "running")
+
+
+def remove_its_table(cluster, campaign):
+    (table_id,) = cluster.redis.smembers(campaign_key(campaign.id, "tables"))
+    (cluster.folder / "tables" / f"{table_id.decode()}.1.arrow").unlink()
+
+
+def spoil_its_log(cluster, campaign):
+    cluster.redis.lset(campaign_key(campaign.id, "log"), 0, "{")
+
+
+def spoil_its_measurement(cluster, campaign):
+    cluster.redis.hset(campaign_key(campaign.id, "state"), "evidence", '{"format": 2}')
+
+
+@pytest.mark.parametrize("harm", [remove_its_table, spoil_its_log, spoil_its_measurement])
+def test_a_damaged_campaign_is_failed_harms_no_other_and_gives_its_labels(cluster, harm):
+    campaign = cluster.client.create(TABLE, **SETTINGS, strategy="entropy", budget=10)
+    (bought,) = play(campaign, ANSWERS)
+    eventually(lambda: campaign.status()["model"]["up_to_date"] and is_trained(cluster, campaign))
+    harm(cluster, campaign)
+    cluster.redis.hset(campaign_key(campaign.id, "state"), "epoch", 1)  # as after a restart, nobody has it cached
+    assert (campaign.status()["state"], campaign.status()["budget"]["spent"]) == ("failed", 10)
+    assert {each["id"]: each["state"] for each in cluster.client.campaigns()}[campaign.id] == "failed"
+    assert f'campaign="{campaign.id}",state="failed"' in cluster.http("GET", "/metrics").data.decode()
+    lines = map(json.loads, cluster.client.request("GET", campaign.path("/labels?format=jsonl")).data.splitlines())
+    exported = {line["id"] or TABLE["id"][line["row"]]: line["label"] for line in lines}
+    assert exported.items() >= {name: ANSWERS[name] for name in bought}.items()
+    campaign.delete()
+
+
+def test_a_running_service_stops_answering_when_redis_comes_back_with_less(cluster):
+    campaign = cluster.client.create(TABLE, **FALCON)
+    assert post_label(cluster, campaign, 100).status == 202
+    (log,) = (cluster.folder / "redis").rglob("*.incr.aof")
+    size = log.stat().st_size
+    assert post_label(cluster, campaign, 101).status == 202
+    cluster.kill("redis")
+    os.truncate(log, size)
+    cluster.start("redis")
+    for refused in (
+        post_label(cluster, campaign, 101),
+        post_label(cluster, campaign, 102),
+        cluster.http("GET", "/readyz"),
+    ):
+        assert refused.status == 503
+        assert "accept-loss" in refused.json()["detail"]
+    assert "without the last 1 change" in cluster.cli("accept-loss").stdout
+    assert campaign.status()["budget"]["spent"] == 1
+    assert campaign.tell({TABLE["id"][101]: "no"}) == {"accepted": 1, "duplicates": 0}
+
+
+def on_disk(cluster, text):
+    return [path.name for path in cluster.folder.rglob("*") if path.is_file() and text in path.read_bytes()]
+
+
+def test_deleting_leaves_nothing_on_disk_not_even_of_a_killed_upload(cluster):
+    table = TABLE.assign(note=["a-private-note", "another-note"] * (len(TABLE) // 2))
+    campaign = cluster.client.create(table, **SETTINGS, strategy="entropy", budget=10)
+    with receiving() as receiver:
+        body = {"kind": "webhook", "url": receiver.url, "labeler": "vendor"}
+        secret = cluster.client.call("POST", campaign.path("/connections"), json=body)["secret"].encode()
+        eventually(lambda: receiver.received)
+        upload = http.client.HTTPConnection("127.0.0.1", cluster.ports["gateway"])
+        headers = {"Authorization": f"Bearer {TOKEN}", "Content-Length": 2**30}
+        upload.request("POST", "/v1/tables", b"an-uploaded-row\n" * 200_000, headers)
+        eventually(lambda: on_disk(cluster, b"an-uploaded-row"))
+        (worker,) = psutil.Process(cluster.processes["gateway"].pid).children()
+        worker.kill()
+        upload.close()
+        assert on_disk(cluster, secret)
+        campaign.delete()
+    assert [on_disk(cluster, text) for text in (secret, b"a-private-note", b"an-uploaded-row")] == [[], [], []]
 
 
 @pytest.fixture(scope="module")

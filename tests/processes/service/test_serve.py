@@ -1,16 +1,22 @@
 """`fairloop serve`, and moving its data to a new server."""
 
+import fcntl
+import os
+import shutil
 import signal
 import socket
 import subprocess
+import threading
 
 import psutil
 import pytest
 import redis
 
 import fairloop
-from fairloop.broker.connection import PREFIX
-from fairloop.cli.supervisor import gateway_answers
+from fairloop.broker.connection import PREFIX, connect
+from fairloop.cli.supervisor import Supervisor, gateway_answers, running_redis
+from fairloop.store.acknowledged import Acknowledged
+from fairloop.store.process import check_at_start
 from tests.people import SETTINGS, hide, people, play
 from tests.running import FAIRLOOP, Cluster, environment, eventually, serving
 
@@ -73,6 +79,32 @@ def test_a_campaign_outlives_kills_ctrl_c_and_a_move_to_a_new_server(tmp_path):
             assert (rest, batches + later) == (open_batch.ids[4:], expected)
             assert contents(private_redis(new)) == kept
             new.client.campaign(campaign.id).delete()
+
+
+@pytest.mark.parametrize("harm", [lambda log: os.truncate(log, 40), lambda log: shutil.rmtree(log.parents[1])])
+def test_serve_refuses_to_start_on_less_than_it_acknowledged(tmp_path, monkeypatch, harm):
+    monkeypatch.delenv("FAIRLOOP_REDIS_URL", raising=False)
+    monkeypatch.setenv("FAIRLOOP_DATA_DIR", str(tmp_path / "data"))
+    with running_redis(), connect() as client:
+        Acknowledged(client).count_change()
+        assert check_at_start()
+    harm(*(tmp_path / "data").rglob("*.incr.aof"))
+    code, said = run(environment(tmp_path / "data"), "serve", "--port", 0)
+    assert code == 1
+    assert "lost the last 1 of the changes" in said
+
+
+def test_a_start_waits_for_the_port_and_the_lock_of_a_killed_serve(tmp_path, monkeypatch):
+    monkeypatch.delenv("FAIRLOOP_REDIS_URL", raising=False)
+    monkeypatch.setenv("FAIRLOOP_DATA_DIR", str(tmp_path))
+    (tmp_path / "redis").mkdir()
+    with socket.create_server(("127.0.0.1", 0)) as taken, (tmp_path / "redis" / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        port = taken.getsockname()[1]
+        threading.Timer(0.2, taken.close).start()
+        threading.Timer(0.5, lock.close).start()
+        with Supervisor(port=port, redis_only=True) as started:
+            assert started.url.endswith(f":{port}")
 
 
 def test_a_missing_redis_names_the_install_command(tmp_path):

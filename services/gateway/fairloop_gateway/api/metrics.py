@@ -39,6 +39,8 @@ def _campaigns() -> Iterator[Metric]:
     state = GaugeMetricFamily("fairloop_campaign_state", "1 for the campaign's state.", labels=["campaign", "state"])
     labels = CounterMetricFamily("fairloop_labels", "Labels taken, charged or not.", labels=["campaign"])
     budget = GaugeMetricFamily("fairloop_budget_labels", "The budget, by part.", labels=["campaign", "part"])
+    total = GaugeMetricFamily("fairloop_budget_size_labels", "The whole budget.", labels=["campaign"])
+    extra = GaugeMetricFamily("fairloop_extra_labels", "Late labels beyond the budget.", labels=["campaign"])
     gap = GaugeMetricFamily("fairloop_gap", "The gap; absent while it is undefined.", labels=["campaign", "metric"])
     accuracy = GaugeMetricFamily("fairloop_accuracy", "The current model's accuracy.", labels=["campaign"])
     for status in all_statuses():
@@ -47,13 +49,15 @@ def _campaigns() -> Iterator[Metric]:
         if "budget" not in status:
             continue
         labels.add_metric([name], status["budget"]["spent"] + status["budget"]["extra"])
-        for part in ("total", "spent", "in_flight", "left", "extra"):
+        total.add_metric([name], status["budget"]["total"])
+        extra.add_metric([name], status["budget"]["extra"])
+        for part in ("spent", "in_flight", "left"):
             budget.add_metric([name, part], status["budget"][part])
         if status["fairness"]["gap"] is not None:
             gap.add_metric([name, status["fairness"]["metric"]], status["fairness"]["gap"])
         if status["accuracy"] is not None:
             accuracy.add_metric([name], status["accuracy"])
-    yield from (state, labels, budget, gap, accuracy)
+    yield from (state, labels, budget, total, extra, gap, accuracy)
 
 
 class _Everything(Collector):
