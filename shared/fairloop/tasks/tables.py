@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import pyarrow as pa
 
+from fairloop.analysis.inspect import InspectionResult, inspect
 from fairloop.errors import InputError, NotFoundError, field_errors
 from fairloop.simulation import hide_labels
 from fairloop.store import deleting
@@ -65,3 +66,8 @@ def practice_tables(context: Context, table_id: str | None, settings: Mapping[st
     tables = context.store.tables
     scenario = hide_labels(tables.get(table_id) if table_id else ADULT, dict(settings))
     return {role: tables.put(getattr(scenario, role)) for role in ("table", "validation", "test")}
+
+
+@call
+def inspect_upload(context: Context, table_id: str, settings: Mapping[str, object]) -> InspectionResult:
+    return inspect(named_table(context, table_id, "table"), **settings)

@@ -1,7 +1,7 @@
 from marshmallow import INCLUDE, Schema, fields
 
 from fairloop.analysis.inspect import INSPECT_FIELDS, InspectionResult
-from fairloop.tasks.inspections import inspect_upload
+from fairloop.tasks.tables import inspect_upload
 from fairloop_gateway.context import run
 from fairloop_gateway.routing import Blueprint
 
