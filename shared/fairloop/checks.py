@@ -59,7 +59,7 @@ class Bands(fields.Dict):
                 raise ValidationError('Give each column once, as in age=25,40 or {"age": [25, 40]}.')
         elif isinstance(value, Mapping):
             value = {name: [cuts] if isinstance(cuts, int | float) else cuts for name, cuts in value.items()}
-        loaded = super()._deserialize(value, *args, **kwargs)
+        loaded = super()._deserialize(value, *args, **kwargs)  # type: ignore[no-untyped-call]
         return {name: sorted(set(cuts)) for name, cuts in loaded.items()} or None
 
 
