@@ -42,7 +42,7 @@ def _read(table: pa.Table, name: str, settings: ColumnSettings) -> Reading:
             return unclear(name, "bands", ask_for_bands(name, len(groups)))
     note = None
     if words := [
-        code for code in np.flatnonzero(is_missing) if found.keys[code] not in ("", *settings.further_missing)
+        code for code in np.flatnonzero(is_missing).tolist() if found.keys[code] not in ("", *settings.further_missing)
     ]:
         sizes = np.bincount(found.codes)
         for code in (code for code in words if _may_be_group(found, code, sizes, groups)):
