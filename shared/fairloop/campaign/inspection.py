@@ -200,7 +200,7 @@ def _reread(read: Mapping[str, Reading], table: pa.Table) -> _Sampled:
     cells = columns_by_name(table, read)
     features = [read[name].feature for name in cells]
     amounts = [each for each in features if isinstance(each, NumberFeature)]
-    values = read_numbers(amounts, [cells[each.name] for each in amounts], Style(table)) if amounts else []
+    values = read_numbers(amounts, [cells[each.name] for each in amounts], Style(table)) if amounts else np.zeros(0)
     return (
         {each.name: line for each, line in zip(amounts, values, strict=True)},
         {
