@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, ndtri
+from scipy.special import expit, log_expit, logit, ndtri, softmax
 
 from fairloop.arrays import Array, Matrix, take_rows
 
@@ -16,9 +16,10 @@ FOLDS = 5
 _MAX_MARGIN = 7.0
 _KNOTS = (-2.0, 2.0)
 _OWN_TERMS = 30  # the largest groups get terms of their own
-# Precisions of the priors that nothing needs correcting: the level, the decision's effect, the slope and its bends.
-_SHARED_PRECISIONS, _OWN_PRECISIONS = (0.3, 1.0, 3.0, 10.0, 10.0), (1.0, 6.0, 40.0)
-_COVARIATE_PRECISION = 0.5
+# Precisions of the priors that nothing needs correcting, for a guess that may be anything and for a calibrated one.
+_SHARED_PRECISIONS = (0.3, 1, 3, 10, 10), (8, 30, 30, 50, 50)  # the level, the decision's effect, the slope, its bends
+_OWN_PRECISIONS = (1, 6, 40), (8, 60, 300)  # the first three, for each group
+_COVARIATE_PRECISIONS = (0.5,), (4,)
 _MIN_FEATURE_LABELS = 80
 _FEATURE_PRECISIONS = (3.0, 15.0, 100.0)
 _STEPS = 12
@@ -58,11 +59,18 @@ class CrossFittedModel:
             return np.asarray(expit(_UNTRIED_TRUST * margins))
         folds, count = np.arange(len(margins)) % FOLDS, int(self._own.max()) + 1
         teaches = (folds[rows, None] != np.arange(FOLDS)).astype(float)
-        terms, own_terms = shared.shape[1], len(_OWN_PRECISIONS)
-        precisions = _SHARED_PRECISIONS + (_COVARIATE_PRECISION,) * (terms - len(_SHARED_PRECISIONS))
+        terms, own_terms = shared.shape[1], len(_OWN_PRECISIONS[0])
         own = np.eye(count)[self._own[rows], :, None] * shared[rows, None, :own_terms]
         design = np.hstack([shared[rows], own.reshape(len(rows), -1)])
-        weights = _newton(design, margins[rows], labels, teaches, np.array(precisions + _OWN_PRECISIONS * count))
+        priors = zip(_SHARED_PRECISIONS, _COVARIATE_PRECISIONS, _OWN_PRECISIONS, strict=True)
+        fits = [
+            _newton(
+                design, margins[rows], labels, teaches, np.array(first + more * (terms - len(first)) + each * count)
+            )
+            for first, more, each in priors
+        ]
+        beliefs = softmax([evidence for _, evidence in fits], axis=0)
+        weights = np.einsum("pf,pfc->fc", beliefs, [fit for fit, _ in fits])
         fitted = margins[rows, None] + design @ weights.T
         slopes = np.repeat(weights[:, None, :terms], count, axis=1)  # by [fold, group, term]
         slopes[:, :, :own_terms] += weights[:, terms:].reshape(FOLDS, count, own_terms)
@@ -77,8 +85,8 @@ class CrossFittedModel:
         return np.asarray(expit(np.clip(margins, -_MAX_MARGIN, _MAX_MARGIN)))
 
 
-def _newton(design: Array, offsets: Array, labels: Array, teaches: Array, precisions: Array) -> Array:
-    """Penalised logistic weights for each fold, [fold, column]."""
+def _newton(design: Array, offsets: Array, labels: Array, teaches: Array, precisions: Array) -> tuple[Array, Array]:
+    """Penalised logistic weights by [fold, column], and each fold's log evidence for the prior (Laplace's method)."""
     signs = 2.0 * labels[:, None] - 1
 
     def losses(weights: Array) -> Array:
@@ -98,7 +106,7 @@ def _newton(design: Array, offsets: Array, labels: Array, teaches: Array, precis
         if (loss - tried).max() < 0.05:
             break
         loss = tried
-    return weights
+    return weights, (np.log(precisions).sum() - np.linalg.slogdet(hessians)[1]) / 2 - tried
 
 
 def _feature_weights(features: Matrix, margins: Array, labels: Array, teaches: Array) -> tuple[Array, Array] | None:

@@ -78,12 +78,12 @@ class AssistedEstimate:
         return np.asarray((np.exp(np.interp(labels, sizes, np.log(levels))) * shares * weights).clip(1, weights))
 
     def table(self, growth: Array | float = 1.0) -> CountTable:
-        """The estimate; with `growth`, as certain as it would be with so many times the inclusion probabilities."""
+        """The estimate; with `growth`, as it is expected to be with so many times the inclusion probabilities."""
         draws, rows = self.draws, self.rows
         cells, chances, answered = self.cells[draws.rows], self.probabilities[draws.rows], draws.labels >= 0
         labeled = np.stack([self._sum(cells, draws.labels == label) for label in (0, 1)], axis=1)
         errors = np.where(answered, draws.labels - chances, 0)
-        positives = self.expected[:, 1] + self._sum(cells, draws.weights * errors)
+        positives = self.expected[:, 1] + self._sum(cells, np.maximum(draws.weights / growth, 1) * errors)
         positives = positives.clip(labeled[:, 1], rows - labeled[:, 0])
         counts = np.stack([rows - positives, positives], axis=1)
 

@@ -1,7 +1,6 @@
 """How much each row's label would tell about the goal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,11 +16,16 @@ _DISTRUST = 0.08  # the share of draws that ignore the label model, which keeps 
 # Shares of the draws that measure accuracy: as a rule, with a floor under it, and once only that is in doubt.
 _FOR_ACCURACY, _FOR_FLOOR, _FOR_LAST_DOUBT = 0.02, 0.3, 0.7
 _FOCUS, _MIN_FOCUS = 6.0, 0.005
-_LOOK_AHEAD = 2.0  # groups are weighed as they will stand with a sample so many times as large
+_LOOK_AHEAD = 3.0  # groups are weighed as they will stand with a sample so many times as large
 
 
 def importance(
-    estimate: AssistedEstimate, goal: Goal, families: Sequence[Family], *, tuned: bool, is_fair: bool = False
+    estimate: AssistedEstimate,
+    goal: Goal,
+    families: Sequence[Family],
+    *,
+    tuned: bool,
+    is_fair: bool = False,
 ) -> Array:
     """Shares of the next draws, in proportion to the error that leaving a row unlabeled adds (Neyman allocation).
 
@@ -40,9 +44,7 @@ def importance(
     # Whether a model beats one answer shows in the rows with its rarer decision, and small groups need labels too.
     rows = estimate.rows + 1
     accuracy = shares(1 / np.sqrt(rows.sum(axis=0) * np.sqrt(rows.sum(axis=1, keepdims=True))))
-    table = estimate.table(_LOOK_AHEAD)
-    counts = (table.counts + estimate.expected) / 2  # steadier than the estimate, and less biased than the model
-    table, squares = replace(table, counts=counts, squares=counts), np.zeros((estimate.group_count, 2))
+    table, squares = estimate.table(_LOOK_AHEAD), np.zeros((estimate.group_count, 2))
     for family in families:
         if rates and len(family.names) > 1:
             known = family.codes >= 0
@@ -66,7 +68,8 @@ def _focus(table: CountTable, rates: Sequence[Rate]) -> Array:
     """For each rate and group, how near it is to being an end of the widest gap. The others need only be ruled out."""
     bounds = [table.bounds(rate, Z) for rate in rates]
     reach = np.array([np.hypot((high - values)[:, None], values - low) for values, low, high, _ in bounds])
-    ends = reach + np.array([found.values[:, None] - found.values for found in bounds])
-    ends[:, *np.diag_indices(ends.shape[1])] = -np.inf
-    pairs = np.exp(_FOCUS * Z * (ends - ends.max()) / (reach + 1e-9))
-    return np.asarray(np.maximum(pairs.max(axis=1), pairs.max(axis=2)) + _MIN_FOCUS)
+    differences = np.array([found.values[:, None] - found.values for found in bounds])
+    differences[:, *np.diag_indices(reach.shape[1])] = -np.inf
+    ends = differences + reach, differences - reach  # one pair may set the upper end, and another the lower
+    pairs = sum(np.exp(_FOCUS * Z * (end - end.max()) / (reach + 1e-9)) for end in ends) / 2
+    return np.asarray(np.maximum(np.max(pairs, axis=1), np.max(pairs, axis=2)) + _MIN_FOCUS)
