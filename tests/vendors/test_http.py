@@ -1,5 +1,7 @@
 """Calls to other people's servers end, whatever those do."""
 
+import socket
+import threading
 import time
 
 import pytest
@@ -64,3 +66,14 @@ def test_a_server_that_does_not_speak_tls_is_named():
 def test_a_bad_url_is_refused(url):
     with pytest.raises(InputError, match="URL"):
         http.check_url(url)
+
+
+def test_a_refusal_is_read_though_the_server_closes_before_it_has_the_body():
+    def refuse():
+        with server.accept()[0] as client:
+            client.recv(100)
+            client.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=refuse, daemon=True).start()
+        assert http.request("POST", f"http://127.0.0.1:{server.getsockname()[1]}", bytes(2**25), {}, 30).status == 413

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 import fairloop
+from fairloop.vendors.connections import ConnectionState
 from fairloop.vendors.http import VendorError
 from fairloop.vendors.label_studio.project import LABELED, Task
 from fairloop.vendors.label_studio.sync import ProjectSync
@@ -44,7 +45,7 @@ def test_a_row_whose_task_is_finished_does_not_hold_up_a_later_batch():
     session.tell([(name, "yes")], [])
     campaign.withdraw(name)
     assert session.ask().ids == [name]
-    sync = ProjectSync(Mock(), SETTINGS, session)
+    sync = ProjectSync(Mock(**{"state.read": ConnectionState}), SETTINGS, session)
     sync._tasks = {1: Task(name, LABELED, "yes")}
     sync.deliver(session.progress())
     assert campaign.ask("bob").ids == [name]

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 DELIVERY = Task(DUTIES, "outbox")  # its subject is the outbox's key
 _KEPT_SECONDS = 7 * 86_400
+_OVERLAP_SECONDS = 86_400  # in which a replaced secret still holds, so that the receiver can change over
 _CALL_SECONDS = 20
 _MAX_PAUSE_SECONDS = 300
 _MAX_REFUSALS = 4  # in a row; then the message goes to the back of the queue, in case the fault is its own
@@ -28,6 +29,12 @@ _IF_OPEN = "if redis.call('HEXISTS', KEYS[1], 'url') == 0 then return end\n"
 _SEND = _IF_OPEN + "redis.call('RPUSH', KEYS[2], ARGV[1]) redis.call('ZADD', KEYS[3], 'LT', ARGV[2], ARGV[3])"
 _SET = _IF_OPEN + "redis.call('HSET', KEYS[1], unpack(ARGV))"
 _REMOVE = _IF_OPEN + "redis.call('HINCRBY', KEYS[1], ARGV[2], redis.call('LREM', KEYS[2], 1, ARGV[1]))"
+# ARGV: the new URL and secret, and the overlap's end. Another URL may be another party's, so it starts with no overlap.
+_KEEP_OLD_SECRET = """
+local url, secret = unpack(redis.call('HMGET', KEYS[1], 'url', 'secret'))
+if url ~= ARGV[1] then redis.call('HDEL', KEYS[1], 'old_secret', 'old_until')
+elseif secret ~= ARGV[2] then redis.call('HSET', KEYS[1], 'old_secret', secret, 'old_until', ARGV[3]) end
+"""
 _HEALTHY = {"failures": 0, "error": "", "retry_at": 0, "disabled": 0}
 
 
@@ -46,6 +53,13 @@ class OutboxState(msgspec.Struct):
     error: str = ""
     retry_at: float = 0
     disabled: bool = False
+    old_secret: str = ""
+    old_until: float = 0
+
+    @property
+    def old_secrets(self) -> list[str]:
+        """The secret that was replaced, while it still holds."""
+        return [self.old_secret] if time.time() < self.old_until else []
 
 
 class OutboxStatus(MessageCounts):
@@ -70,6 +84,7 @@ class Outbox:
     def open(self, url: str, secret: str) -> None:
         """Set where messages go, those that wait included."""
         target = {"format": FORMAT, "url": http.check_url(url), "secret": signing.check_secret(secret)}
+        self._run(_KEEP_OLD_SECRET, target["url"], secret, time.time() + _OVERLAP_SECONDS)
         self._redis.hset(self._key, mapping=target | _HEALTHY)
         DELIVERY.schedule(self._redis, self._key)
 
@@ -152,6 +167,6 @@ class Outbox:
 
 
 def _post(state: OutboxState, message: Message) -> None:
-    headers = signing.signed_headers(state.secret, message.id, message.body)
+    headers = signing.signed_headers([state.secret, *state.old_secrets], message.id, message.body)
     response = http.request("POST", state.url, message.body.encode(), headers, _CALL_SECONDS, read_body=False)
     http.raise_for_status(state.url, response, "Nothing more is sent until you retry." * (response.status == 410))

@@ -134,7 +134,7 @@ def _record_failure(connection: Connection, error: Exception) -> float:
         about = {"campaign": connection.campaign_id, "connection": connection.id}
         log.warning("A connection is failing. %s", cause, exc_info=not is_vendors, extra=about)
     retry_at = time.time() + back_off(failures, _MAX_PAUSE_SECONDS, getattr(error, "retry_after", 0))
-    connection.state.write(failures=failures, error=cause, retry_at=retry_at)
+    connection.state.write(failures=failures, error=getattr(error, "explained", cause), retry_at=retry_at)
     return retry_at
 
 

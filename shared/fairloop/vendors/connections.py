@@ -45,6 +45,8 @@ class PendingImport(Struct):
 
     at: float
     ids: list[str]
+    job: int | None = None  # while an edition that imports in the background is at work
+    failure: str | None = None  # why that job failed
 
 
 class ConnectionState(Struct):

@@ -1,16 +1,20 @@
 """HTTP to other people's servers. No error quotes more of a URL than its host: the rest may be a secret."""
 
 import io
+import re
 import secrets
 import socket
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from email.message import Message
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from ipaddress import ip_address, ip_network
 from typing import Any, NamedTuple
+from urllib.parse import unquote
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import urllib3
 from urllib3 import exceptions
@@ -23,16 +27,26 @@ _CONNECT_SECONDS = 10
 _MAX_HEADER_BYTES = 2**18  # interim answers such as `100 Continue` count too
 _MAX_BODY_BYTES = 2**28
 _CHUNK_BYTES = 2**14  # one TLS record
+_MAX_REASON_LENGTH = 300
+_TUNNEL_REFUSAL = re.compile(r"Tunnel connection failed: (\d+)")  # as `http.client` words it
 
 
 class VendorError(FairloopError):
-    """A call failed. `status` is None if no answer came; `unsent` is true if the request surely never arrived."""
+    """A call failed. `status` is None if no answer came; `unsent` is true if the request surely never arrived.
+
+    The server's own `reason` may quote a row, so it is for the operator and not for the log.
+    """
 
     def __init__(
-        self, message: str, status: int | None = None, *, retry_after: float = 0, unsent: bool = False
+        self, message: str, status: int | None = None, *, retry_after: float = 0, unsent: bool = False, reason: str = ""
     ) -> None:
         super().__init__(message)
         self.status, self.retry_after, self.unsent = status, retry_after, unsent
+        self.reason = "".join(filter(str.isprintable, " ".join(reason.split())[:_MAX_REASON_LENGTH]))
+
+    @property
+    def explained(self) -> str:
+        return f"{self} It says: {self.reason}" if self.reason else str(self)
 
 
 class Response(NamedTuple):
@@ -93,38 +107,79 @@ class _BoundedSocket(io.RawIOBase):
     def makefile(self, _mode: str) -> io.BufferedReader:
         return io.BufferedReader(self)
 
+    def response(self, method: str) -> HTTPResponse:
+        return HTTPResponse(self, method=method)  # type: ignore[arg-type]  # it only calls `makefile`
+
 
 _tls_context = cache(ssl.create_default_context)  # loading the certificates is slow
+
+
+def _proxy(target: urllib3.util.Url) -> tuple[str | None, dict[str, str]]:
+    """The address of the proxy that the environment names for a URL, if any, and the headers for it."""
+    proxies = getproxies_environment()
+    url = proxies.get(str(target.scheme))
+    if not url or _is_exempt(target, proxies.get("no", "")):
+        return None, {}
+    try:
+        parts = urllib3.util.parse_url(url if "://" in url else f"http://{url}")
+    except exceptions.LocationParseError:
+        parts = urllib3.util.Url()
+    if parts.scheme != "http" or not parts.host:
+        variable = f"{target.scheme}_PROXY".upper()
+        raise VendorError(f"{variable} must be a URL such as http://user:password@proxy:3128.", unsent=True)
+    credentials = urllib3.make_headers(proxy_basic_auth=unquote(parts.auth or "") or None)
+    return f"{parts.host}:{parts.port or 80}", credentials
+
+
+def _is_exempt(target: urllib3.util.Url, no_proxy: str) -> bool:
+    """By name, as the standard library reads `NO_PROXY`, or by a range of addresses, as curl also does."""
+    for entry in no_proxy.split(","):
+        with suppress(ValueError):
+            if ip_address(str(target.host).strip("[]")) in ip_network(entry.strip(), strict=False):
+                return True
+    return bool(proxy_bypass_environment(str(target.netloc), {"no": no_proxy}))
+
+
+def _connect(connection: HTTPConnection, server: str, proxy: str | None) -> None:
+    route = f"{server} through the proxy at {proxy}" if proxy else server
+    try:
+        connection.connect()
+    except ssl.SSLError:
+        cause = f"TLS with {route} failed. Check its certificate, and that it speaks HTTPS."
+        raise VendorError(cause, unsent=True) from None
+    except (OSError, UnicodeError, HTTPException, OverflowError) as error:  # the second for a malformed host name
+        refusal = _TUNNEL_REFUSAL.match(str(error))
+        cause = f" The proxy answered {refusal[1]}." if refusal else ""
+        raise VendorError(f"Cannot connect to {route}.{cause}", unsent=True) from None
 
 
 def request(
     method: str, url: str, body: bytes, headers: dict[str, str], seconds: float, *, read_body: bool = True
 ) -> Response:
-    """One attempt, with a JSON body, that ends within `seconds` whatever the server does.
+    """One attempt, with a JSON body, that ends within `seconds` whatever the server or a proxy does.
 
     No redirect is followed: it would take the body to another host.
     """
     deadline, parts, server = time.monotonic() + seconds, urllib3.util.parse_url(url), origin(url)
     headers = {"Content-Type": "application/json", "User-Agent": f"Fairloop/{__version__}"} | headers
-    address, timeout = str(parts.netloc), min(seconds, _CONNECT_SECONDS)
-    if parts.scheme == "https":
-        connection: HTTPConnection = HTTPSConnection(address, timeout=timeout, context=_tls_context())
+    (proxy, credentials), path, timeout = _proxy(parts), parts.request_uri, min(seconds, _CONNECT_SECONDS)
+    if parts.scheme == "http":
+        connection = HTTPConnection(proxy or str(parts.netloc), timeout=timeout)
+        path, headers = (server + path if proxy else path), headers | credentials
     else:
-        connection = HTTPConnection(address, timeout=timeout)
+        connection = HTTPSConnection(proxy or str(parts.netloc), timeout=timeout, context=_tls_context())
+        if proxy:
+            address = f"{parts.host}:{parts.port or 443}"
+            connection.set_tunnel(address, headers={"Host": address} | credentials)
+            connection.response_class = lambda sock, method: _BoundedSocket(sock, deadline).response(method)  # type: ignore[assignment]
     with closing(connection):
-        try:
-            connection.connect()
-        except ssl.SSLError:
-            cause = f"TLS with {server} failed. Check its certificate, and that it speaks HTTPS."
-            raise VendorError(cause, unsent=True) from None
-        except (OSError, UnicodeError):  # the latter for a host name with an empty or overlong part
-            raise VendorError(f"Cannot connect to {server}.", unsent=True) from None
+        _connect(connection, server, proxy)
         bounded = _BoundedSocket(connection.sock, deadline)
         try:
-            connection.request(
-                method, parts.request_uri, bounded.chunks(body), headers | {"Content-Length": str(len(body))}
-            )
-            response = HTTPResponse(bounded, method=method)  # type: ignore[arg-type]  # it only calls `makefile`
+            # A server that refuses a body may answer and close before it has all of it.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                connection.request(method, path, bounded.chunks(body), headers | {"Content-Length": str(len(body))})
+            response = bounded.response(method)
             response.begin()
             bounded.bytes_left = _MAX_BODY_BYTES
             content = b"".join(iter(lambda: response.read(2**20), b"")) if read_body else b""
@@ -139,7 +194,7 @@ def request(
     return Response(response.status, response.headers, content)
 
 
-def raise_for_status(url: str, response: Response, remedy: str = "") -> None:
+def raise_for_status(url: str, response: Response, remedy: str = "", reason: str = "") -> None:
     """Raise `VendorError` unless the answer is a success."""
     if 200 <= response.status < 300:
         return
@@ -149,8 +204,10 @@ def raise_for_status(url: str, response: Response, remedy: str = "") -> None:
         retry_after = 0
     if 300 <= response.status < 400:
         remedy = "Redirects are not followed: give the final URL."
+    elif response.status == 407:
+        remedy = "That is a proxy: give it a user and a password in HTTP_PROXY."
     message = f"{origin(url)} answered {response.status}. {remedy}".strip()
-    raise VendorError(message, response.status, retry_after=retry_after)
+    raise VendorError(message, response.status, retry_after=retry_after, reason=reason)
 
 
 def back_off(failures: int, max_seconds: float, retry_after: float = 0) -> float:

@@ -19,7 +19,7 @@ import urllib3
 from standardwebhooks import Webhook
 
 from fairloop import Client
-from fairloop.broker.connection import PREFIX
+from fairloop.broker.connection import PREFIX, campaign_key
 from fairloop.cli.supervisor import free_port
 from fairloop.errors import InputError
 from fairloop.store.outbox import Outbox
@@ -319,3 +319,28 @@ def test_only_the_operator_connects_and_a_weak_secret_is_refused(service):
     assert service.http("GET", campaign.path("/connections"), key).status == 403
     assert service.http("GET", campaign.path("/labelers"), key).status == 403
     assert campaign.call("GET", campaign.path("/connections")) == {"connections": []}
+
+
+def test_a_new_secret_overlaps_with_the_old_for_a_day_and_may_be_unpadded(service):
+    campaign, new = start(service), signing.new_secret()
+    with receiving() as vendor, receiving() as other:
+        made = connect(campaign, vendor.url)
+        eventually(lambda: vendor.received)
+        for _ in range(2):
+            connect(campaign, vendor.url, secret=new.rstrip("="))
+        campaign.pause()
+        ((headers, body),) = eventually(lambda: vendor.received[1:])
+        assert Webhook(SECRET).verify(body, headers) == Webhook(new).verify(body, headers)
+
+        def statuses():
+            return [call_back(made["callback_url"], "a", {"type": "x"}, secret).status for secret in (SECRET, new)]
+
+        assert statuses() == [202, 202]
+        with redis_of(service) as store:
+            outbox = campaign_key(campaign.id, f"outbox:{made['id']}")
+            assert float(store.hget(outbox, "old_until")) == pytest.approx(time.time() + 86_400, abs=600)
+            store.hset(outbox, "old_until", time.time())
+        assert statuses() == [401, 202]
+        connect(campaign, other.url)
+        assert statuses() == [202, 401], "another receiver shares no secret with the one before"
+        campaign.delete()

@@ -7,7 +7,7 @@ import orjson
 from flask import Response, jsonify, request
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 from msgspec.structs import replace
-from standardwebhooks import Webhook, WebhookVerificationError
+from standardwebhooks import WebhookVerificationError
 from werkzeug.exceptions import Unauthorized
 
 from fairloop.arrays import Json
@@ -24,7 +24,7 @@ from fairloop.vendors.connections import (
     WebhookSettings,
 )
 from fairloop.vendors.http import check_url
-from fairloop.vendors.signing import check_secret, new_secret
+from fairloop.vendors.signing import check_secret, new_secret, verify
 from fairloop_gateway.access import unguarded
 from fairloop_gateway.context import campaign, context, current, run
 from fairloop_gateway.routing import Blueprint, answer
@@ -154,8 +154,8 @@ def retry(campaign_id: str, connection_id: str) -> Response:
     connection = _connection(campaign_id, connection_id)
     connection.settings()  # raises if there is none
     connection.outbox.retry()
-    connection.state.write(retry_at=None, importing=None)
-    connection.poll_now()
+    connection.state.write(retry_at=None, importing=None, poll_request=secrets.token_hex(8))  # as one change
+    connection.sync_now()
     return Response(status=202)
 
 
@@ -191,7 +191,7 @@ def callback(campaign_id: str, connection_id: str) -> Response:
 
 def _take_callback(connection: Connection, settings: WebhookSettings) -> Mapping[str, object]:
     try:
-        Webhook(settings.secret).verify(request.get_data(), dict(request.headers), json_parse=False)
+        verify([settings.secret, *connection.outbox.state().old_secrets], request.get_data(), dict(request.headers))
     except WebhookVerificationError as error:
         raise Unauthorized(f"{error}. Sign the body with the connection's secret, as a Standard Webhook.") from None
     message_id = request.headers["webhook-id"]

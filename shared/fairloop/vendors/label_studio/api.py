@@ -20,10 +20,12 @@ Query = Mapping[str, object]
 _CALL_SECONDS = 60
 _PAGE = 100
 _ACTIONS = ["ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED", "TASKS_DELETED"]
+_EXPLAINED = (400, 402, 403, 409, 422)
 _REMEDIES = {
     401: "It refused the token. Give a current personal access token, or a legacy token where those are enabled.",
     403: "The token's user may not do this.",
     404: "The project is gone, or this is not Label Studio's address. Check the URL and connect again.",
+    413: "It, or a proxy before it, takes no request this large. Raise that limit, or show less of a row.",
 }
 
 
@@ -31,12 +33,14 @@ class Project(Struct):
     id: int
     created_at: str
     description: str | None = None
+    is_published: bool = True
 
 
 class Annotation(Struct):
     updated_at: str
     was_cancelled: bool
     result: Any  # Label Studio stores whatever it is sent
+    last_action: str | None = None  # set by the editions that have reviews
 
 
 class RemoteTask(Struct):
@@ -47,6 +51,20 @@ class RemoteTask(Struct):
 
 class NewTask(TypedDict):
     data: dict[str, object]
+
+
+class ImportJob(Struct):
+    status: str  # created, in_progress, failed or completed
+    error: str | None = None
+
+
+class _Imported(Struct):
+    job: int | None = msgspec.field(default=None, name="import")
+
+
+class _Refusal(Struct):
+    detail: str = ""
+    validation_errors: object = None
 
 
 class _Projects(Struct):
@@ -78,6 +96,15 @@ def _where(*conditions: tuple[str, str, str, object]) -> Query:
     return {"conjunction": "and", "items": items}
 
 
+def _reason(response: http.Response) -> str:
+    """Why Label Studio found a request wrong."""
+    try:
+        refusal = msgspec.json.decode(response.body, type=_Refusal) if response.status in _EXPLAINED else _Refusal()
+    except (ValueError, msgspec.DecodeError):  # such as a proxy's page
+        return ""
+    return msgspec.json.encode(refusal.validation_errors).decode() if refusal.validation_errors else refusal.detail
+
+
 class Api:
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url, token
@@ -87,7 +114,7 @@ class Api:
         self.deadline = math.inf  # by the monotonic clock; no call starts after it
 
     def find_project(self, title: str, description: str) -> Project | None:
-        query = {"title": title, "page_size": _PAGE, "include": "id,description,created_at"}
+        query = {"title": title, "page_size": _PAGE, "include": "id,description,created_at,is_published"}
         found = self._decode(self._call("GET", "/api/projects/", query), _Projects).results
         return next((project for project in found if project.description == description), None)
 
@@ -97,6 +124,9 @@ class Api:
     def create_project(self, settings: Mapping[str, object]) -> Project:
         return self._decode(self._call("POST", "/api/projects/", body=settings), Project)
 
+    def publish(self, project: int) -> None:
+        self._call("PATCH", f"/api/projects/{project}/", body={"is_published": True})
+
     def set_webhook(self, project: int, url: str, secret: str) -> None:
         for earlier in self._decode(self._call("GET", "/api/webhooks/", {"project": project}), list[_Webhook]):
             if earlier.url == url:
@@ -105,8 +135,12 @@ class Api:
         no_payload = {"send_payload": False, "send_for_all_actions": False, "actions": _ACTIONS}
         self._call("POST", "/api/webhooks/", body=webhook | no_payload)
 
-    def add_tasks(self, project: int, tasks: list[NewTask]) -> None:
-        self._call("POST", f"/api/projects/{project}/import", body=tasks)
+    def add_tasks(self, project: int, tasks: list[NewTask]) -> int | None:
+        """Returns the number of a background job, from any edition but the community's."""
+        return self._decode(self._call("POST", f"/api/projects/{project}/import", body=tasks), _Imported).job
+
+    def import_job(self, project: int, job: int) -> ImportJob:
+        return self._decode(self._call("GET", f"/api/projects/{project}/imports/{job}/"), ImportJob)
 
     def count_tasks(self, project: int) -> int:
         query = {"project": project, "page_size": 1, "include": "id"}
@@ -117,7 +151,7 @@ class Api:
         moment = datetime.fromtimestamp(since or 0, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         recent = [("updated_at", "greater", "Datetime", moment)] if since else []
         query = {"project": project, "page_size": _PAGE, "fields": "all", "resolve_uri": "false"}
-        query["include"] = "id,data,annotations,result,was_cancelled,updated_at"  # it trims annotations too
+        query["include"] = "id,data,annotations,result,was_cancelled,updated_at,last_action"  # it trims annotations too
         last = 0
         while True:
             view = {"filters": _where(("id", "greater", "Number", last), *recent), "ordering": ["tasks:id"]}
@@ -157,7 +191,7 @@ class Api:
         return http.request(method, url, content, {"Authorization": self._authorization}, _CALL_SECONDS)
 
     def _checked(self, response: http.Response) -> http.Response:
-        http.raise_for_status(self._url, response, _REMEDIES.get(response.status, ""))
+        http.raise_for_status(self._url, response, _REMEDIES.get(response.status, ""), _reason(response))
         return response
 
     def _decode(self, response: http.Response, expected: type[Answer]) -> Answer:

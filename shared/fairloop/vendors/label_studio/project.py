@@ -5,8 +5,6 @@ import html
 from typing import Any, NamedTuple
 from xml.sax.saxutils import quoteattr
 
-from msgspec.structs import replace
-
 from fairloop.batch import Item
 from fairloop.errors import InputError
 from fairloop.tables.text import key
@@ -42,27 +40,32 @@ def set_up(campaign_id: str, settings: LabelStudioSettings, instructions: str, w
     """Open the labeler's project, and have it call the gateway if `with_webhook`."""
     api = Api(settings.url, settings.token)
     try:
-        settings = _open_project(api, campaign_id, settings, instructions)
+        project = _open_project(api, campaign_id, settings, instructions)
     except VendorError as error:
-        raise InputError(f"Label Studio was not connected. {error}") from None
+        raise InputError(f"Label Studio was not connected. {error.explained}") from None
+    notes = []
+    try:
+        if not project.is_published:  # in the paid editions, annotators see only published projects
+            api.publish(project.id)
+    except VendorError as error:
+        notes.append(f"Publish the project in Label Studio, or annotators may not see it. {error.explained}")
     try:
         if with_webhook:
-            api.set_webhook(settings.project, settings.callback_url, settings.secret)
+            api.set_webhook(project.id, settings.callback_url, settings.secret)
     except VendorError as error:
-        note = (
+        notes.append(
             f"No webhook is set, so annotations come by polling alone (status {error.status}). "
             "Label Studio refuses private addresses unless its SSRF protection is off."
         )
-        return SetUp(settings.project, settings.identity, [note])
-    return SetUp(settings.project, settings.identity, [])
+    return SetUp(project.id, _identity(project), notes)
 
 
-def _open_project(api: Api, campaign_id: str, settings: LabelStudioSettings, instructions: str) -> LabelStudioSettings:
-    """Find or make the labeler's project. Returns the settings with its number and its identity."""
+def _open_project(api: Api, campaign_id: str, settings: LabelStudioSettings, instructions: str) -> Project:
+    """Find or make the labeler's project."""
     title = f"Fairloop {campaign_id[:8]} {settings.labeler}"[:_MAX_TITLE_LENGTH].strip()
     description = f"Fairloop campaign {campaign_id}, labeler {settings.labeler}"
     project = _known_project(api, settings) or api.find_project(title, description)
-    project = project or api.create_project(
+    return project or api.create_project(
         {
             "title": title,
             "description": description,
@@ -73,7 +76,6 @@ def _open_project(api: Api, campaign_id: str, settings: LabelStudioSettings, ins
             "skip_queue": "IGNORE_SKIPPED",  # a skipped row goes back to the campaign, not to the next annotator
         }
     )
-    return replace(settings, project=project.id, identity=_identity(project))
 
 
 def _known_project(api: Api, settings: LabelStudioSettings) -> Project | None:
@@ -131,6 +133,8 @@ def _read_annotation(row_id: str, annotation: Annotation, choices: Spellings) ->
     at = annotation.updated_at
     if annotation.was_cancelled:  # it may still hold a choice that was ticked before the skip
         return Task(row_id, SKIPPED, at=at)
+    if annotation.last_action == REJECTED:
+        return Task(row_id, REJECTED, at=at)
     try:
         ((choice,),) = [part["value"]["choices"] for part in annotation.result if part.get("from_name") == "label"]
         return Task(row_id, LABELED, choices[key(choice)], at)

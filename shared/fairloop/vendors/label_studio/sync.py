@@ -15,7 +15,8 @@ from fairloop.vendors.session import LabelerSession, Progress
 
 _OVERLAP_SECONDS = 10  # a change is stamped before it is committed, and the server's clock is read in whole seconds
 _SWEEP_SECONDS = 3600  # everything is read again, in case a change escaped all the same
-_LANDING_SECONDS = 120  # how long an import that got no answer may still take effect
+_LANDING_SECONDS = 120  # how long an import that got no answer may still take effect, or a failed one rests
+_JOB_POLL_SECONDS, _JOB_SECONDS = 1, 600  # between looks at a background import; until it is called stuck
 _SYNC_SECONDS = 1800  # for all the calls of one sync, in case the pages never end
 _IMPORT_ROWS = 1000
 _UNSURE = (None, 502, 504)  # statuses after which an import may have taken effect
@@ -34,6 +35,7 @@ class ProjectSync:
         self._tasks_name = f"tasks:{settings.identity}"
         self._cursor = storage.stored(f"cursor:{settings.identity}", _Cursor)
         self.next_poll = 0.0
+        self._import_rows = _IMPORT_ROWS  # halved whenever a request is too large
         self._poll_request: str | None = None
         self._retired: set[int] = set()  # tasks that this connection deleted
         self._synced_at: tuple[int, bool] | None = None  # the log's position, and whether there was no open batch
@@ -82,7 +84,7 @@ class ProjectSync:
             if (old.state, old.label) != (new.state, new.label):
                 if old.state == LABELED and new.state != LABELED:
                     withdrawn.append(row_id)
-                if new.state != OPEN:  # an unreadable answer counts as a skip, or it would hold up the batch
+                if new.state != OPEN:  # an unreadable or rejected answer counts as a skip, or the batch would wait
                     answers.append((row_id, new.label))
         # Deleting a finished task is tidying up, and keeps its label. Deleting an open one declines the row.
         declined = set(_row_ids(self._tasks[number] for number in deleted - self._retired))
@@ -126,27 +128,54 @@ class ProjectSync:
             self._poll()
 
     def _add_missing(self) -> None:
-        present = set(_row_ids(self._tasks.values()))
-        missing = [row_id for row_id in self._session.open_ids() if row_id not in present]
-        if not missing:
-            return
-        # An import is not idempotent, so one that got no answer is given time to show up in a poll.
-        pending = self._state.read().importing
-        if pending and time.time() < pending.at + _LANDING_SECONDS and not set(pending.ids).isdisjoint(missing):
-            return
-        missing = missing[:_IMPORT_ROWS]
-        items = self._session.items(missing)
-        self._state.write(importing=PendingImport(time.time(), missing))
+        """An import is not idempotent, so none is sent while an earlier one may still land."""
+        while True:
+            state, present = self._state.read(), set(_row_ids(self._tasks.values()))
+            if (pending := state.importing) and present.issuperset(pending.ids):
+                self._state.write(importing=(pending := None))
+            missing = [row_id for row_id in self._session.open_ids() if row_id not in present]
+            if not missing or state.poll_request != self._poll_request:  # the poll that was asked for comes first
+                return
+            if pending and not set(pending.ids).isdisjoint(missing):
+                if pending.job is not None:
+                    if not self._has_ended(pending, pending.job):
+                        return
+                    continue
+                if time.time() < pending.at + _LANDING_SECONDS:
+                    if pending.failure is None:
+                        return
+                    raise VendorError("Label Studio failed to import the batch.", reason=pending.failure)
+            self._import(missing[: self._import_rows])
+
+    def _import(self, ids: list[str]) -> None:
+        tasks = [new_task(item) for item in self._session.items(ids)]
+        self._state.write(importing=PendingImport(time.time(), ids))
         try:
-            self._api.add_tasks(self._project, [new_task(item) for item in items])
+            job = self._api.add_tasks(self._project, tasks)
         except VendorError as error:
             if error.unsent or error.status not in _UNSURE:
                 self._state.write(importing=None)
-            raise
+            if error.status != 413 or len(ids) == 1:
+                raise
+            self._import_rows = len(ids) // 2
+            return
+        if job is None:
+            self._poll()
+        else:
+            self._state.write(importing=PendingImport(time.time(), ids, job))
+
+    def _has_ended(self, pending: PendingImport, number: int) -> bool:
+        """Whether a background import is over. If so, its failure is stored, and its tasks are read."""
+        job = self._api.import_job(self._project, number)
+        if job.status not in ("completed", "failed"):
+            if time.time() > pending.at + _JOB_SECONDS:
+                raise VendorError("Label Studio has not finished an import in ten minutes. Check its workers.")
+            self.next_poll = min(self.next_poll, time.time() + _JOB_POLL_SECONDS)
+            return False
+        failure = (job.error or "")[:1000] if job.status == "failed" else None
+        self._state.write(importing=PendingImport(time.time(), pending.ids, failure=failure))
         self._poll()
-        if set(missing) <= set(_row_ids(self._tasks.values())):
-            self._state.write(importing=None)
-            self._add_missing()
+        return True
 
 
 def _row_ids(tasks: Iterable[Task]) -> list[str]:
