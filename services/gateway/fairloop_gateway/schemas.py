@@ -41,6 +41,7 @@ class BatchQuery(Schema):
     wait = fields.Float(load_default=20, validate=validate.Range(0, MAX_WAIT_SECONDS))
     size = fields.Integer(validate=validate.Range(1, MAX_BATCH_ROWS), metadata={"description": "Rows in a new batch."})
     lease_seconds = fields.Float(validate=validate.Range(0, MAX_LEASE_SECONDS, min_inclusive=False))
+    written = fields.Boolean(load_default=False, metadata={"description": "Give each cell as the text of its table."})
 
 
 class Answer(Schema):

@@ -23,6 +23,7 @@ from fairloop.features.pieces import PieceStore
 from fairloop.tables.columns import stacked
 from fairloop.tables.names import columns_by_name, find_column
 from fairloop.tables.style import Style
+from fairloop.tables.text import as_text
 
 _MAX_CHUNKS = 512  # every added table is one more, and each slows a look-up
 
@@ -182,9 +183,22 @@ class Rows:
         parts.append(_take(added, places[is_added] - start))
         return _joined(parts).take(np.argsort(np.argsort(is_added, kind="stable")))
 
-    def items(self, rows: Sequence[int], shown: Sequence[str]) -> list[Item]:
-        """What a labeler sees of the rows."""
-        records = self.take(rows, shown).to_pylist() if shown else [{} for _ in rows]
+    def _as_written(self, rows: Sequence[int], names: Sequence[str]) -> list[dict[str, object]]:
+        tables, places = (self._first, *self.added), np.asarray(rows, dtype=np.int64)
+        starts = np.cumsum([0, *(table.num_rows for table in tables)])
+        homes = np.searchsorted(starts, places, side="right") - 1
+        records: list[dict[str, object]] = [dict.fromkeys(names) for _ in rows]
+        for home in np.unique(homes):
+            own = np.flatnonzero(homes == home)
+            cells = _take(pa.table(columns_by_name(tables[home], names)), places[own] - starts[home])
+            for name, column in zip(cells.column_names, cells.columns, strict=True):
+                for place, text in zip(own, as_text(column).to_pylist(), strict=True):
+                    records[place][name] = text
+        return records
+
+    def items(self, rows: Sequence[int], shown: Sequence[str], *, written: bool = False) -> list[Item]:
+        """What a labeler sees of the rows. `written` gives each cell as its table's text: `87%`, and not 0.87."""
+        records = self._as_written(rows, shown) if written or not shown else self.take(rows, shown).to_pylist()
         return [
             {"id": row_id, "data": {name: _as_json(value) for name, value in record.items()}}
             for row_id, record in zip(self.ids(rows), records, strict=True)

@@ -10,7 +10,7 @@ from redis import RedisError
 
 from fairloop.batch import Item
 from fairloop.campaign.dataset import plan_for, prepare
-from fairloop.campaign.journal import Definition
+from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.pack import pack_of
 from fairloop.campaign.rescue import RESCUED_EXPORTS
 from fairloop.campaign.settings import load_settings
@@ -95,11 +95,16 @@ def synthesize_rows(context: Context, campaign_id: str, count: int) -> list[str]
     return context.campaign(campaign_id).synthesize(count)
 
 
+def items_of(journal: Journal, ids: list[str], written: bool) -> list[Item]:
+    rows = [row for row in journal.rows.locate(ids) if row is not None]
+    return journal.rows.items(rows, journal.shown, written=written)
+
+
 @call
-def batch_items(context: Context, campaign_id: str, ids: list[str]) -> list[Item]:
+def batch_items(context: Context, campaign_id: str, ids: list[str], written: bool) -> list[Item]:
     journal = context.journals[campaign_id]
     journal.refresh()
-    return journal.rows.items([row for row in journal.rows.locate(ids) if row is not None], journal.shown)
+    return items_of(journal, ids, written)
 
 
 @call

@@ -1,13 +1,11 @@
 """The dashboard in real Chromium."""
 
-import csv
-import io
-
 from playwright.sync_api import expect
 
 from fairloop.simulation import ADULT_SETTINGS, hide_labels
 from fairloop.tables.read import ADULT
 from tests.people import SETTINGS, hide, people, play
+from tests.processes.web.desk import labels_of, press, row_on
 from tests.processes.web.visitor import fits, sign_in
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -15,24 +13,6 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 def tile(page, title):
     return page.locator(".tiles .card", has=page.get_by_text(title, exact=True)).locator(".value")
-
-
-def row_on(desk):
-    expect(desk.locator("#row")).to_be_visible()
-    return desk.locator("#row").get_attribute("data-id")
-
-
-def press(desk, key):
-    """Press a key, and wait until the row on show has gone."""
-    row = row_on(desk)
-    desk.keyboard.press(key)
-    desk.wait_for_selector(f'#row[data-id="{row}"]', state="hidden")
-    return row
-
-
-def labels_of(campaign):
-    lines = csv.DictReader(io.StringIO(campaign.download("labels").decode("utf-8-sig")))
-    return {line["id"]: line["label"] for line in lines if line["labeler"]}
 
 
 def test_upload_adult_start_a_campaign_label_rows_and_see_the_numbers_move(service, open_page, tmp_path):
@@ -88,38 +68,6 @@ def test_upload_adult_start_a_campaign_label_rows_and_see_the_numbers_move(servi
     assert download.value.path().read_bytes() == campaign.download("labels")
     page.get_by_role("link", name="Open the report").click()
     expect(page.get_by_text("How it was measured")).to_be_visible()
-
-
-def test_skip_undo_pause_and_a_lost_connection_lose_nothing(service, open_page, errors):
-    campaign = service.client.create(hide(people(200))[0], **SETTINGS, budget=30, batch_size=3, strategy="random")
-    desk = open_page(375)
-    desk.goto(f"{service.url}/label")
-    desk.get_by_label("Labeler key").fill(campaign.create_key("desk 2"))
-    desk.keyboard.press("Enter")
-
-    first = press(desk, "1")
-    press(desk, "u")
-    assert (row_on(desk), labels_of(campaign)) == (first, {})
-    press(desk, "2")
-    assert (labels_of(campaign), campaign.status()["budget"]["spent"]) == ({first: "yes"}, 1)
-
-    skipped = press(desk, "s")
-    assert campaign.labelers()["labelers"][0]["skipped"] == 1
-    press(desk, "u")
-    assert press(desk, "1") == skipped
-
-    last = row_on(desk)
-    desk.context.set_offline(True)
-    desk.keyboard.press("2")
-    expect(desk.get_by_role("alert")).to_contain_text("That was not saved")
-    assert "ERR_INTERNET_DISCONNECTED" in errors.pop()
-    desk.context.set_offline(False)
-    campaign.pause()
-    assert press(desk, "2") == last
-    expect(desk.get_by_text("The campaign is paused")).to_be_visible()
-    assert labels_of(campaign) == {first: "yes", skipped: "no", last: "yes"}
-    campaign.resume()
-    assert row_on(desk) not in (first, skipped, last)
 
 
 def test_users_text_stays_text_and_pages_fit_a_phone(service, open_page):

@@ -92,7 +92,7 @@ def test_a_key_tells_its_holder_whose_it_is_until_it_is_revoked(service, visitor
     page = Parsed(visitor.get(visitor.post(f"/campaigns/{campaign.id}/keys", labeler="desk").headers["Location"]))
     key = next(tag["value"] for _, tag in page.tags if tag.get("id") == "key")
     expected = {"campaign": campaign.id, "labeler": "desk", "label": "hired", "state": "open"}
-    assert service.http("GET", "/v1/labeler", key).json() == expected
+    assert service.http("GET", "/v1/labeler", key).json().items() >= expected.items()
     assert [service.http("GET", "/v1/labeler", token).status for token in (None, "wrong", TOKEN)] == [401, 401, 403]
     assert service.http("GET", f"/v1/campaigns/{campaign.id}/report", key).status == 403
     visitor.post(f"/campaigns/{campaign.id}/keys/{campaign.keys()[0]['id']}/revoke")

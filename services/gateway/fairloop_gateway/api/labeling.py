@@ -11,9 +11,10 @@ from fairloop.campaign.accounts import Bounds, StoppedError
 from fairloop.campaign.events import Receipt
 from fairloop.campaign.operations import Returned
 from fairloop.campaign.requests import BOUNDS
+from fairloop.phrases import timestamp
 from fairloop.store.journal import RedisJournal
 from fairloop.store.keys import release_if_keyless
-from fairloop.tasks.campaigns import batch_items
+from fairloop.tasks.campaigns import batch_items, items_of
 from fairloop_gateway import schemas
 from fairloop_gateway.access import check_access, for_labelers, identify, labeler_named, unguarded
 from fairloop_gateway.context import campaign, context, current, run
@@ -33,12 +34,18 @@ class LeasedBatch(TypedDict):
 
 
 class KeyHolder(TypedDict):
-    """`label` is the name of what is being asked."""
+    """`label` names what is asked. `held` has the ids that are still open in the labeler's batch."""
 
     campaign: str
     labeler: str
     label: str
-    state: Literal["open", "paused", "finished"]
+    state: Literal["open", "preparing", "paused", "finished"]
+    practice: bool
+    instructions: str
+    labeled: int
+    held: list[str]
+    expires_at: str | None
+    seconds_left: float | None
 
 
 class OneLabeler(Schema):
@@ -63,6 +70,7 @@ NewBounds = OneLabeler.from_dict(dict(BOUNDS), name="NewBounds")
 def poll(
     campaign_id: str,
     wait: float,
+    written: bool,
     labeler: str | None = None,
     size: int | None = None,
     lease_seconds: float | None = None,
@@ -78,7 +86,7 @@ def poll(
             if batch is None:
                 raise Gone(f"The campaign is finished. {journal.ledger.finished}")
             if batch.id is not None:
-                items = _items(journal, batch)
+                items = _items(journal, batch, written)
                 return jsonify(
                     id=batch.id,
                     expires_at=batch.expires_at,
@@ -107,9 +115,10 @@ def _ask(campaign_id: str, labeler: str, size: int | None, lease_seconds: float 
     return batch
 
 
-def _items(journal: RedisJournal, batch: Batch) -> list[Item]:
-    is_quick = len(batch.ids) * len(journal.shown) < _QUICK_CELLS
-    return batch.items if is_quick else run(batch_items, journal.id, batch.ids)
+def _items(journal: RedisJournal, batch: Batch, written: bool) -> list[Item]:
+    if len(batch.ids) * len(journal.shown) >= _QUICK_CELLS:
+        return run(batch_items, journal.id, batch.ids, written)
+    return items_of(journal, batch.ids, written) if written else batch.items
 
 
 @routes.post("/campaigns/<campaign_id>/labels")
@@ -160,16 +169,25 @@ def set_bounds(campaign_id: str, labeler: str, **changes: object) -> Bounds:
 @routes.returns(200, KeyHolder)
 @unguarded  # the path names no campaign, so the key is checked here
 def show_holder() -> KeyHolder:
-    """The campaign and the labeler that the key belongs to, and whether more labels are wanted."""
+    """The campaign and the labeler that the key belongs to, what they hold, and whether more is wanted."""
     sent = request.authorization
     if (key := identify(sent.token or "" if sent and sent.type == "bearer" else "")) is None:
         raise Forbidden("This is the operator's token. Make a labeler key on the campaign's page, and use that.")
-    ledger = current(key.campaign).ledger
+    journal = current(key.campaign)
+    ledger, now = journal.ledger, journal.clock()
+    lease = ledger.lease_of(key.labeler, now)
     is_over = ledger.ending and not ledger.has_rows_for(key.labeler)
-    is_paused = ledger.paused and key.labeler not in ledger.leases
+    is_paused = ledger.paused and not lease
+    is_preparing = not lease and journal.preparing()
     return {
         "campaign": key.campaign,
         "labeler": key.labeler,
         "label": ledger.settings.label,
-        "state": "finished" if is_over else "paused" if is_paused else "open",
+        "state": "finished" if is_over else "paused" if is_paused else "preparing" if is_preparing else "open",
+        "practice": bool(ledger.settings.practice),
+        "instructions": ledger.settings.instructions,
+        "labeled": ledger.account(key.labeler).labeled,
+        "held": journal.rows.ids(list(lease.open)) if lease else [],
+        "expires_at": timestamp(lease.expires_at) if lease else None,
+        "seconds_left": lease.expires_at - now if lease else None,
     }

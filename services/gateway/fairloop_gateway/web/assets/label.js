@@ -1,37 +1,67 @@
 // One row at a time, over the public API. A row leaves the screen only once its answer is stored.
+import { arrange } from "./choices.js";
+
+const GLANCE_SECONDS = 0.25; // an answer that comes sooner was meant for the row before
+const CHECK_SECONDS = 10;
+const UNDO_STEPS = 50;
+const KEY_NAMES = { ArrowRight: "→", ArrowLeft: "←" };
+const NOTICES = {
+  choosing: ["Choosing the next rows…", "The model is learning from the answers so far."],
+  waiting: ["No rows for you yet", "Keep this page open: they will appear as soon as there are some."],
+  preparing: ["The campaign is being prepared", "Keep this page open: rows will appear when it is ready."],
+  paused: ["The campaign is paused", "Rows will appear here when its owner resumes it."],
+  failed: ["The campaign has a problem", "Your answers are saved. Tell its owner; rows will appear once it is fixed."],
+  finished: ["All done. Thank you.", "This campaign needs no more labels, so you can close this page."],
+  stopped: ["No more rows for now", "Too many were skipped, undone or left unanswered. The owner can let you go on."],
+  lapsed: ["These rows are no longer yours", "Their time ran out, or they went to others. Your answers are saved."],
+  away: ["Fairloop is not answering", "Your answers so far are saved. This page keeps trying."],
+};
+
 const part = (id) => document.getElementById(id);
-const element = (tag, text) => Object.assign(document.createElement(tag), { textContent: text });
+const element = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent }, more);
 const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+const backOff = (failures) => pause(Math.min(CHECK_SECONDS, 2 ** failures));
 
-let key, me, polling;
-let rows = [];
-let choices = [];
-let busy = false;
-const answered = [];
+// What outlives a reload. `unsent` is the answer or the undo that the gateway has yet to confirm.
+const newSitting = (key) => ({ key, campaign: null, labels: [], undone: [], answered: [], unsent: null });
+let sitting = JSON.parse(sessionStorage.getItem("sitting"));
+let leased = [];
+let me, watching, shownRow, glance, lapse;
+let notice = "choosing";
+let isSeen = false;
+let undosWaiting = 0;
 
-class Refusal extends Error {
-  constructor(status, detail) {
-    super(detail);
-    this.status = status;
+const currentRow = () => sitting.unsent?.row ?? sitting.undone[0] ?? leased[0];
+
+function remember() {
+  try {
+    sessionStorage.setItem("sitting", JSON.stringify(sitting));
+  } catch {
+    sessionStorage.setItem("sitting", JSON.stringify(newSitting(sitting.key))); // the rows are too long to keep
   }
 }
 
-async function call(path, { body, signal = AbortSignal.timeout(30_000) } = {}) {
+// The gateway's own "no". Any other failure, such as a proxy's error page, leaves the outcome unknown.
+class Refusal extends Error {}
+
+async function call(path, { body, signal } = {}) {
   const response = await fetch(`v1/${path}`, {
     method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${key}`, "Content-Type": "application/json" },
+    headers: { Authorization: `Bearer ${sitting.key}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
-    signal,
+    signal: AbortSignal.any([AbortSignal.timeout(30_000), ...(signal ? [signal] : [])]),
   });
-  const answer = response.status === 204 ? null : await response.json();
-  if (!response.ok) throw new Refusal(response.status, answer.detail);
-  return answer;
+  const { status, headers } = response;
+  const answer = status === 204 ? null : await response.json();
+  signal?.throwIfAborted();
+  if (response.ok) return { answer, headers };
+  const isRefused = status < 500 && headers.get("Content-Type") === "application/problem+json";
+  throw isRefused ? Object.assign(new Refusal(answer.detail), { status }) : new Error(`Status ${status}`);
 }
 
-const isShutOut = (error) => [401, 403, 404].includes(error.status);
-
 function askForKey(why = "") {
-  sessionStorage.removeItem("key");
+  watching?.abort();
+  sessionStorage.removeItem("sitting");
   part("enter").hidden = false;
   part("desk").hidden = part("leave").hidden = true;
   part("who").textContent = "";
@@ -39,171 +69,242 @@ function askForKey(why = "") {
   part("key").focus();
 }
 
-function shutOut(error) {
-  askForKey(error.status === 403 ? error.message : "This key does not work. Ask the campaign's owner for a new one.");
-}
+const WRONG_KEY = "This key does not work. Ask the campaign's owner for a new one.";
+const isShutOut = (error) => [401, 404].includes(error.status);
 
-async function enter(given) {
-  polling?.abort();
-  key = given.trim().replace(/.*#/, "");
-  if (!/^[!-~]+$/.test(key)) return shutOut({});
-  try {
-    me = await call("labeler");
-  } catch (error) {
-    return isShutOut(error) ? shutOut(error) : askForKey("Fairloop is not answering. Try again in a moment.");
-  }
-  sessionStorage.setItem("key", key);
-  rows = [];
-  answered.length = 0;
-  part("enter").hidden = true;
-  part("desk").hidden = part("leave").hidden = false;
-  part("key").value = part("saved").textContent = "";
-  part("who").textContent = me.labeler;
-  part("question").textContent = `Label this row: ${me.label}`;
-  advance();
-}
-
-function showIdle(title, next) {
-  part("idle").firstElementChild.textContent = title;
-  part("idle").lastElementChild.textContent = next;
-}
-
-function show() {
-  const [row] = rows;
-  const labeled = answered.filter((answer) => answer.label !== null).length;
-  const left = row ? ` · ${rows.length} left in this batch` : "";
-  part("progress").textContent = `${labeled} labeled in this sitting${left}`;
-  part("row").hidden = !row;
-  part("idle").hidden = Boolean(row);
-  // Unlike `disabled`, this lets a button keep the keyboard's focus between batches.
-  for (const button of [part("skip"), ...part("choices").children]) button.ariaDisabled = !row;
-  part("undo").ariaDisabled = !answered.length;
-  if (!row) return;
-  part("row").dataset.id = row.id;
-  part("cells").replaceChildren(...Object.entries({ ...row.data }).map(cell));
-  if (!part("cells").children.length) part("cells").append(cell(["id", row.id]));
-}
-
-function cell([name, value]) {
-  const text = typeof value === "object" && value !== null ? JSON.stringify(value) : String(value ?? "");
-  const box = Object.assign(element("div", ""), { className: text.length > 60 || text.includes("\n") ? "long" : "" });
-  box.append(element("dt", name), Object.assign(element("dd", text || "–"), { dir: "auto" }));
+function cell([name, text]) {
+  const box = element("div", "", { className: text?.length > 60 || text?.includes("\n") ? "long" : "" });
+  box.append(element("dt", name), element("dd", text || "–", { dir: "auto" }));
   return box;
 }
 
-function offer(given) {
-  if (JSON.stringify(given) === JSON.stringify(choices)) return;
-  choices = given;
-  const buttons = choices.map((choice, place) => {
-    const button = Object.assign(element("button", String(choice)), { onclick: () => answer(choice) });
-    if (place < 9) {
-      button.prepend(Object.assign(element("kbd", place + 1), { ariaHidden: true }));
-      button.ariaKeyShortcuts = place + 1;
-    }
-    return button;
-  });
-  part("choices").replaceChildren(...buttons);
+function setKey(button, key) {
+  button.querySelector("kbd")?.remove();
+  if (!key) return button;
+  button.ariaKeyShortcuts = key;
+  button.prepend(element("kbd", KEY_NAMES[key] ?? key.toUpperCase(), { ariaHidden: true }));
+  return button;
 }
 
-// Shows the next row, first waiting for a batch if none is left.
-async function advance() {
-  polling?.abort();
-  const { signal } = (polling = new AbortController());
-  showIdle("Choosing the next rows…", "The model is learning from the answers so far.");
+function offer(labels) {
+  const { choices, skip, undo } = arrange((sitting.labels = labels));
+  const button = ({ label, key }) => setKey(element("button", String(label), { onclick: () => answer(label) }), key);
+  part("choices").replaceChildren(...choices.map(button));
+  setKey(part("skip"), skip);
+  setKey(part("undo"), undo);
+}
+
+function setText(id, text) {
+  if (part(id).textContent !== text) part(id).textContent = text; // or a screen reader would say it again
+}
+
+function showRow(row) {
+  [shownRow, isSeen] = [row, false];
+  clearTimeout(glance);
+  if (!row) return;
+  const cells = Object.entries(row.data);
+  part("row").dataset.id = row.id;
+  part("cells").replaceChildren(...(cells.length ? cells : [["id", row.id]]).map(cell));
+  scrollTo(0, 0);
+  glance = setTimeout(() => show((isSeen = true)), 1000 * GLANCE_SECONDS);
+}
+
+function show() {
+  const row = currentRow();
+  if (row?.id !== shownRow?.id) showRow(row);
+  part("row").hidden = !row;
+  part("idle").hidden = Boolean(row);
+  part("more").hidden = notice !== "lapsed";
+  setText("idle-title", NOTICES[notice][0]);
+  setText("idle-text", NOTICES[notice][1]);
+  // Unlike `disabled`, this lets a button keep the keyboard's focus between rows.
+  for (const button of [part("skip"), ...part("choices").children]) button.ariaDisabled = !isSeen || !!sitting.unsent;
+  part("undo").ariaDisabled = !sitting.answered.length && !sitting.unsent;
+  if (!me) return;
+  const until = new Date(me.expires_at).toLocaleString([], { weekday: "short", hour: "numeric", minute: "2-digit" });
+  const left = leased.length ? ` · ${leased.length} left in this batch${me.expires_at ? `, yours until ${until}` : ""}` : "";
+  setText("progress", `${me.labeled.toLocaleString("en")} labeled${left}`);
+  setText("who", me.labeler);
+  setText("question", `Label this row: ${me.label}`);
+  setText("instructions", me.instructions);
+  part("guide").hidden = !me.instructions;
+  part("practice").hidden = !me.practice;
+}
+
+function tell(saved, trouble = "") {
+  setText("saved", saved);
+  setText("trouble", trouble);
+}
+
+// Drops the rows that are no longer this labeler's. The one on show is never swapped for another unasked,
+// and a page that was left open takes no new rows from the others.
+function keepOnly(held) {
+  const isLost = leased.length && !held.includes(leased[0].id);
+  leased = isLost ? [] : leased.filter((row) => held.includes(row.id));
+  if (isLost) notice = "lapsed";
+}
+
+// Asks how things stand, and for a batch if one is wanted. Returns the seconds until it should ask again.
+async function check(signal) {
+  me = (await call("labeler", { signal })).answer;
+  sitting.campaign = me.campaign;
+  keepOnly(me.held);
+  clearTimeout(lapse);
+  if (leased.length) lapse = setTimeout(watch, 1000 * Math.min(me.seconds_left + 0.05, 3600));
+  if (me.state === "finished" || (me.state !== "open" && notice !== "lapsed")) notice = me.state;
+  else if (["finished", "paused", "preparing", "away"].includes(notice)) notice = "choosing";
   show();
-  for (let tries = 0; !rows.length && !signal.aborted; tries++) {
+  if (currentRow() || ["finished", "lapsed"].includes(notice)) return CHECK_SECONDS;
+  try {
+    const { answer: batch, headers } = await call(`campaigns/${me.campaign}/batch?wait=10&written=true`, { signal });
+    if (!batch) {
+      notice = headers.get("Fairloop-State") === "failed" ? "failed" : me.state === "open" ? "waiting" : me.state;
+      return Number(headers.get("Retry-After")) || 1;
+    }
+    [leased, notice] = [batch.items, "choosing"];
+    if (JSON.stringify(batch.choices) !== JSON.stringify(sitting.labels)) offer(batch.choices);
+    return 0;
+  } catch (error) {
+    if (![403, 410].includes(error.status)) throw error;
+    notice = error.status === 403 ? "stopped" : "finished";
+    return CHECK_SECONDS;
+  }
+}
+
+async function watch() {
+  watching?.abort();
+  if (sitting.unsent || part("desk").hidden) return;
+  const { signal } = (watching = new AbortController());
+  for (let failures = 0; !signal.aborted; ) {
     try {
-      const { state } = await call("labeler", { signal });
-      if (state === "finished") {
-        showIdle("All done. Thank you.", "This campaign needs no more labels, so you can close this page.");
-        await pause(15);
-        continue;
-      }
-      if (state === "paused") showIdle("The campaign is paused", "Rows will appear here when its owner resumes it.");
-      else if (tries) showIdle("No rows for you yet", "Keep this page open: they will appear as soon as there are some.");
-      const batch = await call(`campaigns/${me.campaign}/batch?wait=10`, { signal });
-      if (batch) {
-        rows = batch.items;
-        part("instructions").textContent = batch.instructions;
-        offer(batch.choices);
-        show();
-      }
+      const seconds = await check(signal);
+      failures = 0;
+      show();
+      await pause(seconds);
     } catch (error) {
       if (signal.aborted) return;
-      if (isShutOut(error)) return shutOut(error);
-      if (error.status === 410) continue;
-      showIdle("Fairloop is not answering", "Your answers so far are stored. This page keeps trying.");
-      await pause(2);
+      if (isShutOut(error) || error.status === 403) return askForKey(isShutOut(error) ? WRONG_KEY : error.message);
+      if (notice !== "lapsed") notice = "away";
+      show();
+      await backOff(failures++);
     }
   }
 }
 
-async function change(send, done) {
-  if (busy) return;
-  busy = true;
-  try {
-    await send();
-    part("trouble").hidden = true;
-    part("saved").textContent = done();
-    advance();
-  } catch (error) {
-    if (isShutOut(error)) return shutOut(error);
-    const why = error instanceof Refusal ? error.message : "Fairloop is not answering.";
-    Object.assign(part("trouble"), { hidden: false, textContent: `That was not saved. ${why} Try again.` });
-  } finally {
-    busy = false;
+function noteAnswer({ row, label }, receipt) {
+  const others = (rows) => rows.filter((each) => each.id !== row.id);
+  [leased, sitting.undone] = [others(leased), others(sitting.undone)];
+  sitting.answered = [...sitting.answered, { row, isUnused: Boolean(receipt.unused) }].slice(-UNDO_STEPS);
+  if (receipt.unused) tell("", `“${label}” came too late to count. It is kept in the history only.`);
+  else if (label === null) tell("Skipped.");
+  else tell(receipt.accepted ? `Saved: ${label}` : `Already received: ${label}`);
+}
+
+function noteUndo() {
+  sitting.undone.unshift(sitting.answered.pop().row);
+  tell("Taken back. Answer this row again.");
+}
+
+// Sends until the gateway says yes or no. Sending again is harmless.
+async function send(unsent) {
+  const own = sitting;
+  watching?.abort();
+  sitting.unsent = unsent;
+  remember();
+  tell("Saving…");
+  show();
+  const { row, label, id } = unsent;
+  const [route, body] = row ? ["labels", { labels: [{ id: row.id, label }] }] : ["withdrawals", { ids: [id] }];
+  const what = row ? (label === null ? "The skip" : `“${label}”`) : "The undo";
+  for (let failures = 0; own === sitting && sitting.unsent; failures++) {
+    try {
+      const { answer: receipt } = await call(`campaigns/${sitting.campaign}/${route}`, { body });
+      if (own !== sitting) return;
+      (row ? noteAnswer : noteUndo)(unsent, receipt);
+      sitting.unsent = null;
+    } catch (error) {
+      if (own !== sitting) return;
+      if (error instanceof Refusal) {
+        const outcome = `${what} ${failures ? "may not have been" : "was not"} saved.`;
+        if (isShutOut(error)) return askForKey(`${outcome} ${WRONG_KEY}`);
+        tell("", `${outcome} ${error.message}`);
+        [sitting.unsent, undosWaiting] = [null, 0];
+      } else {
+        tell("", `${what} is not confirmed yet, as Fairloop is not answering. Keep this page open: it keeps trying.`);
+        await backOff(failures);
+      }
+    }
   }
+  if (own !== sitting) return;
+  remember();
+  show();
+  while (undosWaiting && !sitting.unsent) undo(undosWaiting--);
+  watch();
 }
 
 function answer(label) {
-  const [row] = rows;
-  if (!row) return;
-  change(
-    () => call(`campaigns/${me.campaign}/labels`, { body: { labels: [{ id: row.id, label }] } }),
-    () => {
-      answered.push({ row: rows.shift(), label });
-      return label === null ? "Skipped." : `Saved: ${label}`;
-    },
-  );
+  if (isSeen && !sitting.unsent) send({ row: shownRow, label });
 }
 
 function undo() {
-  const last = answered.at(-1);
+  if (sitting.unsent) return void undosWaiting++;
+  const last = sitting.answered.at(-1);
   if (!last) return;
-  change(
-    () => call(`campaigns/${me.campaign}/withdrawals`, { body: { ids: [last.row.id] } }),
-    () => {
-      rows.unshift(answered.pop().row);
-      return "Taken back. Answer this row again.";
-    },
-  );
+  if (!last.isUnused) return send({ id: last.row.id });
+  sitting.answered.pop();
+  remember();
+  tell("That answer did not count, so there is nothing to take back.");
+  show();
+}
+
+function enter(given) {
+  const key = given.trim().replace(/.*#/, "");
+  if (!/^[!-~]+$/.test(key)) return askForKey(WRONG_KEY);
+  sitting = key === sitting?.key ? { ...sitting } : newSitting(key);
+  [leased, me, notice, undosWaiting] = [[], null, "choosing", 0];
+  remember();
+  part("enter").hidden = true;
+  part("desk").hidden = part("leave").hidden = false;
+  part("key").value = "";
+  offer(sitting.labels);
+  tell("");
+  show();
+  if (sitting.unsent) send(sitting.unsent);
+  else watch();
+}
+
+// A link carries its key after the #, which is never sent to a server, and is wiped from the address at once.
+function arrive() {
+  const linked = location.hash.startsWith("#flk_") && location.hash.slice(1);
+  if (linked) history.replaceState(null, "", location.pathname);
+  if (linked || sitting) enter(linked || sitting.key);
+  else askForKey();
 }
 
 part("skip").onclick = () => answer(null);
 part("undo").onclick = undo;
+part("more").onclick = () => {
+  notice = "choosing";
+  show();
+  watch();
+};
 part("leave").onclick = () => {
-  sessionStorage.removeItem("key");
+  if (sitting.unsent && !confirm("Your last answer is not confirmed yet. Sign out all the same?")) return;
+  sessionStorage.removeItem("sitting");
   location.reload();
 };
 part("enter").onsubmit = (event) => {
   event.preventDefault();
   enter(part("key").value);
 };
+// The second half of a double click is no second answer, and nor is a key that is held down.
+part("answers").addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
 addEventListener("keydown", (event) => {
-  if (part("desk").hidden || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const pressed = event.key.toLowerCase();
-  if (pressed === "s") answer(null);
-  else if (pressed === "u") undo();
-  else if (/^[1-9]$/.test(pressed) && pressed <= choices.length) answer(choices[pressed - 1]);
+  if (part("desk").hidden || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.repeat) return void (event.key === "Enter" && event.preventDefault());
+  const isPressed = (button) => button.ariaKeyShortcuts?.toLowerCase() === event.key.toLowerCase();
+  [...part("answers").querySelectorAll("button")].find(isPressed)?.click();
 });
-
-// A link carries its key after the #, which is never sent to a server, and is wiped from the address at once.
-function arrive() {
-  const linked = location.hash.startsWith("#flk_") && location.hash.slice(1);
-  if (linked) history.replaceState(null, "", location.pathname);
-  const given = linked || sessionStorage.getItem("key");
-  given ? enter(given) : askForKey();
-}
-
 addEventListener("hashchange", () => location.hash.startsWith("#flk_") && arrive());
+document.addEventListener("visibilitychange", () => !document.hidden && sitting && watch());
 arrive();
