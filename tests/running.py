@@ -32,6 +32,7 @@ def eventually(condition, seconds=60):
 
 def environment(folder, **more):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("FAIRLOOP_")}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every process compiles the whole package again
     return kept | {"FAIRLOOP_DATA_DIR": str(folder), "FAIRLOOP_TOKEN": TOKEN} | more
 
 

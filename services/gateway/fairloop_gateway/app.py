@@ -15,6 +15,7 @@ from fairloop_gateway import api, web
 from fairloop_gateway.access import access_of_route, check_access
 from fairloop_gateway.context import Context, context
 from fairloop_gateway.openapi import register_api
+from fairloop_gateway.pacing import pace_outsiders
 from fairloop_gateway.problems import as_json
 
 
@@ -51,6 +52,7 @@ def create_app() -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_JSON_BYTES
     app.extensions["fairloop"] = Context()
     app.before_request(check_access)
+    pace_outsiders(app)
     app.before_request(_refuse_after_loss)
     app.after_request(_count_change)
     register_api(app, api.BLUEPRINTS)

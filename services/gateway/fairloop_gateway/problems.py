@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import Any, NotRequired, TypedDict
 
@@ -11,10 +11,14 @@ from redis import RedisError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
+from fairloop.limits import MAX_LISTED_ERRORS
 from fairloop.store.calls import UnavailableError, unavailable
 from fairloop_gateway.routing import answer
 
 log = logging.getLogger(__name__)
+
+_MAX_TEXT = 2000
+_MAX_ERRORS_OF_A_FILE = 1000
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Problem:
 
 
 class ProblemDetails(TypedDict):
-    """An RFC 9457 problem. For bad input, `errors` has a `detail` for each bad field or item."""
+    """An RFC 9457 problem. For bad input, `errors` has a `detail` for each of the first faults."""
 
     type: str
     title: str
@@ -36,6 +40,22 @@ class ProblemDetails(TypedDict):
 
 
 def explain(error: Exception) -> Problem:
+    """It stays short, however much bad input it is about."""
+    problem = _problem(error)
+    most = MAX_LISTED_ERRORS if request.is_json else _MAX_ERRORS_OF_A_FILE
+    errors = problem.errors and [_clipped(item) for item in problem.errors[:most]]
+    return replace(problem, detail=_clipped(problem.detail), errors=errors)
+
+
+def _clipped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _clipped(inner) for name, inner in value.items()}
+    if isinstance(value, str) and len(value) > _MAX_TEXT:  # a remedy comes last
+        return f"{value[: _MAX_TEXT // 2]} … {value[-_MAX_TEXT // 2 :]}"
+    return value
+
+
+def _problem(error: Exception) -> Problem:
     match error:
         case RequestEntityTooLarge():
             most = (request.max_content_length or 0) / 2**20

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import orjson
 from flask import Request, Response, jsonify
 from marshmallow import missing
 from webargs.flaskparser import FlaskParser
-from werkzeug.exceptions import BadRequest, UnsupportedMediaType
+
+from fairloop_gateway.bodies import read_json
 
 REFERENCE = "#/components/schemas/{name}"
 FILE_BODY = {
@@ -31,14 +31,8 @@ def answer(body: Any, status: int, location: str | None = None) -> Response:
 
 class _Parser(FlaskParser):
     def load_json(self, req: Request, schema: Any) -> Any:
-        if not (body := req.get_data()):
-            return missing
-        if not req.is_json:
-            raise UnsupportedMediaType("Send the body as JSON, with `Content-Type: application/json`.")
-        try:
-            return orjson.loads(body)
-        except orjson.JSONDecodeError as error:
-            raise BadRequest(f"The body is not valid JSON: {error}.") from None
+        records = (name for name, field in schema.fields.items() if getattr(field, "is_passed_on", False))
+        return read_json(req, next(records, None)) if req.get_data() else missing
 
 
 if TYPE_CHECKING:

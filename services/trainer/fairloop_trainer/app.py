@@ -2,6 +2,7 @@
 
 import os
 
+import joblib
 import pyarrow as pa
 import sklearn.ensemble  # noqa: F401
 
@@ -9,7 +10,7 @@ from fairloop import config
 from fairloop.store.calls import call_handlers
 from fairloop.store.erasing import CLEAN_UP
 from fairloop.store.jobs import PART
-from fairloop.store.leases import CALLS, DUTIES, JOBS, TRAINER, Task
+from fairloop.store.leases import AUDITS, CALLS, DUTIES, JOBS, TRAINER, Task
 from fairloop.store.runner import Handler
 from fairloop.store.steps import step_handler
 from fairloop.store.worker import Pool, Worker
@@ -48,6 +49,7 @@ def run() -> None:
     pools = [
         Pool(TRAINER),
         Pool(CALLS),
+        Pool(AUDITS, max_processes=min(config.max_processes(), max(2, joblib.cpu_count())), niceness=5),
         Pool(JOBS, max_processes=1, niceness=10),  # simulations and refits get the time that campaigns leave
         Pool(DUTIES, max_processes=1, threads=_MAX_DUTIES, cores=_MAX_DUTIES),
     ]

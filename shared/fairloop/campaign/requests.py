@@ -19,7 +19,7 @@ from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.checks import Whole, checked, described, number
 from fairloop.errors import InputError, listing
-from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_BUDGET, MAX_LEASE_SECONDS, MAX_LISTED_ERRORS
 from fairloop.tables.names import spell_columns
 from fairloop.tables.text import id_text, key
 
@@ -69,7 +69,7 @@ def labels(
     pairs = list(answers)
     ids = [id_text(row_id) for row_id, _ in pairs]
     located, problems = _locate(rows, ids, ledger.given.get(labeler, set()) if only_given else None)
-    known = rows.plan.class_codes
+    known, unknown = rows.plan.class_codes, 0
     spellings: dict[str, int | None] = {}
     first_answers: dict[int | None, int | None] = {}
     for place, (_, label) in enumerate(pairs):
@@ -77,7 +77,9 @@ def labels(
         if spelling not in spellings:
             spellings[spelling] = known.get(text) if (text := key(label)) else NO_LABEL
         if (code := spellings[spelling]) is None:
-            problems.append((place, f"{label!r} is not a label. Use one of {listing(rows.plan.choices, 100)}."))
+            remedy = f" Use one of {listing(rows.plan.choices, 100)}." if unknown < MAX_LISTED_ERRORS else ""
+            problems.append((place, f"{label!r} is not a label.{remedy}"))
+            unknown += 1
         elif first_answers.setdefault(located[place], code) != code and located[place] is not None:
             problems.append((place, "It has two different answers here. Send the right one."))
     _refuse(problems, ids)

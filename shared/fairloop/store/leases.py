@@ -94,6 +94,7 @@ class Queue:
 TRAINER = Queue("trainer", f"{PREFIX}:due:trainer")  # campaigns to retrain and measure
 SELECTOR = Queue("selector", f"{PREFIX}:due:selector")  # campaigns to pick rows for
 CALLS = Queue("calls", f"{PREFIX}:due:calls")  # work that a request waits for
+AUDITS = Queue("audits", f"{PREFIX}:due:audits")  # such work that is heavy, and that no labeler waits for
 JOBS = Queue("jobs", f"{PREFIX}:jobs")  # parts of simulations and refits; their scores only rank them
 DUTIES = Queue("duties", f"{PREFIX}:duties")  # work that mostly waits for another server
 

@@ -14,6 +14,7 @@ from fairloop.report.audit import audit_report, audit_sections, audit_subject, a
 from fairloop.report.blocks import Empty, Section
 from fairloop.report.compare import compare_blocks
 from fairloop.store.calls import call
+from fairloop.store.leases import AUDITS
 from fairloop.store.runner import Context
 from fairloop.tasks.bodies import Body, body_of, json_body
 from fairloop.tasks.pages import sections_html
@@ -40,19 +41,19 @@ class AuditPage(msgspec.Struct):
     html: str
 
 
-@call
+@call(queue=AUDITS)
 def audit_table(context: Context, table_id: str, settings: Mapping[str, object]) -> Body:
     return json_body(context, _audit(context, table_id, settings))
 
 
-@call
+@call(queue=AUDITS)
 def audit_page(context: Context, table_id: str, settings: Mapping[str, object], trade_off: bool) -> AuditPage:
     result = _audit(context, table_id, settings)
     sections = [*audit_sections(result), *(_trade_off(context, table_id, result) if trade_off else [])]
     return AuditPage(audit_title(result), audit_subject(result), sections_html(sections))
 
 
-@call
+@call(queue=AUDITS)
 def audit_file(context: Context, table_id: str, settings: Mapping[str, object], trade_off: bool) -> Body:
     result = _audit(context, table_id, settings)
     page = audit_report(result, _trade_off(context, table_id, result) if trade_off else [])

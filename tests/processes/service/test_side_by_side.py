@@ -13,7 +13,7 @@ import redis
 import fairloop
 from fairloop.campaign.journal import Definition
 from fairloop.store.campaigns import Store
-from fairloop.store.leases import CALLS, SELECTOR, TRAINER, Task
+from fairloop.store.leases import AUDITS, SELECTOR, TRAINER, Task
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually, serving
 
@@ -66,13 +66,13 @@ def test_stuck_steps_hold_up_no_other_campaign_and_deleting_theirs_ends_them(ser
 
 
 def test_stuck_requests_hold_up_no_other_and_are_told_when_their_workers_die(service, client):
-    name, count = os.urandom(16).hex(), 3
+    name, count = os.urandom(16).hex(), 2
     os.mkfifo(service.folder / "tables" / f"{name}.1.arrow")
     body = {"table": name, "prediction": "hired", "positive": "yes", "sensitive": ["sex"]}
     with ThreadPoolExecutor(count) as pool:
         audits = [pool.submit(service.http, "POST", "/v1/audits", json=body) for _ in range(count)]
-        eventually(lambda: sum(name in task for task in CALLS.backlog(client)) == count)
-        eventually(lambda: client.zcard(CALLS.keys[1]) == count)
+        eventually(lambda: sum(name in task for task in AUDITS.backlog(client)) == count)
+        eventually(lambda: client.zcard(AUDITS.keys[1]) == count)
         campaign = service.client.create(TABLE, **SMALL)
         assert len(play(campaign, ANSWERS)) == 3
         assert campaign.download("labels").count(b"\n") > 30

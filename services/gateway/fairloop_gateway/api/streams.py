@@ -8,6 +8,7 @@ from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
 from fairloop.tasks.campaigns import StreamReceipt, offer_rows, synthesize_rows
 from fairloop_gateway import schemas
+from fairloop_gateway.bodies import read_json
 from fairloop_gateway.context import run
 from fairloop_gateway.routing import FILE_BODY, Blueprint
 from fairloop_gateway.transfers import receive_json, receive_upload
@@ -36,7 +37,7 @@ def offer(campaign_id: str) -> StreamReceipt:
     request_id = request.headers.get("Idempotency-Key", "")
     if not request.is_json:
         return run(offer_rows, campaign_id, receive_upload(), is_json=False, request_id=request_id)
-    if not isinstance(body := request.get_json(), dict):
+    if not isinstance(body := read_json(request, "rows"), dict):
         raise InputError('Send an object such as {"rows": [{"column": "value"}]}.')
     checked(body, schemas.Rows())
     return run(offer_rows, campaign_id, receive_json(), is_json=True, request_id=request_id)

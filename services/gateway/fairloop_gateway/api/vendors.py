@@ -3,12 +3,11 @@ import secrets
 from collections.abc import Mapping
 from typing import Any, TypedDict, TypeVar
 
-import orjson
 from flask import Response, jsonify, request
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 from msgspec.structs import replace
 from standardwebhooks import WebhookVerificationError
-from werkzeug.exceptions import Unauthorized
+from werkzeug.exceptions import BadRequest, Unauthorized
 
 from fairloop.arrays import Json
 from fairloop.batch import check_labeler
@@ -26,6 +25,7 @@ from fairloop.vendors.connections import (
 from fairloop.vendors.http import check_url
 from fairloop.vendors.signing import check_secret, new_secret, verify
 from fairloop_gateway.access import unguarded
+from fairloop_gateway.bodies import parse_json
 from fairloop_gateway.context import campaign, context, current, run
 from fairloop_gateway.routing import Blueprint, answer
 
@@ -198,8 +198,8 @@ def _take_callback(connection: Connection, settings: WebhookSettings) -> Mapping
     if len(message_id) > MAX_NAME_LENGTH:
         raise InputError(f"`webhook-id` has at most {MAX_NAME_LENGTH} characters.")
     try:
-        message = Callback().load(orjson.loads(request.get_data()))
-    except (orjson.JSONDecodeError, ValidationError):
+        message = Callback().load(parse_json(request.get_data()))
+    except (BadRequest, ValidationError):
         raise InputError('The body must be JSON such as {"type": "labels.submitted", "data": {...}}.') from None
     operations, data = campaign(connection.campaign_id), message["data"]
     if message["type"] == "labels.submitted":
