@@ -1,14 +1,18 @@
 """What requests may hold."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
-from marshmallow import INCLUDE, Schema, fields, validate
+import orjson
+from marshmallow import INCLUDE, Schema, ValidationError, fields, validate
 
 from fairloop.campaign.settings import CHANGEABLE, SETTING_FIELDS, SettingsSchema
 from fairloop.errors import TooLargeError
-from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_WAIT_SECONDS
+from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_LISTED_ERRORS, MAX_WAIT_SECONDS
 from fairloop.tables.write import FORMATS
+
+_SEEN_MEMBERS = 10  # of a faulty item
 
 
 class AnyObject(Schema):
@@ -50,23 +54,38 @@ class Answer(Schema):
 
 
 class Many(fields.List[Any]):
-    """marshmallow is slow on a long list, so it looks only at one that `is_sound` doubts, to name the faults."""
+    """marshmallow is slow on a long list, so it looks only at the first items that `is_sound` doubts."""
+
+    is_passed_on = False
 
     def __init__(self, inner: Any, is_sound: Callable[[Any], bool], least: int = 0, **options: Any) -> None:
         super().__init__(inner, required=True, validate=validate.Length(least, MAX_BATCH_ROWS), **options)
         self._is_sound = is_sound
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(value, list):
-            if len(value) > MAX_BATCH_ROWS:
-                raise TooLargeError(f"A request may have at most {MAX_BATCH_ROWS:,} items. Send them in parts.")
-            if all(map(self._is_sound, value)):
-                return value
-        return super()._deserialize(value, *args, **kwargs)
+        if not isinstance(value, list):
+            raise self.make_error("invalid")
+        if len(value) > MAX_BATCH_ROWS:
+            raise TooLargeError(f"A request may have at most {MAX_BATCH_ROWS:,} items. Send them in parts.")
+        faults = {}
+        for place in islice((place for place, item in enumerate(value) if not self._is_sound(item)), MAX_LISTED_ERRORS):
+            item = value[place]
+            try:
+                self.inner.deserialize(dict(islice(item.items(), _SEEN_MEMBERS)) if isinstance(item, dict) else item)
+            except ValidationError as error:
+                faults[place] = error.messages
+        if faults:
+            raise ValidationError(faults)
+        return value
 
 
 def records(meaning: str, least: int = 0) -> Many:
-    return Many(fields.Dict(), lambda item: isinstance(item, dict), least, metadata={"description": meaning})
+    """Rows that a worker reads. Those of a large request reach it as they came."""
+    many = Many(
+        fields.Dict(), lambda item: isinstance(item, dict | orjson.Fragment), least, metadata={"description": meaning}
+    )
+    many.is_passed_on = True
+    return many
 
 
 def _is_answer(item: Any) -> bool:
