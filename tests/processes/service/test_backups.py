@@ -19,7 +19,7 @@ from fairloop.store import backup as copying
 from fairloop.store import deleting
 from fairloop.store.campaigns import Store
 from fairloop.store.jobs import Jobs, SimulationJob, simulation_key
-from fairloop.store.journal import RedisJournal
+from fairloop.store.journal import JournalCache, RedisJournal
 from fairloop.store.keys import LabelerKey, find_key, issue_key
 from tests.people import SETTINGS, hide, people, play
 from tests.running import Cluster
@@ -159,6 +159,13 @@ def test_a_table_outlives_its_campaign_just_while_a_simulation_needs_it(store):
     jobs.delete(key, range(1))
     assert deleting.finish_deleting(store)
     assert not store.table_file.exists()
+
+
+def test_opening_a_campaign_measures_no_other(store, monkeypatch):
+    """Otherwise the first `/metrics` after a restart would grow as the square of the campaigns."""
+    measured, cache = [], JournalCache(store)
+    monkeypatch.setattr(RedisJournal, "nbytes", property(lambda journal: measured.append(journal.id) or 1))
+    assert [cache[name].id for name in (store.first, store.second)] == measured
 
 
 def contents(store):

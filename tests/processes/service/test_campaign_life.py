@@ -143,7 +143,9 @@ def test_metrics_agree_with_the_status(service):
     families = text_string_to_metric_families(service.http("GET", "/metrics").data.decode())
     samples = [sample for family in families for sample in family.samples]
     found = {sample.name: sample.value for sample in samples if sample.labels.get("campaign") in (campaign.id, None)}
-    assert found["fairloop_labels_total"] == 30
+    assert found["fairloop_labels_total"] == found["fairloop_budget_size_labels"] == 30
+    parts = [each for each in samples if each.name == "fairloop_budget_labels" and campaign.id in each.labels.values()]
+    assert sum(part.value for part in parts) == 30
     assert found["fairloop_gap"] == pytest.approx(campaign.status()["fairness"]["gap"])
     assert found["fairloop_retrain_seconds_count"] >= len(campaign.models())
     assert found["fairloop_retrain_seconds_sum"] > 0

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -16,7 +17,7 @@ import fairloop
 from benchmarks import kills
 from benchmarks.refusals import TOO_LARGE, cap_memory
 from fairloop.broker.connection import QUEUES, campaign_key
-from fairloop.errors import NotReadyError
+from fairloop.errors import InputError, NotReadyError
 from fairloop.limits import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
 from fairloop.store.leases import TRAINER, Task
 from tests.people import SETTINGS, hide, people, play
@@ -220,8 +221,8 @@ def test_deleting_leaves_nothing_on_disk_not_even_of_a_killed_upload(cluster):
     table = TABLE.assign(note=["a-private-note", "another-note"] * (len(TABLE) // 2))
     campaign = cluster.client.create(table, **SETTINGS, strategy="entropy", budget=10)
     with receiving() as receiver:
-        body = {"kind": "webhook", "url": receiver.url, "labeler": "vendor"}
-        secret = cluster.client.call("POST", campaign.path("/connections"), json=body)["secret"].encode()
+        body = {"url": receiver.url, "labeler": "vendor"}
+        secret = cluster.client.call("POST", campaign.path("/connections/webhook"), json=body)["secret"].encode()
         eventually(lambda: receiver.received)
         upload = http.client.HTTPConnection("127.0.0.1", cluster.ports["gateway"])
         headers = {"Authorization": f"Bearer {TOKEN}", "Content-Length": 2**30}
@@ -231,6 +232,7 @@ def test_deleting_leaves_nothing_on_disk_not_even_of_a_killed_upload(cluster):
         worker.kill()
         upload.close()
         assert on_disk(cluster, secret)
+        campaign.status()  # which waits for the new worker
         campaign.delete()
     assert [on_disk(cluster, text) for text in (secret, b"a-private-note", b"an-uploaded-row")] == [[], [], []]
 
@@ -261,3 +263,58 @@ def test_a_body_past_its_limit_is_refused_before_it_is_sent(cluster, path, most)
     assert response.status == 413
     assert f"{most // 2**20:,} MiB" in json.load(response)["detail"]
     connection.close()
+
+
+def repeated(item, times, name="labels"):
+    return b'{"%s":[%s]}' % (name.encode(), (item + b",") * (times - 1) + item)
+
+
+JUNK = {
+    "wrong members": (lambda: repeated(b'{"row":"0-0100","answer":"yes"}', 100_000), 422),
+    "unknown labels": (lambda: repeated(b'{"id":"nobody","label":"perhaps"}', 100_000), 422),
+    "one huge label": (lambda: repeated(b'{"id":"nobody","label":"%s"}' % (b"x" * 2**23), 1), 422),
+    "unknown members": (lambda: json.dumps({str(name): 0 for name in range(200_000)}).encode(), 422),
+    "empty objects": (lambda: repeated(b"{}", 5 * 2**20), 413),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_junk_gets_a_short_refusal_under_a_memory_cap_and_writes_nothing(cluster):
+    campaign = cluster.client.create(TABLE, **FALCON)
+    eventually(lambda: campaign.status()["model"]["up_to_date"])
+    (worker,) = psutil.Process(cluster.processes["gateway"].pid).children()
+    worker.rlimit(psutil.RLIMIT_DATA, (worker.memory_info().data + 400 * 2**20,) * 2)
+    events, as_json = cluster.redis.llen(campaign_key(campaign.id, "log")), {"Content-Type": "application/json"}
+    sent = [("/labels", campaign.create_key(name), make(), status) for name, (make, status) in JUNK.items()]
+    empty = repeated(b"{}", 21 * 2**20, "rows")
+    sent += [(path, TOKEN, empty, 413) for path in ("/labels", "/predictions", "/stream")]
+    sent += [("/predictions", TOKEN, repeated(b"0", 2**24, "rows"), 422)]
+    for path, token, body, status in sent:
+        response = cluster.http("POST", campaign.path(path), token, as_json, body=body)
+        assert (response.status, len(response.data) < 20_000) == (status, True), response.data[:300]
+        assert "memory" not in response.json()["detail"]
+    assert cluster.redis.llen(campaign_key(campaign.id, "log")) == events
+
+
+def test_the_cells_of_rows_and_commas_in_text_do_not_count_as_json_values(cluster):
+    campaign = cluster.client.create(TABLE, **FALCON)
+    eventually(lambda: campaign.status()["model"]["version"])
+    rows = TABLE[:100].drop(columns="hired").to_dict("records")
+    expected = campaign.predict(rows)["labels"]
+    wide = [row | dict.fromkeys("abcdefghij", 0) for row in rows]
+    assert campaign.predict(wide * 400)["labels"] == expected * 400
+    with pytest.raises(InputError, match="No row has this id"):
+        campaign.tell({'\\",[{' * 400_000: "yes"})
+
+
+def test_a_key_that_sends_much_junk_is_slowed_and_no_other(cluster):
+    campaign = cluster.client.create(TABLE, **FALCON)
+    careless, careful = (campaign.create_key(name) for name in ("careless", "careful"))
+    started, body = time.monotonic(), b" " * 15 * 2**20
+    cluster.http("POST", campaign.path("/labels"), careless, {"Content-Type": "application/json"}, body=body)
+    with ThreadPoolExecutor() as pool:
+        slowed = pool.submit(cluster.http, "POST", campaign.path("/labels"), careless, json={"labels": []})
+        assert cluster.http("POST", campaign.path("/labels"), careful, json={"labels": []}).status == 202
+        assert not slowed.done()
+        assert slowed.result().status == 202
+    assert time.monotonic() - started > 2
