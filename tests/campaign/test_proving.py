@@ -27,7 +27,7 @@ def test_evidence_gets_what_the_verdict_needs_and_the_verdict_holds_for_new_peop
     evidence = labels[labels["weight"] > 0]
     assert set(evidence["use"]) == {"validation"}
     assert evidence["weight"].sum() == pytest.approx(8000, rel=0.2)
-    assert set(labels["use"][labels["batch"] == 10]) == {"validation"}  # by then the scorer stands still
+    assert evidence["batch"].median() > 6
 
 
 def test_no_labels_are_spent_on_a_verdict_that_is_out_of_reach():

@@ -197,10 +197,12 @@ def test_the_validation_sample_covers_small_groups_and_ignores_the_model():
     table = pd.concat([table[table["sex"] == "M"], table[table["sex"] == "F"].head(100)])
     samples = []
     for strategy in ("auto", "random"):
-        labels = run(table, strategy=strategy).labels()
+        labels = run(table, strategy=strategy, **POSTPONING).labels()
         samples.append(set(labels[labels["use"] == "validation"]["id"]))
     assert samples[0] == samples[1]
     assert table[table["id"].isin(samples[0])]["sex"].value_counts()["F"] == 20  # of 120; its share of the pool gives 5
+    status = run(table, metric="equal_opportunity").status()  # the default model draws by what a label tells
+    assert {group["name"]: group["rates"]["accuracy"]["rows"] for group in status["groups"]}["F"] > 20
 
 
 def test_more_validation_is_bought_when_that_would_prove_the_goal():

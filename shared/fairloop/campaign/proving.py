@@ -16,7 +16,7 @@ from fairloop.evidence.forecast import smallest_size
 from fairloop.evidence.verdict import MET, UNSURE, checks, fairness_checks, outcome_of
 from fairloop.rules.rules import Predictor
 
-_MAX_EVIDENCE_SHARE = 0.8  # of the budget
+_MAX_EVIDENCE_SHARE, _RESERVE = 0.8, 0.15  # of the budget
 _AMPLE_MARGIN, _BARE_MARGIN = 0.85, 1.0  # the share of the goal that the interval may take up
 _MIN_WAVE, _MIN_OWN_WAVE = 50, 20
 
@@ -61,15 +61,16 @@ def evidence_planned(ledger: Ledger, assessment: Assessment) -> int:
 def evidence_due(data: Dataset, ledger: Ledger, planned: int | None, size: int) -> int:
     """How many of a batch's `size` new rows are evidence. `planned` is None until there is a model to measure.
 
-    `validation_share` of the labels are bought along the way. The rest come last, when the scorer no longer changes
-    and the draws can aim at its mistakes.
+    `validation_share` of the labels are bought along the way. The rest come late, when the draws can aim at a good
+    scorer's mistakes, but before a reserve that goes to evidence too if they tell less than was planned.
     """
     settings, drawn = ledger.settings, len(ledger.draws.first_batch) - len(waiting_rows(ledger, ledger.free))
     if data.verified or planned is None:
         return size if data.verified else 0
-    later = ledger.affordable_rows - size
+    later = max(0, ledger.affordable_rows - size - round(_RESERVE * settings.budget / settings.votes))
     in_step = math.floor(settings.validation_share * ((ledger.spent + ledger.in_flight) / settings.votes + size) + 1e-9)
-    return int(np.clip(max(in_step, planned - later) - drawn, 0, size))
+    is_extended = planned > round(settings.validation_share * (settings.budget // settings.votes))
+    return int(np.clip(max(in_step, planned - later if is_extended else 0) - drawn, 0, size))
 
 
 def waiting_rows(ledger: Ledger, free: Array) -> Array:

@@ -26,6 +26,7 @@ from fairloop.strategies.refits import Executor, in_turn
 from fairloop.strategies.state import SteeringMemory, memory_from_format_1
 
 _FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before the rest goes to validation
+_PLANS, _LATE_PLANS = 20, 5
 _FOR_VALIDATION, _FOR_EVIDENCE = "validation: random sample", "evidence: drawn with a known probability"
 
 
@@ -40,7 +41,7 @@ class Selection(msgspec.Struct, frozen=True):
     steps: int = 0
     decided: bool = False  # the verdict that the campaign stops at was in, at `steered_round`
     planned: int | None = None  # the labels that the campaign's own model is to be measured on
-    planned_for: tuple[int, int] = (0, 0)  # that model's version, and the budget
+    planned_for: tuple[int, int, int] = (0, 0, 0)  # that model's version, the budget, and the step of it
 
     def to_json(self) -> Json:
         return {"format": FORMAT, **msgspec.to_builtins(self)}
@@ -124,8 +125,9 @@ def _draw(
 
 
 def _with_plan(data: Dataset, ledger: Ledger, trained: Trained, selection: Selection) -> Selection:
-    """The budget is divided anew for each version of the model."""
-    model, basis = trained.latest.model, (trained.latest.version, ledger.settings.budget)
+    """The budget is divided anew for each version of the model, and in small steps towards its end."""
+    model, budget = trained.latest.model, ledger.settings.budget
+    basis = trained.latest.version, budget, min(_PLANS * ledger.left // budget, _LATE_PLANS)
     if not data.draws_evidence or basis == selection.planned_for:
         return selection
     planned = evidence_planned(ledger, Assessor(data, ledger, model.scorer).assess(model)) if model else None

@@ -69,7 +69,7 @@ def _focus(table: CountTable, rates: Sequence[Rate]) -> Array:
     bounds = [table.bounds(rate, Z) for rate in rates]
     reach = np.array([np.hypot((high - values)[:, None], values - low) for values, low, high, _ in bounds])
     differences = np.array([found.values[:, None] - found.values for found in bounds])
-    differences[:, *np.diag_indices(reach.shape[1])] = -np.inf
+    differences[:, np.eye(reach.shape[1], dtype=bool)] = -np.inf
     ends = differences + reach, differences - reach  # one pair may set the upper end, and another the lower
     pairs = sum(np.exp(_FOCUS * Z * (end - end.max()) / (reach + 1e-9)) for end in ends) / 2
     return np.asarray(np.maximum(np.max(pairs, axis=1), np.max(pairs, axis=2)) + _MIN_FOCUS)

@@ -107,6 +107,7 @@ class Comparison:
                     "name": ", ".join([variant["strategy"], *details]),
                     **variant,
                     **_means(figures[:, -1]),
+                    "verdicts": {name: verdicts.count(name) / self.seeds for name in (MET, NOT_MET, UNSURE)},
                     "against_random": None if variant == random else _means(lead, -1),
                     "undefined_seeds": int(np.isnan(figures[:, -1, 1]).sum()),
                     "curve": [
@@ -114,10 +115,8 @@ class Comparison:
                     ],
                 }
             )
-            if verdicts:
-                variants[-1]["verdicts"] = {
-                    name: verdicts.count(name) / len(verdicts) for name in (MET, NOT_MET, UNSURE)
-                }
+            if len(verdicts) < self.seeds:
+                del variants[-1]["verdicts"]
         settings = campaign_settings(self.settings_of(0))
         return {
             "format": FORMAT,
