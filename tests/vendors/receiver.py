@@ -21,10 +21,21 @@ class Receiver(ThreadingHTTPServer):
         self.respond = respond or (lambda *_: 204)
 
 
+def unchunked(stream):
+    body = b""
+    while size := int(stream.readline().partition(b";")[0], 16):
+        body += stream.read(size + 2)[:-2]
+    stream.readline()
+    return body
+
+
 class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        body = self.rfile.read(int(headers.get("content-length", 0)))
+        if "expect" in headers:
+            self.wfile.write(CONTINUE)
+        is_chunked = headers.get("transfer-encoding") == "chunked"
+        body = unchunked(self.rfile) if is_chunked else self.rfile.read(int(headers.get("content-length", 0)))
         respond = self.server.respond
         self.server.received.append((headers, body))
         answer = respond(self.command, self.path, headers, body)
@@ -33,12 +44,12 @@ class _Handler(BaseHTTPRequestHandler):
         status, extra, content = (answer, {}, b"") if isinstance(answer, int) else answer
         with suppress(ConnectionError):
             self.send_response_only(status)
-            for name, value in (extra | {"Content-Length": len(content)}).items():
+            for name, value in ({"Content-Length": len(content)} | extra).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = do_PATCH = do_DELETE = _serve
+    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = _serve
 
 
 @contextmanager

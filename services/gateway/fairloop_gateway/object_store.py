@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import subprocess
-import sys
 
 from gevent.lock import BoundedSemaphore
 
@@ -21,7 +20,7 @@ class Helpers:
         self._slots = BoundedSemaphore(_MAX_HELPERS)
 
     def transfer(self, action: objects.Action, remote: str, local: str) -> None:
-        command, pipe = [sys.executable, "-P", "-m", objects.__name__], subprocess.PIPE
+        command, pipe = objects.PROGRAM, subprocess.PIPE
         with self._slots:
             helper = self._idle.pop() if self._idle else subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
             assert helper.stdin

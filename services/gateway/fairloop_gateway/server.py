@@ -53,7 +53,7 @@ def serve(host: str, port: int) -> None:
     check_at_start()
     config.token(create=True)
     config.cache_bytes()
-    TableStore()
+    TableStore().check()
     files, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # the usual 1,024 open files are too few for the long polls
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, _CONNECTIONS + 256), most))

@@ -38,7 +38,7 @@ _OWNER = re.compile(rf"{PREFIX}:(campaign|monitor):([0-9a-f]{{32}}):.*")
 # Keys that a running service makes for itself, or that `restore` works out.
 _TRANSIENT = re.compile(
     rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:.*|call:.*|.*:holders|campaigns|deleting.*|deleted-tables"
-    r"|sessions|campaign:\w+:(lease|queued|again):.*)"
+    r"|sessions|campaign:\w+:((lease|queued|again):.*|pieces))"
 )
 _LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|(model|served):\d+")
 _PIECE_BYTES = 8 * 2**20
@@ -68,7 +68,7 @@ def backup(store: Store, path: str | os.PathLike[str], *, force: bool = False) -
             others += _copy_campaign(store, archive, campaign_id, keys[campaign_id])
         with archive.open(SERVICE) as file:
             file.writelines(entry.line() for entry in others)
-        for table_id in sorted(set(store.tables.sizes()) - set(archive.table_ids)):
+        for table_id in sorted(set(store.tables.sizes(strict=False)) - set(archive.table_ids)):
             try:
                 archive.add_table(table_id, _whole_table(store, table_id))
             except DamagedError as error:
@@ -163,7 +163,8 @@ def restore(store: Store, path: str | os.PathLike[str], only: Collection[str] = 
             writes.srem(DELETED_TABLES, table_id)
         for campaign_id in done.campaigns:
             for key in archive.piece_keys(campaign_id):
-                StoredPieces(store, campaign_id).files.put(archive.piece(campaign_id, key), key)
+                (pieces := StoredPieces(store, campaign_id)).files.put(archive.piece(campaign_id, key), key)
+                writes.sadd(pieces.index, key)
         writes.execute()
         done.tables = len(lacking)
         if SERVICE in archive and not (only or present):  # the service is now the backup, as the operator asked

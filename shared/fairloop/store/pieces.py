@@ -13,10 +13,11 @@ from fairloop.store.tables import TableStore
 class StoredPieces:
     def __init__(self, store: Store, campaign_id: str) -> None:
         self._redis, self._state = store.redis, campaign_key(campaign_id, "state")
+        self.index = campaign_key(campaign_id, "pieces")  # their keys, as a bucket may not allow listing
         self.files = TableStore(f".{campaign_id}.1.piece")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.files.sizes())
+        return map(bytes.decode, self._redis.smembers(self.index))
 
     def get(self, key: str) -> pa.Table | None:
         try:
@@ -26,9 +27,11 @@ class StoredPieces:
 
     def __setitem__(self, key: str, piece: pa.Table) -> None:
         self.files.put(piece, key)
+        self._redis.sadd(self.index, key)
         if not self._redis.exists(self._state):  # the campaign was deleted meanwhile
             self.files.delete(key)
+            self._redis.srem(self.index, key)
 
     def delete(self) -> None:
-        for key in self:
+        for key in {*self, *self.files.sizes(strict=False)}:  # a killed worker may have left one unrecorded
             self.files.delete(key)

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.fs
 
 from fairloop import config
 from fairloop.campaign.archive import read_table_file, write_table
-from fairloop.errors import DamagedError, FairloopError, NotFoundError
+from fairloop.errors import DamagedError, FairloopError, NotFoundError, NotReadyError
 from fairloop.files import hold, replacing
 from fairloop.store import objects
 
@@ -38,6 +39,10 @@ class FileStore:
             raise FairloopError(
                 "FAIRLOOP_TABLES_URL must be an absolute path, or a URL such as s3://bucket/folder?region=eu-west-1."
             ) from None
+        except OSError:  # Arrow asks Amazon for the bucket's region if the URL has none
+            raise FairloopError(
+                f"Cannot find the bucket {urlsplit(url).hostname!r}. Check FAIRLOOP_TABLES_URL, and give its `region`."
+            ) from None
         self._is_local = isinstance(self._files, pyarrow.fs.LocalFileSystem)
         if self._is_local:
             Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -47,12 +52,27 @@ class FileStore:
             raise no_table(table_id)
         return f"{self._root}/{table_id}{self._suffix}"
 
-    def require(self, table_id: str) -> None:
-        if not self._files.get_file_info(self._path(table_id)).is_file:
-            raise no_table(table_id)
+    def check(self) -> None:
+        """At the start: refuse a bucket that cannot be used."""
+        if not self._is_local:
+            objects.check()
 
-    def _listing(self) -> dict[str, Any]:
-        found = self._files.get_file_info(pyarrow.fs.FileSelector(self._root, allow_not_found=True))
+    def require(self, table_id: str) -> None:
+        try:
+            os.stat(self._path(table_id)) if self._is_local else self._transfer("find", self._path(table_id), "")
+        except FileNotFoundError:
+            raise no_table(table_id) from None
+
+    def _listing(self, strict: bool = False) -> dict[str, Any]:
+        """Empty for a bucket that may not be listed, unless `strict`."""
+        try:
+            found = self._files.get_file_info(pyarrow.fs.FileSelector(self._root, allow_not_found=True))
+        except OSError as error:
+            if not objects.is_denied(error, "ListObjectsV2"):
+                raise
+            if strict:
+                raise NotReadyError("Listing the tables needs the permission s3:ListBucket on their bucket.") from None
+            return {}
         return {file.base_name[: -len(self._suffix)]: file for file in found if file.base_name.endswith(self._suffix)}
 
     @contextmanager
@@ -84,9 +104,9 @@ class TableStore(FileStore):
     def __init__(self, suffix: str = ".1.arrow", transfer: objects.Transfer = objects.transfer) -> None:
         super().__init__(suffix, transfer)
 
-    def sizes(self) -> dict[str, int]:
-        """The bytes of every table, by id."""
-        return {table_id: file.size for table_id, file in self._listing().items()}
+    def sizes(self, strict: bool = True) -> dict[str, int]:
+        """The bytes of every table, by id. Unless `strict`, a bucket that may not be listed shows none."""
+        return {table_id: file.size for table_id, file in self._listing(strict).items()}
 
     @contextmanager
     def writing(self, table_id: str) -> Iterator[Any]:

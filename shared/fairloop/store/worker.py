@@ -29,6 +29,7 @@ from fairloop.errors import FairloopError
 from fairloop.store.leases import Lease, Queue, Task
 from fairloop.store.process import StopSignal, check_at_start, ending_with_parent
 from fairloop.store.runner import Handler, Outcome, run_tasks
+from fairloop.store.tables import TableStore
 
 log = logging.getLogger(__name__)
 
@@ -128,6 +129,7 @@ class Worker:
         """Work until SIGTERM or SIGINT."""
         while not check_at_start():
             time.sleep(0.2)
+        TableStore().check()
         gc.freeze()  # or the children's collections would copy the pages that they share
         self._consumer = self._start_consumer()
         stop = StopSignal()

@@ -58,10 +58,10 @@ def test_a_campaign_runs_with_its_tables_in_an_object_store(tmp_path, monkeypatc
     env = {"FAIRLOOP_TABLES_URL": url, "AWS_ACCESS_KEY_ID": ACCESS, "AWS_SECRET_ACCESS_KEY": SECRET}
     with Cluster(tmp_path / "data", **env) as cluster:
         cluster.start("redis")
+        files = start_seaweedfs(cluster, port)
         for name in (names := ["gateway", "gateway 2", "trainer", "selector", "selector 2"]):
             cluster.env["FAIRLOOP_DATA_DIR"] = str(tmp_path / name)  # as if on a host of its own
             cluster.launch(name)
-        files = start_seaweedfs(cluster, port)
         eventually(lambda: all(map(cluster.is_up, names)), 150)
 
         def stored():
