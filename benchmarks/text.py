@@ -47,7 +47,7 @@ def run(name: str, seed: int, **changes: Any) -> tuple[float, float, float]:
 
 
 def _run_small_text(name: str, seed: int, budget: int) -> tuple[float, float, float]:
-    """Entropy picks and a logistic model, on Fairloop's own features. It has no fairness goal."""
+    """Its quickest uncertainty picks and a logistic model, on Fairloop's own features. It has no fairness goal."""
     import small_text as peer
     from sklearn.linear_model import LogisticRegression
 
@@ -57,7 +57,7 @@ def _run_small_text(name: str, seed: int, budget: int) -> tuple[float, float, fl
     known, unseen = (sparse.csr_matrix(encode(pa.table({"text": rows["text"]}))) for rows in (pool, test))
     labels = (pool[spec["label"]] == "yes").to_numpy(int)
     factory = peer.SklearnClassifierFactory(LogisticRegression(max_iter=1000), 2)
-    learner = peer.PoolBasedActiveLearner(factory, peer.PredictionEntropy(), peer.SklearnDataset(known, labels))
+    learner = peer.PoolBasedActiveLearner(factory, peer.LeastConfidence(), peer.SklearnDataset(known, labels))
     first, started = np.random.default_rng(seed).choice(len(pool), BATCH_SIZE, replace=False), time.process_time()
     learner.initialize_data(first, labels[first])
     for _ in range(budget // BATCH_SIZE - 1):
