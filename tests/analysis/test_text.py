@@ -36,3 +36,14 @@ def test_an_audit_names_the_words_that_give_a_group_away():
         False,
     )
     assert message["words"] == {"north": ["howdy", "folks"], "south": ["dear", "all"]}
+
+
+def test_short_texts_are_read_once_they_are_named():
+    table = tickets(600)
+    table["query"] = [f"{message.split()[0]} {row}" for row, message in enumerate(table.pop("message"))]
+    settings = {"prediction": "urgent", "positive": "yes", "sensitive": "region"}
+    assert fairloop.audit(table, **settings)["proxies"] == []
+    assert fairloop.audit(table, **settings, text="Query")["proxies"][0]["features"][0]["words"]["north"] == ["howdy"]
+    monitor = fairloop.Monitor(table, **settings, text="Query", window=600)
+    monitor.record(table | {"id": list(range(600))})
+    assert "query" in monitor.status()["windows"][0]["drift"]["columns"]

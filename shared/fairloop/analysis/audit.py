@@ -100,7 +100,9 @@ def audit(table: Any, **given: Any) -> AuditResult:
         checks += found
     withheld = {*settings.roles.values(), settings.id_column, *settings.sensitive, *settings.ignore}
     features = [name for name in table.column_names if settings.proxies and name not in withheld]
-    proxies, proxy_notes = find_proxies(grouped, settings.sensitive, features, settings.categorical, settings.seed)
+    proxies, proxy_notes = find_proxies(
+        grouped, settings.sensitive, features, settings.categorical, settings.seed, text=settings.text
+    )
     deciding = deciding_check(checks)
     return {
         "format": FORMAT,

@@ -101,7 +101,9 @@ class _Split:
         settings = self.plan.settings
         features = self.plan.encoder.without([*settings.sensitive, *self.plan.copies]).columns
         training = self.table.filter(~self.is_test)
-        entries, _ = find_proxies(training, settings.sensitive, features, settings.categorical, settings.seed)
+        entries, _ = find_proxies(
+            training, settings.sensitive, features, settings.categorical, settings.seed, text=settings.text
+        )
         return list(dict.fromkeys(item["name"] for entry in entries for item in entry["features"] if item["is_proxy"]))
 
     def dropped_by(self, method: str) -> list[str]:

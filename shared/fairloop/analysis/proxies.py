@@ -71,6 +71,7 @@ def find_proxies(
     categorical: Collection[str],
     seed: int,
     *,
+    text: Collection[str] | None = None,
     jointly: bool = True,
 ) -> tuple[list[Proxies], list[str]]:
     """An entry for each sensitive column, and notes on what could not be looked at.
@@ -84,7 +85,7 @@ def find_proxies(
 
     def encoded(name: str) -> _Binned | Matrix | None:
         try:
-            encoder, parsed = fit_encoder(sample, [name], categorical, text=None)
+            encoder, parsed = fit_encoder(sample, [name], categorical, text)
         except InputError:
             values = _mostly_numbers(sample, name)
             return None if values is None else _binned(values)
@@ -97,7 +98,7 @@ def find_proxies(
     skipped = [name for name in features if name not in read]
     notes = [
         f"Column {name!r} was not checked for proxies: it is empty or nearly unique. "
-        "List it under `categorical` to check it."
+        "List it under `categorical` or `text` to check it."
         for name in skipped
     ]
     entries = []

@@ -57,6 +57,7 @@ class AuditSettings:
     proxies: bool = setting(fields.Boolean(), "Look for features that give the sensitive columns away.", True)
     id_column: str | None = setting(fields.String(), "Column of row ids, which is no feature.", None)
     categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    text: list[str] | None = setting(*as_in_campaigns("text"))
     ignore: list[str] = setting(*as_in_campaigns("ignore"))
     bands: dict[str, list[float]] | None = setting(*as_in_campaigns("bands"))
     missing: list[Any] = setting(*as_in_campaigns("missing"))
@@ -111,6 +112,7 @@ class MonitorSettings:
         Whole(1, MAX_KEPT_ROWS), "Recent rows that are kept, to match outcomes and to start a campaign on.", 100_000
     )
     categorical: list[str] = setting(*as_in_campaigns("categorical"))
+    text: list[str] | None = setting(*as_in_campaigns("text"))
     ignore: list[str] = setting(*as_in_campaigns("ignore"))
     bands: dict[str, list[float]] | None = setting(*as_in_campaigns("bands"))
     missing: list[Any] = setting(*as_in_campaigns("missing"))
@@ -142,6 +144,7 @@ for _limit in (*_LIMIT_FIELDS.values(), MONITOR_FIELDS["max_drift"]):
 _SHARED_WITH_CAMPAIGNS = (
     "label", "positive", "sensitive", "id_column", "categorical", "ignore", "keep", "bands", "missing", "not_missing",
     "metric", "max_gap", "min_ratio", "selection_rate", "cutoff", "intersect", "group_aware", "seed",
+    "text", "text_model",
 )  # fmt: skip
 COMPARE_FIELDS = {name: SETTING_FIELDS[name] for name in _SHARED_WITH_CAMPAIGNS} | {
     "label": described(fields.String(), "Label column. Rows with an empty cell are left out."),
@@ -159,7 +162,9 @@ def load_audit(given: Mapping[str, object], names: list[str]) -> tuple[AuditSett
     loaded = checked(given, AUDIT_FIELDS)
     limits = {name: loaded.pop(name) for name in _LIMIT_FIELDS if name in loaded}
     settings = AuditSettings(**loaded)
-    settings = spell_columns(settings, names, *settings.roles, "id_column", "sensitive", "categorical", "ignore")
+    settings = spell_columns(
+        settings, names, *settings.roles, "id_column", "sensitive", "categorical", "text", "ignore"
+    )
     _check_roles(settings)
     goals, limits = _audit_goals(settings, limits)
     positive = settings.positive[0] if settings.positive and len(settings.positive) == 1 else settings.positive

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 _FROM_CAMPAIGN = (
     "bands", "missing", "not_missing",
-    "label", "positive", "sensitive", "id_column", "prediction", "score", "categorical", "ignore",
+    "label", "positive", "sensitive", "id_column", "prediction", "score", "categorical", "text", "ignore",
     "metric", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "cutoff", "intersect",
 )  # fmt: skip
 _HELD_OUT = ("validation", "test")

@@ -189,15 +189,17 @@ def make_watch(given: dict[str, object], pool: pa.Table | None) -> Watch:
     if pool is None:
         return Watch(settings, _classes(settings), {}, missing=missing)
     with field_errors("pool"):
-        sensitive, categorical = (
+        sensitive, categorical, text = (
             [find_column(pool.column_names, name, "column of the pool") for name in names]
-            for names in (settings.sensitive, settings.categorical)
+            for names in (settings.sensitive, settings.categorical, settings.text or [])
         )
         withheld = set(map(fold, [*roles, *settings.ignore]))
         features = [name for name in pool.column_names if fold(name) not in withheld]
         refuse([each.question for each in read_sensitive(pool, reading) if each.question])
         codes = [name for name in sensitive if not reading.cuts(name)] + categorical
-        shapes = histograms(pool, sensitive + features, replace(reading, categorical=codes))
+        shapes = histograms(
+            pool, sensitive + features, replace(reading, categorical=codes, text=settings.text and text)
+        )
     return Watch(settings, _classes(settings), shapes, missing=missing, columns=features)
 
 
