@@ -26,6 +26,7 @@ def _predictive_parity(labels: Any, decisions: Any, *, sensitive_features: Any) 
 FAIRLEARN = {
     "demographic_parity": metrics.demographic_parity_difference,
     "equal_opportunity": metrics.equal_opportunity_difference,
+    "false_positive_rate": metrics.false_positive_rate_difference,
     "equalized_odds": metrics.equalized_odds_difference,
     "predictive_parity": _predictive_parity,
     "error_rate": metrics.accuracy_score_difference,

@@ -21,6 +21,7 @@ def is_defined(frame, metric):
         "demographic_parity": ("y", set()),
         "error_rate": ("y", set()),
         "equal_opportunity": ("y", {1}),
+        "false_positive_rate": ("y", {0}),
         "equalized_odds": ("y", {0, 1}),
         "predictive_parity": ("d", {0, 1}),
     }[metric]

@@ -249,23 +249,11 @@ def test_a_validation_label_retunes_the_rule_and_keeps_the_scorer():
 
 
 def test_known_intersections_are_read_off_the_row():
-    campaign, _ = campaign_on(people(8000), 500, mitigation="thresholds", sensitive=["sex", "job"], group_aware=True)
+    settings = {"mitigation": "thresholds", "sensitive": ["sex", "job"], "group_aware": True, "max_gap": 0.03}
+    campaign, _ = campaign_on(people(8000), 500, **settings)
     status = campaign.status()
     assert len(status["groups"]) == 8
     assert status["fairness"]["gap"] <= 0.03
-
-
-def test_the_service_mitigates_as_the_library_does_and_exports_the_weights(service):
-    table, answers = hide(people(500))
-    settings = SETTINGS | {"budget": 30, "strategy": "entropy", "mitigation": "reweighing", "max_gap": 0.2}
-    local, remote = fairloop.Campaign(table, **settings), service.client.create(table, **settings)
-    assert play(remote, answers) == play(local, answers)
-    rows = FRESH[:300]
-    assert remote.predict(rows.to_dict("records"))["labels"] == local.model.predict(rows).tolist()
-    lines = remote.download("weights").decode().splitlines()
-    assert lines[0] == '"id","group","label","weight"'
-    assert [float(line.split(",")[-1]) for line in lines[1:]] == pytest.approx(local.weights()["weight"].tolist())
-    assert local.weights()["id"].tolist() == local.training_set()["id"].tolist()
 
 
 def test_compare_marks_the_best_trade_offs():

@@ -119,3 +119,14 @@ def test_the_group_model_is_calibrated_where_a_column_tells_some_groups_apart(bo
     population = Population(np.column_stack([age, np.ones(3000)]), codes, 0 * age, np.bincount(codes), [])
     expected = fit_group_model(population, boosts=boosts).membership(population.matrix).sum(axis=1)
     assert expected == pytest.approx(np.bincount(codes), rel=0.1 if boosts else 0.3)
+
+
+def test_a_chance_gap_between_groups_that_no_column_gives_away_is_left_alone():
+    world = World((2,), rows=400)
+    gaps = []
+    for seed in range(5):
+        codes = np.random.default_rng(seed).permutation(world.groups.codes)
+        world.groups = Groups(codes, world.groups.keys, world.groups.names)
+        gaps.append(np.ptp(world.rates(world.scores > 0.5)))
+        assert np.array_equal(world.decide(Goal(max_gap=0.005)), world.scores > 0.5)
+    assert max(gaps) > 0.03

@@ -19,6 +19,7 @@ from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFi
 from fairloop.evidence.ranking import UNRANKED
 from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.fairness.goal import MIN_STEERING_ROWS
+from fairloop.fairness.intervals import Z
 from fairloop.formats import FORMAT
 from fairloop.rules.rules import Predictor, Thresholded
 from fairloop.rules.thresholds import Tuner
@@ -93,7 +94,7 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
             ranking, tuner = assessor.ranking(), None
             if isinstance(model.rule, Thresholded):
                 tuner = Tuner(deferred_problem(data, ledger, model.scorer, assessor)())
-                if (accuracy := current.labeled.accuracy(0)["value"]) is not None:
+                if (accuracy := current.labeled.accuracy(Z)["value"]) is not None:
                     margin = current.margin_needed(present_look(ledger, 0))
                     options = trade_off(tuner, assessor, model.rule, accuracy, margin)
             figures["current"] = _current_figures(data, ledger, current, model, tuner)

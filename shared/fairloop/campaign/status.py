@@ -196,7 +196,10 @@ def status(
         "text": list(plan.encoder.texts),
         "shown": plan.shown_under(settings),
         "left_out": plan.encoder.left_out,
-        "notes": plan.encoder.notes() + evidence["notes"] + _unknown_notes(evidence["unknown_share"]),
+        "notes": plan.encoder.notes()
+        + evidence["notes"]
+        + _unknown_notes(evidence["unknown_share"])
+        + _cost_notes(models),
         "choices": plan.choices,
         "settings": settings.public(),
     }
@@ -219,15 +222,20 @@ def _verdict(ledger: Ledger, evidence: Evidence) -> Verdict:
         return Verdict(UNSURE, "Nothing has been measured yet." if ledger.settings.prediction else why)
     outcome, reason = verdict(findings_in(current), ledger.settings.goal)
     sentences = [reason, *(_remedies(ledger, current["fairness"], evidence["unanswered"]) if outcome == UNSURE else [])]
-    accuracy, best = current["accuracy"], models.get("unsteered", current)["accuracy"]
-    if accuracy is not None and best is not None and best - accuracy >= _LARGE_COST:
-        sentences.append(
-            f"Fairness is costly here: accuracy is {accuracy:.3f}, against {best:.3f} with no steering. "
-            "To give up less, raise `max_gap` or set `min_accuracy`."
-        )
+    sentences += _cost_notes(models)
     if outcome != UNSURE and evidence["version"]:
         sentences.append(f"This is about model version {evidence['version']}.")
     return Verdict(outcome, " ".join(sentences))
+
+
+def _cost_notes(models: dict[str, ModelFigures]) -> list[str]:
+    accuracy, best = (models[name]["accuracy"] if name in models else None for name in ("current", "unsteered"))
+    if accuracy is None or best is None or best - accuracy < _LARGE_COST:
+        return []
+    return [
+        f"Fairness is costly here: accuracy is {accuracy:.3f}, against {best:.3f} with no steering. "
+        "To give up less, raise `max_gap` or set `min_accuracy`."
+    ]
 
 
 def _remedies(ledger: Ledger, fairness: Fairness, unanswered: int) -> Iterator[str]:

@@ -22,6 +22,8 @@ _NEAR_SHARE = 0.1  # of the rows, those nearest the threshold, show how quickly 
 _MIN_DAMPING, _MAX_DAMPING = 0.003, 100.0
 _FIRST_SOFTNESS = 50.0  # where hard limits fail or cost too much, they give way, in proportion to each rate's variance
 _TOLERATED_ERROR, _TOLERATED_AMONG_MANY = 0.05, 0.025  # standard errors beyond which a group's limits are widened
+_MIN_SIGNAL, _CHANCE_ERRORS = 2.5, 2.0  # both in standard errors
+_MAX_SIGNAL_ROWS = 20_000
 _TILT = 0.2
 _HALVINGS = 12
 _TIE = 1e-6  # margins that differ by less stay together, as single precision could not keep them apart
@@ -96,6 +98,9 @@ class _Search:
         # Evening out noise costs accuracy and gains nothing. Among many small groups, some lie far out by chance.
         extreme = 2 * np.log(max(2, len(parts)) / 2) * (self._errors - _TOLERATED_AMONG_MANY)
         slack = np.maximum(self._errors - _TOLERATED_ERROR, extreme).clip(0)
+        # A group that the columns do not give away differs by chance alone, and no price would hold for other rows.
+        is_hidden = _signals(parts, population.groups, membership)[compared] < _MIN_SIGNAL
+        slack = np.maximum(slack, is_hidden * _CHANCE_ERRORS * self._errors)
         self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
         self._half_rows = np.abs(self._limits[:-2, :-1]) @ (one_row[compared] / totals) / 2
         self._damping = _MIN_DAMPING
@@ -183,6 +188,16 @@ class _Search:
             return 1.0
         last = (gains >= min(planned, gains.max())).argmax()
         return float(turns[last] + turns[last + 1]) / 2
+
+
+def _signals(parts: Array, groups: Array, membership: Array) -> Array:
+    """For each compared group, the correlation of being in it with its probability, in standard errors."""
+    stride = len(groups) // _MAX_SIGNAL_ROWS + 1
+    likely, actual = (
+        one - one.mean(axis=1, keepdims=True) for one in (parts @ membership[:, ::stride], parts[:, groups[::stride]])
+    )
+    spread = np.sqrt(np.square(likely).mean(axis=1) * np.square(actual).sum(axis=1))
+    return np.asarray((likely * actual).sum(axis=1) / np.maximum(spread, 1e-12))
 
 
 def _cheapest_multipliers(curvature: Array, limits: Array, broken: Array) -> Array:

@@ -157,7 +157,7 @@ class Round:
 
 def _read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(False)  # `write`; passing it by keyword is slower
+    view.flags.writeable = False
     return view
 
 
