@@ -60,8 +60,9 @@ def test_the_users_own_unweighted_model_on_the_training_set_is_as_fair(finished)
 def test_every_label_is_kept_with_its_reasons(finished):
     labels = finished.labels()
     assert len(labels) == 600
-    assert labels["use"].value_counts()["validation"] == 120
-    own = {"learning"} if finished.status()["settings"]["mitigation"] == "auto" else {"fairness", "accuracy"}
+    has_rule = finished.status()["settings"]["mitigation"] == "auto"
+    assert labels["use"].value_counts()["validation"] == (60 if has_rule else 120)
+    own = {"learning"} if has_rule else {"fairness", "accuracy"}
     assert set(labels["picked_for"].str.split(":").str[0]) == {"seed", "validation", *own}
     assert labels[labels["use"] == "postponed"]["use_reason"].str.startswith("postponed: ").all()
     assert (labels["use"] == "postponed").any()
