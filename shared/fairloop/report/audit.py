@@ -109,6 +109,7 @@ def _summary(result: AuditResult) -> list[Block]:
             ],
             lines,
             "Checks",
+            stacks=True,
         ),
     ]
 
@@ -169,7 +170,13 @@ def _groups(breakdown: Breakdown, result: AuditResult) -> list[Block]:
     return [
         *group_charts(breakdown["groups"]),
         *category_tables(breakdown, result),
-        Table(["Metric", "Gap (95% interval)", "Lowest rate", "Highest rate"], lines, "Gaps", " ".join(undefined[:4])),
+        Table(
+            ["Metric", "Gap (95% interval)", "Lowest rate", "Highest rate"],
+            lines,
+            "Gaps",
+            " ".join(undefined[:4]),
+            stacks=True,
+        ),
         wording.rates_table(breakdown["groups"], "Every rate"),
     ]
 
@@ -197,6 +204,7 @@ def _proxies(proxies: list[Proxies]) -> list[Block]:
                 ["The rest, with those dropped", score(each["without_proxies"])],
             ],
             f"Proxies for {each['column']}",
+            stacks=True,
         )
         for each in proxies
     ]

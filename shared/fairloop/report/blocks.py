@@ -23,6 +23,7 @@ class Table:
     rows: Sequence[Sequence[Any]]
     title: str = ""
     caption: str = ""
+    stacks: bool = False  # on a narrow screen, each row's cells go under one another
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ def test_an_audit_with_no_true_labels_says_what_they_would_add(visitor):
 
 def test_an_alert_shows_on_its_page_and_starts_a_campaign(service, visitor):
     campaign = service.client.create(hide(people(400))[0], **SETTINGS, budget=40)
-    own = visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>").headers["Location"]
-    assert visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>").headers["Location"] == own
+    own = visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>", once="1").headers["Location"]
+    assert visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>", once="1").headers["Location"] == own
     assert "No decisions yet" in Parsed(visitor.get(own)).texts
     table = decided(10_000, seed=3).drop(columns="hired")
     service.client.call("POST", f"/v1{own}/decisions", json={"rows": table.to_dict("records")})

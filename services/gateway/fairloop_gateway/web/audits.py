@@ -5,7 +5,8 @@ from functools import partial
 from flask import request
 from markupsafe import Markup
 
-from fairloop.analysis.settings import AUDIT_FIELDS
+from fairloop.analysis.settings import AUDIT_FIELDS, GAP_LIMITS
+from fairloop.phrases import words
 from fairloop.tasks.audits import audit_file, audit_page, audit_table
 from fairloop.tasks.outlines import Outline, outline_table
 from fairloop_gateway.context import run
@@ -21,33 +22,48 @@ _TRADE_OFF = Field(
     default=True,
 )
 
-_LIMITS = ("max_parity_gap", "max_opportunity_gap", "min_impact_ratio")
+_APART = Field("apart", "Check each group column alone, and not their pairings", "box")
+_LIMITS = {name: f"Widest {words(metric).lower()} gap" for name, metric in GAP_LIMITS.items()}
+_LIMITS["min_impact_ratio"] = "Lowest impact ratio"
 
 
 def _form(outline: Outline) -> Form:
     field, columns = partial(setting, of=AUDIT_FIELDS), outline.names
     main = [
         field("prediction", "Decision column", "select", columns, "What the model, or the process, decided."),
-        Field("positive", "Positive decision", "text", "The one whose rates are compared.", values_of="prediction"),
+        field("label", "True label column", "select", columns, "Without it, only selection rates are compared."),
+        field(
+            "positive",
+            "Positive values",
+            "lines",
+            hint="Those whose rates are compared, such as hired. Give one or more.",
+        ),
+        field("score", "Score column", "select", columns, "Beside the decisions, or in their place."),
+        field("cutoff", "Cut-off", "share", hint="With no decision column: the score from which the answer is yes."),
         field(
             "sensitive", "Groups", "boxes", columns, "Who should be treated equally. Several give every pairing too."
         ),
-        field("label", "True label column", "select", columns, "Without it, only selection rates are compared."),
         field("id_column", "Id column", "select", columns, "It is not checked as a proxy."),
+        field("weight", "Weight column", "select", columns, "How many people each sampled row stands for."),
         _TRADE_OFF,
     ]
     more = [
-        field("score", "Score column", "select", columns, "Beside the decisions, or in their place."),
-        field("cutoff", "Cut-off", "share", hint="With no decision column: the score from which the answer is yes."),
-        field("weight", "Weight column", "select", columns),
-        field("max_parity_gap", "Widest parity gap", "share"),
-        field("max_opportunity_gap", "Widest opportunity gap", "share"),
-        field("min_impact_ratio", "Lowest impact ratio", "share"),
+        *(field(name, title, "share", hint="Leave it empty for no such check.") for name, title in _LIMITS.items()),
+        field("selection_rate", "Share selected", "share"),
         field("min_rows", "Fewest rows in a group", "whole"),
+        _APART,
+        field("bands", "Bands", "lines", hint="Cuts a group column of numbers, as in age=25,40. One column a line."),
+        field("missing", "Words for no value", "lines", hint="Such as refused. One a line."),
+        field("not_missing", "Words that are real values", "lines", hint="Such as None, if it is a group. One a line."),
         field("ignore", "Columns to leave out", "boxes", columns, "They are not checked as proxies."),
         field("categorical", "Numbers that are codes", "boxes", columns, "Such as postcodes, which have no order."),
     ]
-    return Form(main, more, {"id_column": outline.id_column})
+    return Form(main, more, {"id_column": outline.id_column, "missing": "", "not_missing": ""})
+
+
+def _page(template: str, code: int, outline: Outline, form: Form, **more: object) -> Page:
+    values = [(column.name, column.values) for column in outline.columns if column.distinct == len(column.values)]
+    return render(template, code, outline=outline, form=form, values=values, **more)
 
 
 @route("GET", "/audit")
@@ -65,7 +81,7 @@ def upload_decisions() -> Page:
 @route("GET", "/audit/<table_id>")
 def set_up_audit(table_id: str) -> Page:
     outline = run(outline_table, table_id)
-    return render("set_up_audit.html", outline=outline, form=_form(outline))
+    return _page("set_up_audit.html", 200, outline, _form(outline))
 
 
 @route("POST", "/audit/<table_id>")
@@ -74,6 +90,7 @@ def audit(table_id: str) -> Page:
     with (form := _form(outline)).catching():
         settings = form.read()
         settings |= {name: None for name in _LIMITS if request.form.get(name) == ""}  # a blanked limit is off
+        settings["intersect"] = not settings.pop(_APART.name, False)
         trade_off = bool(settings.pop(_TRADE_OFF.name, False))
         if "download" in request.form:
             as_json = request.form["download"] == "json"
@@ -82,12 +99,5 @@ def audit(table_id: str) -> Page:
             response.headers.set("Content-Disposition", "attachment", filename=name)
             return response
         page = run(audit_page, table_id, settings, trade_off)
-        return render(
-            "audit.html",
-            title=page.title,
-            subject=page.subject,
-            sections=Markup(page.html),
-            form=form,
-            posted=request.form,
-        )
-    return render("set_up_audit.html", 422, outline=outline, form=form)
+        return _page("audit.html", 200, outline, form, page=page, sections=Markup(page.html), posted=request.form)
+    return _page("set_up_audit.html", 422, outline, form)

@@ -1,10 +1,12 @@
 """Monitors: gaps over time, and alerts that start a campaign."""
 
+from contextlib import suppress
+
 from flask import request
 from markupsafe import Markup
 
 from fairloop.analysis.settings import MONITOR_FIELDS
-from fairloop.digests import json_digest
+from fairloop.errors import NotFoundError, NotReadyError
 from fairloop.phrases import minute
 from fairloop.report.campaign import title_of
 from fairloop.report.monitor import STATES, monitor_summary, monitor_title
@@ -13,7 +15,7 @@ from fairloop.tasks import monitors as tasks
 from fairloop_gateway.campaigns import all_statuses
 from fairloop_gateway.context import context, run
 from fairloop_gateway.web.forms import Field, Form, setting
-from fairloop_gateway.web.pages import Page, go_to, render, route
+from fairloop_gateway.web.pages import Page, go_to, render, route, submission_id
 
 _RESPONSE = [setting("budget", "Budget", "whole", hint="Labels to buy among the recent rows.")]
 
@@ -23,7 +25,8 @@ def _form() -> Form:
     campaigns = {each["id"]: f"{title_of(each['settings'])}, started {minute(each['created_at'])}" for each in statuses}
     hint = "The monitor takes this campaign's groups, metric and goal."
     name = setting("name", "Name", "text", hint="Such as where the model is used.", of=MONITOR_FIELDS)
-    return Form([Field("campaign", "Campaign", "select", hint, True, campaigns), name])
+    window = setting("window", "Window", "whole", hint="Decisions that are judged together.", of=MONITOR_FIELDS)
+    return Form([Field("campaign", "Campaign", "select", hint, True, campaigns), name, window])
 
 
 def _list(form: Form, code: int = 200) -> Page:
@@ -46,8 +49,7 @@ def monitors() -> Page:
 @route("POST", "/monitors")
 def start_monitor() -> Page:
     with (form := _form()).catching("campaign"):
-        settings = form.read()
-        status, _ = run(tasks.start_monitor, json_digest(settings)[-32:], settings)  # so a double click makes one
+        status, _ = run(tasks.start_monitor, submission_id(), form.read())
         return go_to("monitor", monitor_id=status["id"])
     return _list(form, 422)
 
@@ -74,12 +76,16 @@ def monitor(monitor_id: str) -> Page:
 @route("POST", "/monitors/<monitor_id>/alerts/<int:alert_id>/campaign")
 def respond(monitor_id: str, alert_id: int) -> Page:
     with (form := Form(_RESPONSE)).catching():
-        settings = form.read() | ({"verify": True} if "verify" in request.form else {})
-        return go_to("campaign", campaign_id=run(tasks.campaign_from_alert, monitor_id, alert_id, settings))
+        settings = form.read() | ({"verify": request.form["job"] == "verify"} if "job" in request.form else {})
+        try:
+            return go_to("campaign", campaign_id=run(tasks.campaign_from_alert, monitor_id, alert_id, settings))
+        except NotReadyError as error:
+            form.errors[""] = str(error)
     return _page(monitor_id, 422, form)
 
 
 @route("POST", "/monitors/<monitor_id>/delete")
 def delete_monitor(monitor_id: str) -> Page:
-    StoredMonitor(context().store.redis, monitor_id).delete()
+    with suppress(NotFoundError):  # sent twice
+        StoredMonitor(context().store.redis, monitor_id).delete()
     return go_to("monitors")

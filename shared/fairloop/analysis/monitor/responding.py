@@ -23,7 +23,7 @@ _FROM_MONITOR = (
     "label", "positive", "sensitive", "id_column", "categorical",
     "metric", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "intersect",
 )  # fmt: skip
-_OF_OTHER_ROWS = ("prediction", "score", "random_labels")
+_OF_OTHER_ROWS = ("prediction", "score", "random_labels", "name", "practice")
 _OF_ONE_KIND = ("stop_early", "stream_rate", "strategy", "learner", "mitigation", "postponing", "group_aware")
 _SCORE_NAME = re.compile(r"score|prob(a|$|\b|_)|pred(ict|$|\b|_)|confidence|logit")
 _TELLING_AUC = 0.95
