@@ -80,7 +80,7 @@ def _show(title: str, figures: list[float]) -> None:
     )
 
 
-def savings(runs: int = 30) -> None:
+def savings(runs: int = 20) -> None:
     """The random labels that give as narrow an interval for the opportunity gap as 1,000 of a campaign's."""
     print(f"| | {' | '.join(TABLES)} | Geometric mean |\n{'|---' * 7}|")
     for title, score in (("With scores", "score"), ("Without scores", None)):
@@ -195,14 +195,17 @@ def false_passes(runs: int = 80) -> None:
         print(f"| {title} | {gap:.3f} | {passes} of {runs} |", flush=True)
 
 
-def own_false_passes(runs: int = 50) -> None:
+def own_false_passes(runs: int = 30) -> None:
     """Campaigns that train their own model, with a look after every batch. The truth is the gap on 100,000 others."""
     forest = {"learner": RandomForestClassifier(20, random_state=0), "metric": "demographic_parity", "max_gap": 0.1}
     cases = {
         "Parity": ({"metric": "demographic_parity", "max_gap": 0.1}, 2),
         "Parity, 4 groups": ({"metric": "demographic_parity", "max_gap": 0.2}, 4),
         "Opportunity": ({"metric": OPPORTUNITY, "max_gap": 0.17}, 2),
-        "Parity, with a forest that has seen most rows": (forest | {"budget": 1500, "batch_size": 500}, 2),
+        "Parity, with a forest that has seen most rows": (
+            forest | {"budget": 1500, "batch_size": 500, "storable": False},
+            2,
+        ),
     }
     print('| Case | End "met" | Ever say "met" wrongly |\n|---|---|---|')
     for case, (title, (settings, groups)) in enumerate(cases.items()):

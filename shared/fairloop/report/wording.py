@@ -28,8 +28,8 @@ RATE_MEANINGS = {
 }
 GAP_MEANING = "A gap is the highest group's rate less the lowest group's, so 0 is equal."
 INTERVAL_METHOD = (
-    "Ranges are 95% intervals: Wilson's for a rate, and Newcombe's for a gap, widened for the number of pairs "
-    "of groups compared (Bonferroni). A rate with no rows to count is undefined, never zero."
+    "Ranges are 95% intervals: Wilson's for a rate, and Newcombe's for a gap, whose lower end allows for the "
+    "number of pairs of groups compared. A rate with no rows to count is undefined, never zero."
 )
 ONE_METRIC = (
     "Fairness metrics disagree: closing one gap can widen another. A small gap does not show that a model is "
