@@ -141,3 +141,20 @@ def test_rows_of_no_known_group_are_counted_but_neither_compared_nor_bought_for_
     assert status["fairness"]["unknown_share"] == pytest.approx(0.7)
     assert "unknown for 70.0% of the rows" in status["notes"][-1]
     assert {group["name"]: group["rates"]["accuracy"]["rows"] for group in status["groups"]}["unknown"] < 25
+
+
+@pytest.mark.parametrize(("role", "rows"), [("validation", slice(60)), ("test", slice(300, 500))])
+def test_rows_that_are_given_twice_are_refused_without_ids_too(role, rows):
+    labeled = people().drop(columns="id")
+    table = labeled.assign(hired=labeled["hired"].where(labeled.index < 60))
+    with pytest.raises(fairloop.InputError, match="far more than by chance"):
+        fairloop.Campaign(table, **SETTINGS | {"id_column": None}, budget=100, **{role: labeled[rows]})
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2])
+def test_rows_that_are_equal_by_chance_are_taken(decimals):
+    table, validation = (people(1000, seed).round(decimals).drop(columns="network") for seed in (0, 1))
+    status = fairloop.Campaign(
+        hide(table)[0], **SETTINGS, budget=100, strategy="random", validation=validation
+    ).status()
+    assert status["rows"]["validation_table"] == 1000

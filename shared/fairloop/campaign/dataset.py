@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, dense, nbytes
+from fairloop.arrays import Array, Matrix, nbytes
+from fairloop.campaign.overlap import check_apart
 from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, Plan, make_plan
 from fairloop.campaign.rows import Rows, groups_of
 from fairloop.campaign.settings import Settings
@@ -22,10 +23,7 @@ from fairloop.features.encoder import ParsedColumns
 from fairloop.learners.encoded import EncodedRows
 from fairloop.strategies.view import DataView, StrategySettings
 from fairloop.tables.names import find_column
-from fairloop.tables.text import fold, plain, texts
 from fairloop.tables.threads import parallel_map
-
-_COMPARED_ROWS = 200
 
 
 class Dataset:
@@ -202,7 +200,9 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
         rows.plan = replace(plan, settings=plan.settings.without_auto_model())
     data = _checked(Dataset(rows, held_out))
     for role, held in held_out.items():
-        _check_apart(data.rows, role, held)
+        sample = data.test if role == "test" else data.design.validation_table
+        assert sample is not None
+        check_apart(data.rows, role, held, sample)
     if (rows.seed_labels != NO_LABEL).all():
         command = "audit" if settings.prediction else "simulate"
         with field_errors("label"):
@@ -211,27 +211,6 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
                 f"Leave the label empty in the rows to choose from, or try `fairloop {command}`."
             )
     return data
-
-
-def _check_apart(rows: Rows, role: str, held: pa.Table) -> None:
-    """Rows that are measured on must not be trained on."""
-    id_column = rows.plan.settings.id_column
-    if not id_column or fold(id_column) not in map(fold, held.column_names):
-        return
-    ids = texts(plain(held[find_column(held.column_names, id_column)])).to_pylist()
-    places = [(place, row) for place, row in enumerate(rows.locate(ids)) if row is not None][:_COMPARED_ROWS]
-    if not places:
-        return
-    # Two files may each number their own rows, so an id alone does not show that a row is the same.
-    ours = dense(rows.plan.encoder.transform(rows.table.take([row for _, row in places])))
-    theirs = dense(rows.plan.encoder.transform(held.take([place for place, _ in places])))
-    same = np.flatnonzero((ours == theirs).all(axis=1))
-    if 2 * len(same) > len(places):
-        with field_errors(role):
-            raise InputError(
-                f"In the {role} table: the row with id {ids[places[same[0]][0]]!r} is also in the main table, so the "
-                "model would be measured on rows that it has seen. Keep each row in one table only."
-            )
 
 
 def _refusal(rows: Rows) -> str | None:
