@@ -20,7 +20,7 @@ from fairloop.tables.text import fold
 
 _FROM_MONITOR = (
     "bands", "missing", "not_missing",
-    "label", "positive", "sensitive", "id_column", "categorical",
+    "label", "positive", "sensitive", "id_column", "categorical", "text",
     "metric", "max_gap", "min_ratio", "min_accuracy", "selection_rate", "intersect",
 )  # fmt: skip
 _OF_OTHER_ROWS = ("prediction", "score", "random_labels", "name", "practice")
