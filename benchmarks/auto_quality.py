@@ -5,11 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-import fairloop
 from benchmarks import tasks
-from fairloop.fairness.counts import METRICS
 
 
 def pairs() -> Iterator[tuple[str, str, dict[str, Any], list[tasks.Task]]]:
@@ -68,33 +65,8 @@ def whole() -> None:
         )
 
 
-def _from_nothing(task: tasks.Task, table: pd.DataFrame, **settings: Any) -> fairloop.Campaign:
-    label = task.spec["label"]
-    classes = table[label].unique().tolist()
-    campaign = fairloop.Campaign(table.drop(columns=label), **task.settings(classes=classes, **settings))
-    tasks.play(campaign, dict(zip(table["id"].astype(str), table[label], strict=True)))
-    return campaign
-
-
-def coverage(runs: int = 30) -> None:
-    """How often the status's interval holds the gap on rows that the campaign never saw."""
-    header("Metric", "Runs", "Gap's interval holds", "Accuracy's interval holds", "Said met, and was not")
-    splits = [tasks.load(name, 0) for name in ("adult", "employment", "income")]
-    for metric in METRICS:
-        held = []
-        for task in splits:
-            for seed in range(runs):
-                table = task.parts["pool"].sample(3000, random_state=seed)
-                campaign = _from_nothing(task, table, metric=metric, budget=600, batch_size=50, seed=seed, max_gap=0.1)
-                status, (fairness, accuracy) = campaign.status(), task.result(campaign, metric)
-                (low, high), (least, most) = status["fairness"]["interval"] or (0, 1), status["accuracy_interval"]
-                false_win = status["verdict"] == "met" and 1 - fairness > 0.1
-                held.append([low <= 1 - fairness <= high, least <= accuracy <= most, false_win])
-        line(metric, len(held), *(f"{share:.0%}" for share in np.mean(held, axis=0)))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quarter, whole, coverage)}
+    parts = {part.__name__: part for part in (quarter, whole)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)}")
     for chosen in parser.parse_args().parts or parts:

@@ -64,3 +64,16 @@ def test_unknown_is_in_no_family_of_groups():
         ["F", "M", None, "F"],
         ["old", "young", "old", None],
     ]
+
+
+def test_with_hundreds_of_groups_the_intervals_still_hold_and_tell():
+    truth = np.linspace(0.3, 0.6, 300)
+    chosen = np.random.default_rng(0).binomial(2000, truth)
+    counts = np.zeros((300, 2, 2), dtype=int)
+    counts[:, 0] = np.column_stack([2000 - chosen, chosen])
+    (low, high), (least, most) = (
+        gap_interval(counts, "demographic_parity"),
+        impact_figures([""] * 300, counts)["interval"],
+    )
+    assert 0.2 < low < 0.3 < high < 0.4
+    assert 0.4 < least < 0.5 < most < 0.65

@@ -18,6 +18,7 @@ from fairloop.evidence.history import point_of
 from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
 from fairloop.evidence.ranking import UNRANKED
 from fairloop.evidence.uses import POSTPONED, TRAINING
+from fairloop.fairness.counts import count
 from fairloop.fairness.goal import MIN_STEERING_ROWS
 from fairloop.fairness.intervals import Z
 from fairloop.formats import FORMAT
@@ -27,11 +28,30 @@ from fairloop.rules.thresholds import Tuner
 
 def checkpoint(data: Dataset, ledger: Ledger, model: Predictor | None, spent: int) -> Checkpoint:
     """A point of the history, for a campaign's own model or, with none, for the decisions that it verifies."""
+    is_plain = not (data.draws_evidence or ledger.skips) and len(data.families) == 1
+    if model and is_plain and data.plan.learner.is_linear:
+        return _counted_checkpoint(data, ledger, model, spent)
     assessment = Assessor(data, ledger, model.scorer).assess(model) if model else assess_verified(data, ledger)
     # Evidence that keeps step with the learning holds no learning up.
     labels = assessment.labeled.rows
     keeps_step = data.draws_evidence and labels <= ledger.settings.validation_share * ledger.spent
     return Checkpoint(spent, [] if keeps_step else [labels], point_of(spent, present_findings(ledger, assessment)))
+
+
+def _counted_checkpoint(data: Dataset, ledger: Ledger, model: Predictor, spent: int) -> Checkpoint:
+    """Only counts, since figures would cost more than several rounds. A linear model memorises little."""
+    design, groups = data.design, len(data.group_names)
+    sample = design.validation(ledger.labels, ledger.use)
+    decisions, rows = model.predict(sample.matrix), np.bincount(sample.groups, minlength=groups)
+    labeled = count(sample.groups, sample.labels == 1, decisions == 1, groups)
+    counts = (labeled if ledger.settings.goal.needs_labels else design.pool_counts(model))[data.families[0].codes >= 0]
+    correct, weights = (
+        np.bincount(sample.groups[decisions == sample.labels], minlength=groups),
+        design.validation_weights(rows),
+    )
+    return Checkpoint(
+        spent, rows.tolist(), None, counts.tolist(), correct.tolist(), weights.tolist(), present_look(ledger, 0)
+    )
 
 
 def _on_test(data: Dataset, assessment: Assessment, model: Predictor | None) -> Figures | None:

@@ -26,7 +26,9 @@ def point_of(spent: int, findings: Findings) -> HistoryPoint:
 def history_point(checkpoint: Checkpoint, metric: str) -> HistoryPoint:
     if checkpoint.point:
         return checkpoint.point
-    found = gap_figures([""] * len(checkpoint.counts), np.array(checkpoint.counts), metric)
+    found = gap_figures(
+        [""] * len(checkpoint.counts), np.array(checkpoint.counts).reshape(-1, 2, 2), metric, checkpoint.look
+    )
     accuracy = weighted_rate(np.array(checkpoint.correct), np.array(checkpoint.rows), np.array(checkpoint.weights))
     return {
         "spent": checkpoint.spent,

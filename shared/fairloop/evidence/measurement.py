@@ -7,7 +7,7 @@ import msgspec
 from fairloop.arrays import Json
 from fairloop.evidence.ranking import UNRANKED, Ranking
 from fairloop.fairness.figures import AccuracyFigures, GapFigures, RateFigure
-from fairloop.fairness.intervals import Estimate
+from fairloop.fairness.intervals import Estimate, Z
 from fairloop.formats import migrated
 
 WEIGHTED_SAMPLE = "weighted sample"  # the source of figures from evidence that was drawn in waves
@@ -96,7 +96,7 @@ class HistoryPoint(AccuracyFigures):
 
 
 class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A point of the history, as the log holds it. Format 1 has no `point`, but the counts by group for it."""
+    """A point of the history, as the log holds it: the `point` itself, or plain counts by group to work it out from."""
 
     spent: int
     rows: list[int]  # labels that were bought in place of ones to learn from
@@ -104,6 +104,7 @@ class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True):
     counts: list[list[list[int]]] = []
     correct: list[int] = []
     weights: list[int] = []
+    look: float = Z  # the critical value for those counts
 
 
 NO_FORECAST: Forecast = {"labels_to_decide": None, "rows_to_decide": None, "provable_gap": None}

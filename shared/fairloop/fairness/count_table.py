@@ -59,8 +59,14 @@ class CountTable:
     def merged(self, into: Array | None = None) -> Self:
         """With each group added to the group `into[group]`, or left out for -1; by default all to one."""
         into = np.zeros(len(self.counts), dtype=int) if into is None else into
-        sums = (np.arange(into.max(initial=0) + 1)[:, None] == into).astype(int)
-        return type(self)(*(np.tensordot(sums, getattr(self, part.name), 1) for part in fields(self)))
+        size = int(into.max(initial=0)) + 1
+
+        def summed(part: Array) -> Array:
+            sums = np.zeros((size + 1, *part.shape[1:]), part.dtype)  # the last takes those that are left out
+            np.add.at(sums, into, part)
+            return sums[:size]
+
+        return type(self)(*(summed(getattr(self, part.name)) for part in fields(self)))
 
     def rows_behind(self, rate: Rate) -> Array:
         """The labeled rows in each group's denominator."""

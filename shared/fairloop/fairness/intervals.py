@@ -5,6 +5,7 @@ pairs (an intersection-union test). One pair is enough to fail it, so the other 
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple, TypedDict
 
@@ -14,6 +15,7 @@ from fairloop.arrays import Array
 from fairloop.fairness.counts import METRICS, RATES, metric_gap
 
 ALPHA = 0.05
+_MAX_PAIRED_GROUPS = 100
 _ALL_PAIRS = 1.4  # as a multiple of what one pair may err: 3.5%, which leaves 1.5% for all earlier looks
 
 
@@ -80,7 +82,7 @@ def rate_bounds(hits: Array, total: Array, z: float) -> RateBounds:
 def gap_interval(counts: Array, metric: str, alpha: float = ALPHA) -> tuple[float, float]:
     """An interval for a metric's gap, from a table of plain counts."""
     parts = [RATES[name].parts(counts) for name in METRICS[metric]]
-    return gap_bounds(lambda z: [rate_bounds(*part, z) for part in parts], critical_value(alpha))
+    return gap_bounds(cache(lambda z: [rate_bounds(*part, z) for part in parts]), critical_value(alpha))
 
 
 def gap_bounds(bounds_at: BoundsAt, z: float, *, tuned: bool = False) -> tuple[float, float]:
@@ -105,12 +107,30 @@ def _widest(
         found = np.array([compare(rates) for rates in bounds_at(reach)])  # by [rate, part, group, group]
         return _Pairs(*found[:, :, ~np.eye(found.shape[-1], dtype=bool)].swapaxes(0, 1).reshape(3, -1))
 
+    if (groups := len(bounds_at(z)[0].values)) > _MAX_PAIRED_GROUPS:
+        return _between_extremes(compare, bounds_at, z, shared_among(z, groups * len(bounds_at(z))), tuned=tuned)
     pairs = pairs_at(z)
     if not len(pairs.values):
         return 0.0, 0.0
     shared = pairs if len(pairs.values) == 2 else pairs_at(shared_among(z, len(pairs.values) / 2))
     high = _for_all(pairs, z) if tuned else float(pairs.high.max())
     return max(0.0, float(shared.low.max())), min(max(high, 0.0), 1.0)
+
+
+def _between_extremes(
+    compare: Callable[[RateBounds], _Pairs], bounds_at: BoundsAt, z: float, shared: float, *, tuned: bool
+) -> tuple[float, float]:
+    """A wider interval, from the ends of the groups' own, where the pairs are too many to go through."""
+
+    def first_against_second(low: list[float], high: list[float]) -> _Pairs:
+        return compare(RateBounds(np.full(2, 0.5), np.array(low), np.array(high), np.zeros(2, dtype=bool)))
+
+    lows = [first_against_second([rates.low.max(), 0], [1, rates.high.min()]).low.max() for rates in bounds_at(shared)]
+    highs = [
+        first_against_second([rates.low.min()] * 2, [rates.high.max()] * 2).high.max()
+        for rates in bounds_at(shared if tuned else z)
+    ]
+    return max(0.0, *map(float, lows)), min(1.0, float(max(highs)))
 
 
 def _for_all(pairs: _Pairs, z: float) -> float:
