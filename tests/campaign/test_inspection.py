@@ -156,9 +156,9 @@ def test_ages_ask_for_bands_everywhere(loans):
             call()
     result = fairloop.audit(table, prediction="decision", **columns, bands={"age": [40]}, proxies=False)
     assert (result["verdict"], result["checks"][0]["value"]) == ("fail", 1)
-    monitor = fairloop.Monitor(**columns, bands={"age": [40]})
+    monitor = fairloop.Monitor(**columns, bands={"age": [40]}, window=200)
     monitor.record(table)
-    assert monitor.status()["fairness"]["gap"] == 1
+    assert monitor.status()["state"] == "alert"
 
 
 def test_a_group_spelled_like_no_value_is_asked_about_or_noted():
