@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict
 
 import msgspec
@@ -167,7 +167,9 @@ def _amounts(name: str, column: Any, parsed: Parsed, settings: ColumnSettings) -
         if _CODE_NAME.fullmatch(header) and not _nearly_unique(column):
             return _categories(name, categories(column), "code", "its header says that it holds codes", settings)
         if is_padded and not (_AMOUNT_NAME.search(header) or _nearly_unique(column)):
-            return _categories(name, categories(column), "code", "its numbers have leading zeros", settings)
+            reading = _categories(name, categories(column), "code", "its numbers have leading zeros", settings)
+            note = f"Column {name!r} has leading zeros, and is read as codes. If it is amounts, take the zeros off."
+            return replace(reading, note=note)
         if is_padded:
             feature = msgspec.structs.replace(feature, spelling=feature.spelling or PADDED)
     reason = f"it holds {'dates' if feature.is_date else 'numbers'}"
