@@ -158,7 +158,7 @@ def test_ages_ask_for_bands_everywhere(loans):
     assert (result["verdict"], result["checks"][0]["value"]) == ("fail", 1)
     monitor = fairloop.Monitor(**columns, bands={"age": [40]}, window=200)
     monitor.record(table)
-    assert monitor.status()["state"] == "alert"
+    assert monitor.status()["state"] == "alerting"
 
 
 def test_a_group_spelled_like_no_value_is_asked_about_or_noted():

@@ -164,9 +164,11 @@ def _amounts(name: str, column: Any, parsed: Parsed, settings: ColumnSettings) -
         is_padded = is_text(column) and pc.any(pc.match_substring_regex(column[:_PADDED_SAMPLE], r"^0\d+$")).as_py()
         if _ID_NAME.fullmatch(header) and name not in settings.keep and _nearly_unique(column):
             return Reading(name, "id", "it looks like an id; if it names the rows, give it as `id_column`")
-        if _CODE_NAME.fullmatch(header) and not _nearly_unique(column):
+        is_code = _CODE_NAME.fullmatch(header) or (is_padded and not _AMOUNT_NAME.search(header))
+        is_code = is_code and not _nearly_unique(column)
+        if is_code and not is_padded:
             return _categories(name, categories(column), "code", "its header says that it holds codes", settings)
-        if is_padded and not (_AMOUNT_NAME.search(header) or _nearly_unique(column)):
+        if is_code:
             reading = _categories(name, categories(column), "code", "its numbers have leading zeros", settings)
             note = f"Column {name!r} has leading zeros, and is read as codes. If it is amounts, take the zeros off."
             return replace(reading, note=note)
