@@ -250,7 +250,7 @@ class Campaign(Results):
         """Write the campaign with its tables, for `Campaign.load` or `fairloop restore`.
 
         Args:
-            path: The file, readable only by you. It may replace only a file that Fairloop saved.
+            path: The file, readable only by you. It may replace only a saved campaign, and never a backup.
 
         Example:
             >>> import zipfile
