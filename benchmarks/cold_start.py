@@ -68,7 +68,7 @@ def run(name: str, seed: int, positives: float | None = None, **changes: Any) ->
         fairloop.gap(truth, decisions, **measure),
         (decisions == truth).mean(),
         roc_auc_score(truth == positive, scores),
-        rates.min() / rates.max(),
+        rates.min() / rates.max() if rates.max() else np.nan,
         campaign.status()["verdict"] == "met",
         fairloop.gap(truth, plain, **measure),
         (plain == truth).mean(),

@@ -62,8 +62,8 @@ def test_every_label_is_kept_with_its_reasons(finished):
     assert len(labels) == 600
     has_rule = finished.status()["settings"]["mitigation"] == "auto"
     assert labels["use"].value_counts()["validation"] == (60 if has_rule else 120)
-    own = {"learning"} if has_rule else {"fairness", "accuracy"}
-    assert set(labels["picked_for"].str.split(":").str[0]) == {"seed", "validation", *own}
+    own = {"learning", "evidence"} if has_rule else {"fairness", "accuracy", "validation"}
+    assert set(labels["picked_for"].str.split(":").str[0]) == {"seed", *own}
     assert labels[labels["use"] == "postponed"]["use_reason"].str.startswith("postponed: ").all()
     assert (labels["use"] == "postponed").any()
 
