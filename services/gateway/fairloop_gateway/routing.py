@@ -10,10 +10,13 @@ from webargs.flaskparser import FlaskParser
 from fairloop_gateway.bodies import read_json
 
 REFERENCE = "#/components/schemas/{name}"
-FILE_BODY = {
-    "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-}
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+FILE_CONTENT = {"application/octet-stream": BINARY}
+FILE_BODY = {"required": True, "content": FILE_CONTENT}
+
+
+def idempotency_key(meaning: str) -> dict[str, object]:
+    return {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}, "description": meaning}
 
 
 def any_of(*kinds: type) -> msgspec.Meta:

@@ -9,6 +9,7 @@ from hypothesis import Phase, given, settings
 from schemathesis import GenerationMode
 
 from tests.people import SETTINGS, hide, people
+from tests.processes.service.test_openapi import CONFORMANCE
 from tests.running import TOKEN
 
 TABLE, _ = hide(people(200))
@@ -140,6 +141,7 @@ def fuzz(service, operation, table_id):
                 case.body["table"] = table_id
         params = {"wait": 0} if case.path.endswith("/batch") else None
         response = case.call(base_url=service.url, headers={"Authorization": f"Bearer {TOKEN}"}, params=params)
+        case.validate_response(response, checks=CONFORMANCE)
         answers.append((response.status_code, case.method, case.path, case.query, case.body))
 
     send()

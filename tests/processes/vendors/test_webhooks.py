@@ -56,13 +56,17 @@ def messages(receiver, kind=None):
     return [message["data"] if kind else message["type"] for message in verified if kind in (None, message["type"])]
 
 
-def call_back(url, name, body, secret=SECRET, age=0):
-    """Signed by the words of docs/vendors.md, not by the library."""
-    body, now = body if isinstance(body, bytes) else json.dumps(body).encode(), int(time.time()) - age
+def signed(name, body, secret=SECRET, age=0):
+    """Headers by the words of docs/vendors.md, not by the library."""
+    now = int(time.time()) - age
     digest = hmac.digest(base64.b64decode(secret.removeprefix("whsec_")), f"{name}.{now}.".encode() + body, "sha256")
     signature = f"v1,{base64.b64encode(digest).decode()}"
-    headers = {"webhook-id": name, "webhook-timestamp": str(now), "webhook-signature": signature}
-    return urllib3.request("POST", url, body=body, headers=headers, retries=False, timeout=60)
+    return {"webhook-id": name, "webhook-timestamp": str(now), "webhook-signature": signature}
+
+
+def call_back(url, name, body, secret=SECRET, age=0):
+    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+    return urllib3.request("POST", url, body=body, headers=signed(name, body, secret, age), retries=False, timeout=60)
 
 
 def submitted(labels):

@@ -20,16 +20,9 @@ from fairloop_gateway.campaigns import (
     status_of,
 )
 from fairloop_gateway.context import campaign
-from fairloop_gateway.routing import Blueprint, answer, any_of
+from fairloop_gateway.routing import Blueprint, answer, any_of, idempotency_key
 
 routes = Blueprint("campaigns", __name__, url_prefix="/v1/campaigns", description="Start, watch and change campaigns")
-
-_IDEMPOTENCY_KEY = {
-    "name": "Idempotency-Key",
-    "in": "header",
-    "schema": {"type": "string"},
-    "description": "With one, sending the same request again starts no second campaign.",
-}
 
 
 class CampaignList(TypedDict):
@@ -42,7 +35,7 @@ class History(TypedDict):
 
 @routes.post("")
 @routes.doc(
-    parameters=[_IDEMPOTENCY_KEY],
+    parameters=[idempotency_key("With one, sending the same request again starts no second campaign.")],
     requestBody={"required": True, "content": {"application/json": {"schema": schemas.NewCampaign}}},
 )
 @routes.arguments(schemas.CampaignTables)

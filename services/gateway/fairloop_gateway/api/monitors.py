@@ -52,7 +52,14 @@ class MonitorSources(Schema):
     webhook_url = fields.String(metadata={"description": "Where to send alerts."})
 
 
-NewMonitor = MonitorSources.from_dict(dict(MONITOR_FIELDS), name="NewMonitor")
+NewMonitor = MonitorSources.from_dict(dict(MONITOR_FIELDS), name="NewMonitor")(partial=True)  # a campaign may give any
+
+
+class AlertCampaign(schemas.AnyObject):
+    """Any further settings of a campaign. The rest are the monitor's."""
+
+    budget = fields.Integer(required=True)
+    verify = fields.Boolean(metadata={"description": "Whether to verify the monitored model, or else build a new one."})
 
 
 class Webhook(Schema):
@@ -156,6 +163,7 @@ def download_rows(monitor_id: str) -> Response:
 
 
 @routes.post("/<monitor_id>/alerts/<int:alert_id>/campaign")
+@routes.doc(requestBody={"required": True, "content": {"application/json": {"schema": AlertCampaign}}})
 @routes.arguments(schemas.AnyObject)
 @routes.returns(201, Status)
 def post_campaign(body: Json, monitor_id: str, alert_id: int) -> Response:

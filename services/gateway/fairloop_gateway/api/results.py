@@ -6,11 +6,12 @@ from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.exports import EXPORTS
 from fairloop.campaign.model import ModelEntry
 from fairloop.campaign.pack import Pack
+from fairloop.tables.write import MEDIA_TYPES
 from fairloop.tasks import campaigns as tasks
 from fairloop_gateway import schemas
 from fairloop_gateway.campaigns import report_of
 from fairloop_gateway.context import campaign, run
-from fairloop_gateway.routing import Blueprint
+from fairloop_gateway.routing import BINARY, FILE_CONTENT, Blueprint
 from fairloop_gateway.transfers import receive_json, respond
 
 routes = Blueprint(
@@ -22,12 +23,15 @@ class ModelList(TypedDict):
     models: list[ModelEntry]
 
 
+_TABLE_FILES = dict.fromkeys(MEDIA_TYPES.values(), BINARY) | {"text/csv": {"schema": {"type": "string"}}}
+
+
 def _route_to(name: str, meaning: str) -> None:
     def view(campaign_id: str, format: str) -> Response:
         return respond(run(tasks.export, campaign_id, name, format))
 
     view.__name__, view.__doc__ = name.replace("-", "_"), meaning
-    described = routes.response(200, {"type": "string"}, content_type="text/csv")(view)
+    described = routes.doc(responses={200: {"description": "OK", "content": _TABLE_FILES}})(view)
     routes.get(f"/{name}")(routes.arguments(schemas.Download, location="query", as_kwargs=True)(described))
 
 
@@ -35,10 +39,7 @@ for _name, _meaning in EXPORTS.items():
     _route_to(_name, _meaning)
 
 
-_MODEL_FILES = {
-    "application/json": {"schema": {"type": "object"}},
-    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
-}
+_MODEL_FILES = {"application/json": {"schema": {"type": "object"}}, **FILE_CONTENT}
 
 
 @routes.get("/model")

@@ -10,7 +10,7 @@ from fairloop.tasks.campaigns import StreamReceipt, offer_rows, synthesize_rows
 from fairloop_gateway import schemas
 from fairloop_gateway.bodies import read_json
 from fairloop_gateway.context import run
-from fairloop_gateway.routing import FILE_BODY, Blueprint
+from fairloop_gateway.routing import FILE_CONTENT, Blueprint, idempotency_key
 from fairloop_gateway.transfers import receive_json, receive_upload
 
 routes = Blueprint(
@@ -27,12 +27,15 @@ class SyntheticIds(TypedDict):
 
 
 @routes.post("/stream")
-@routes.doc(requestBody=FILE_BODY | {"content": {"application/json": {"schema": schemas.Rows}}})
+@routes.doc(
+    parameters=[idempotency_key("Tells apart offers that have the same rows and no ids.")],
+    requestBody={"required": True, "content": {"application/json": {"schema": schemas.Rows}, **FILE_CONTENT}},
+)
 @routes.returns(200, StreamReceipt)
 def offer(campaign_id: str) -> StreamReceipt:
     """Show the campaign rows of a stream, as JSON or as a file's bytes. The latest model decides on each at once.
 
-    A retry counts once. An `Idempotency-Key` header tells apart offers that have the same rows and no ids.
+    A retry counts once.
     """
     request_id = request.headers.get("Idempotency-Key", "")
     if not request.is_json:

@@ -111,6 +111,7 @@ def _connected(connection: Connection, settings: ConnectionSettings, created: bo
 @routes.post("/connections/webhook")
 @routes.arguments(NewWebhook)
 @routes.returns(201, Connected)
+@routes.returns(200, Connected)
 def connect_webhook(body: Json, campaign_id: str) -> Response:
     """Push a labeler's batches and the campaign's events to a URL. Sending it again changes the connection."""
     connection, earlier = _new_connection(campaign_id, WebhookSettings, body)
@@ -124,6 +125,7 @@ def connect_webhook(body: Json, campaign_id: str) -> Response:
 @routes.post("/connections/label-studio")
 @routes.arguments(NewLabelStudio)
 @routes.returns(201, Connected)
+@routes.returns(200, Connected)
 def connect_label_studio(body: Json, campaign_id: str) -> Response:
     """Make a Label Studio project for a labeler, and keep it in step. Sending it again changes the connection."""
     instructions, with_webhook = body.pop("instructions"), bool(body["gateway_url"])
@@ -174,6 +176,7 @@ def disconnect(campaign_id: str, connection_id: str) -> Response:
 @routes.post("/callbacks/<connection_id>")
 @routes.doc(security=[], requestBody={"required": True, "content": {"application/json": {"schema": Callback}}})
 @routes.returns(202, CallbackReceipt)
+@routes.alt_response(401, description="The signature or the secret is wrong, or the message is too old.")
 @unguarded
 def callback(campaign_id: str, connection_id: str) -> Response:
     """Labels from a vendor, signed as a Standard Webhook; or Label Studio's word that something changed."""
