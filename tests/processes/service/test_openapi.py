@@ -137,6 +137,7 @@ def test_every_operations_success_matches_the_document(service, document):
     tour_a_campaign(tour)
     tour_a_monitor(tour)
     tour.call("POST", "/v1/audits", {"table": table, "prediction": "hired", "positive": "yes", "sensitive": ["sex"]})
+    tour.call("POST", "/v1/inspections", SETTINGS | {"table": table})
     replay = SETTINGS | {"table": table, "budget": 10, "strategy": "random", "seeds": 2}
     tour.ids["simulation_id"] = tour.call("POST", "/v1/simulations", replay)["id"]
     eventually(lambda: tour.call("GET", "/v1/simulations/{simulation_id}")["state"] == "finished")
