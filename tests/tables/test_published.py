@@ -86,3 +86,8 @@ def test_years_may_name_columns(read):
 def test_a_header_among_the_rows_of_a_frame_is_refused():
     with pytest.raises(InputError, match="Row 31 repeats the header"):
         read_table(pd.read_csv(io.StringIO(CSV + CSV)))
+
+
+def test_a_repeated_column_of_nested_cells_is_compared_too():
+    with pytest.raises(InputError, match="more than one column named 'a'"):
+        read_table([{"a": {"b": 1}, "A": "b"}])

@@ -77,14 +77,15 @@ def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
 
 def _without_repeated_columns(table: pa.Table) -> pa.Table:
     """A column may come twice with the same cells."""
+
+    def cells(place: int) -> pa.Table:  # a table, since Arrow compares no chunked column with a plain one
+        return pa.table({"": texts(table.column(place)).cast(pa.large_string())})
+
     firsts: dict[str, int] = {}
     differing = [
         name
         for place, name in enumerate(map(fold, table.column_names))
-        if (first := firsts.setdefault(name, place)) != place
-        and not texts(table.column(first))
-        .cast(pa.large_string())
-        .equals(texts(table.column(place)).cast(pa.large_string()))
+        if (first := firsts.setdefault(name, place)) != place and not cells(first).equals(cells(place))
     ]
     if differing:
         raise InputError(f"The table has more than one column named {listing(differing)}, which differ. Rename them.")
