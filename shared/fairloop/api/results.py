@@ -292,9 +292,11 @@ class Results(ABC):
             and `changes` that would give them again; and the `status`, `history` and `labelers`.
 
         Example:
+            >>> while batch := campaign.ask():
+            ...     receipt = campaign.tell({row_id: answers[row_id] for row_id in batch.ids})
             >>> pack = campaign.pack()
             >>> pack["model"]["digest"] == campaign.model.digest, pack["labels"]["rows"]
-            (True, 30)
+            (True, 70)
         """
 
     def report(self, path: str | os.PathLike[str] | None = None) -> "Report":
