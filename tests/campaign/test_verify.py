@@ -200,3 +200,10 @@ def test_the_report_speaks_of_the_verified_decisions_and_of_no_training():
     assert "Verify the decisions in “decision”" in page
     assert "First model" not in page
     assert "Rows that train" not in page
+
+
+def test_there_is_no_forecast_while_a_groups_rate_is_undefined():
+    table = decided(1000)
+    status = verified(table.assign(hired=table["hired"].where(table["sex"] == "M", "no")), budget=11).status()
+    assert (status["fairness"]["gap"], status["fairness"]["labels_to_decide"]) == (None, None)
+    assert "would decide" not in status["verdict_reason"]

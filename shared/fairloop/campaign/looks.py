@@ -50,7 +50,7 @@ def forecast(
     """
     settings, goal, labels = ledger.settings, assessment.goal, assessment.labeled.rows
     is_open, remaining = outcome_of(checks(findings, goal)) == UNSURE, ledger.left + ledger.in_flight
-    if not labels:
+    if not labels or findings["comparison"]["gap"] is None:
         return {"labels_to_decide": None if is_open else 0, "rows_to_decide": None, "provable_gap": None}
 
     def checks_at(size: float, z: float) -> list[Check]:
@@ -60,7 +60,7 @@ def forecast(
 
     final, further = final_look(ledger), final_look(ledger, int(2 * ledger.spent >= settings.budget))
     gap = checks_at(at_end, final)[0]
-    provable = min(gap.high, 1.0) if findings["comparison"]["gap"] is not None else None
+    provable = min(gap.high, 1.0)
     if not is_open:
         return {"labels_to_decide": 0, "rows_to_decide": None, "provable_gap": provable}
     stages = [Stage(at_end, most, lambda _: further)]
