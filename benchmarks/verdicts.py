@@ -195,7 +195,7 @@ def false_passes(runs: int = 80) -> None:
         print(f"| {title} | {gap:.3f} | {passes} of {runs} |", flush=True)
 
 
-def own_false_passes(runs: int = 30) -> None:
+def own_false_passes(runs: int = 15) -> None:
     """Campaigns that train their own model, with a look after every batch. The truth is the gap on 100,000 others."""
     forest = {"learner": RandomForestClassifier(20, random_state=0), "metric": "demographic_parity", "max_gap": 0.1}
     cases = {
