@@ -1,8 +1,7 @@
 """Settings as dataclass fields that carry their own check and description."""
 
 import dataclasses
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -12,7 +11,6 @@ from fairloop.arrays import Json
 from fairloop.errors import InputError, unknown
 
 Loaded = TypeVar("Loaded")
-Call = TypeVar("Call", bound=Callable[..., Any])
 
 
 class LabelValue(fields.Raw):
@@ -105,21 +103,6 @@ def setting(check: fields.Field[Any], meaning: str, default: Any = dataclasses.M
 
 def fields_of(settings: Any) -> dict[str, fields.Field[Any]]:
     return {field.name: field.metadata["check"] for field in dataclasses.fields(settings)}
-
-
-def shows_settings(known: Mapping[str, fields.Field[Any]]) -> Callable[[Call], Call]:
-    """Put the settings that a call takes as `**settings` in its signature, and in its docstring at `{settings}`."""
-
-    def decorate(call: Call) -> Call:
-        own, parameter = inspect.signature(call), inspect.Parameter
-        defaults = {name: check.metadata.get("default", parameter.empty) for name, check in known.items()}
-        added = [parameter(name, parameter.KEYWORD_ONLY, default=default) for name, default in defaults.items()]
-        vars(call)["__signature__"] = own.replace(parameters=[*list(own.parameters.values())[:-1], *added])
-        lines = (f"{name}: {check.metadata['description']}" for name, check in known.items())
-        call.__doc__ = (inspect.getdoc(call) or "").replace("{settings}", "\n    ".join(lines))
-        return call
-
-    return decorate
 
 
 def load(settings: type[Loaded], given: Mapping[str, object]) -> Loaded:

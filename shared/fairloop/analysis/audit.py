@@ -12,8 +12,8 @@ from fairloop.analysis.coverage import Coverage, coverage, uneven_labels
 from fairloop.analysis.proxies import Proxies, find_proxies
 from fairloop.analysis.settings import AUDIT_FIELDS, AuditSettings, load_audit
 from fairloop.arrays import Json
-from fairloop.checks import shows_settings
 from fairloop.digests import table_digest
+from fairloop.docstrings import shows_settings
 from fairloop.errors import InputError, field_errors, listing
 from fairloop.fairness import figures
 from fairloop.fairness.count_table import CountTable

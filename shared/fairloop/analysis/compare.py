@@ -16,7 +16,8 @@ from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.settings import load_settings
-from fairloop.checks import checked, shows_settings
+from fairloop.checks import checked
+from fairloop.docstrings import shows_settings
 from fairloop.errors import InputError, field_errors, listing
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.counts import count

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from fairloop.campaign.inspection import Inspection, inspect_table
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.checks import checked, described, shows_settings
+from fairloop.checks import checked, described
+from fairloop.docstrings import shows_settings
 from fairloop.fairness.groups import find_groups
 from fairloop.features.encoder import Encoder
 from fairloop.features.roles import Question, Role

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
-from fairloop.api.options import CampaignSettings, ImportArguments, SettingChanges, fill_docstring
+from fairloop.api.options import CampaignSettings, ImportArguments, SettingChanges
 from fairloop.api.results import Results
 from fairloop.batch import DEFAULT_LABELER, Batch, id_list, label_pairs
 from fairloop.campaign.accounts import Bounds
@@ -21,6 +21,7 @@ from fairloop.campaign.pack import Pack, pack_of
 from fairloop.campaign.settings import SETTING_FIELDS, load_settings
 from fairloop.campaign.status import Status, why_idle
 from fairloop.checks import load
+from fairloop.docstrings import fill_docstring
 from fairloop.errors import NotReadyError
 from fairloop.evidence.measurement import HistoryPoint
 from fairloop.phrases import with_name

@@ -15,9 +15,10 @@ import orjson
 import urllib3
 
 from fairloop import config
-from fairloop.api.options import CampaignSettings, ImportArguments, Label, SettingChanges, fill_docstring
+from fairloop.api.options import CampaignSettings, ImportArguments, Label, SettingChanges
 from fairloop.api.results import Results
 from fairloop.batch import Batch, check_labeler, id_list, label_pairs
+from fairloop.docstrings import fill_docstring
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.limits import MAX_UPLOAD_BYTES
 from fairloop.phrases import with_name

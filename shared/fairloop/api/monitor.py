@@ -13,7 +13,7 @@ from fairloop.analysis.monitor.tracker import Changes, Mark, MonitorReceipt, Tra
 from fairloop.analysis.monitor.watch import make_watch
 from fairloop.analysis.settings import MONITOR_FIELDS
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.checks import shows_settings
+from fairloop.docstrings import shows_settings
 from fairloop.tables.read import read_table
 
 if TYPE_CHECKING:

@@ -3,8 +3,7 @@
 Their meanings, checks and defaults are declared in `Settings` and `ImportOptions`. A test holds the names together.
 """
 
-import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Required, TypedDict
 
 if TYPE_CHECKING:
@@ -86,12 +85,3 @@ class ImportArguments(TypedDict, total=False):
     skip_empty: bool
     allow_unsent: bool
     dry_run: bool
-
-
-def fill_docstring(documented: object, entries: Iterable[tuple[str, str]]) -> None:
-    """Put parameters, each a name and its meaning, in place of the docstring's line `{settings}`."""
-    before, found, after = (documented.__doc__ or "").partition("{settings}")
-    if found:  # `python -OO` has no docstrings
-        margin = before.rpartition("\n")[2]
-        lines = (textwrap.fill(f"{name}: {meaning}", 108, subsequent_indent="    ") for name, meaning in entries)
-        documented.__doc__ = before + textwrap.indent("\n".join(lines), margin).lstrip() + after

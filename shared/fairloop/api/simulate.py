@@ -8,7 +8,7 @@ from typing import Any
 from fairloop.analysis.simulation_result import SimulationResult
 from fairloop.api.client import Client
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.checks import shows_settings
+from fairloop.docstrings import shows_settings
 from fairloop.errors import FairloopError, InputError
 from fairloop.simulation.comparison import SIMULATION_FIELDS, Comparison
 from fairloop.simulation.running import run_locally

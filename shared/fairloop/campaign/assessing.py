@@ -23,7 +23,7 @@ from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.goal import Goal
 from fairloop.learners.base import Scorer
-from fairloop.learners.logistic import exact_chances
+from fairloop.learners.logistic import exact_probabilities
 from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_model
 from fairloop.rules.population import Population
 from fairloop.rules.rules import Predictor
@@ -202,7 +202,7 @@ class Assessor:
         else:
             return UNRANKED
         known = labels != NO_LABEL
-        return ranking(exact_chances(margins[known]), labels[known] == 1, weights[known])
+        return ranking(exact_probabilities(margins[known]), labels[known] == 1, weights[known])
 
     def assess(self, model: Predictor) -> Assessment:
         data, design = self.data, self.data.design

@@ -13,8 +13,8 @@ from fairloop.rules.thresholds import Tuner
 
 _STEPS = 7
 _NEAR_ENOUGH = 0.03  # of the goal
-_CHEAP_SHARES, _CHEAP = (0.75, 0.5, 0.25), 0.002  # in accuracy
-_DEAR, _DEAR_SHARE = 0.006, 0.1  # in accuracy, and of the lead over giving everyone one answer
+_CHEAP_SHARES, _CHEAP = (0.75, 0.5, 0.25), 0.002  # shares of the goal to try, and the accuracy that one may cost
+_MAX_COST, _MAX_COST_SHARE = 0.006, 0.1  # in accuracy, and of the lead over giving everyone one answer
 
 
 def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
@@ -41,23 +41,23 @@ def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
         elif (share := assessment.margin_needed(z)) > 1:
             break
         rule = tuner.rule(goal.tightened(share), assessor.corrected_probabilities(model))
-    if passed and not _is_too_dear(tuner, goal, loose, passed[1]):
+    if passed and not _costs_too_much(tuner, goal, loose, passed[1]):
         return passed[1]
     return _cheaply_inside(tuner, goal, loose, floored)
 
 
 def would_tighten(tuner: Tuner, goal: Goal, share: float) -> bool:
     """Whether a rule would be set this share inside the goal, should the verdict need it."""
-    return not _is_too_dear(tuner, goal, tuner.rule(goal), tuner.rule(goal.tightened(min(share, 1))))
+    return not _costs_too_much(tuner, goal, tuner.rule(goal), tuner.rule(goal.tightened(min(share, 1))))
 
 
-def _is_too_dear(tuner: Tuner, goal: Goal, loose: Thresholded, tight: Thresholded) -> bool:
+def _costs_too_much(tuner: Tuner, goal: Goal, loose: Thresholded, tight: Thresholded) -> bool:
     """Parity's interval narrows with unlabeled rows, which are free, so its proof is not worth much of the model."""
     if goal.needs_labels or goal.selection_rate:
         return False
     negatives, positives = tuner.population.whole(tuner.counts(loose)).sum(axis=1)
     cost, one_answer = tuner.cost(loose, goal), 2 * min(goal.cutoff * negatives, (1 - goal.cutoff) * positives)
-    return tuner.cost(tight, goal) - cost > max(_DEAR, _DEAR_SHARE * (one_answer - cost))
+    return tuner.cost(tight, goal) - cost > max(_MAX_COST, _MAX_COST_SHARE * (one_answer - cost))
 
 
 def _cheaply_inside(tuner: Tuner, goal: Goal, loose: Thresholded, probabilities: Array | None) -> Thresholded:

@@ -23,7 +23,7 @@ _COVARIATE_PRECISIONS = (0.5,), (4,)
 _MIN_FEATURE_LABELS = 80
 _FEATURE_PRECISIONS = (3.0, 15.0, 100.0)
 _STEPS = 12
-_UNTRIED_TRUST = 0.7  # in the guess, before any label has tested it
+_UNTRIED_TRUST = 0.7  # the weight of the first guess, before any label has tested it
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +96,9 @@ def _newton(design: Array, offsets: Array, labels: Array, teaches: Array, precis
     weights = np.zeros((teaches.shape[1], len(precisions)))
     loss = losses(weights)
     for _ in range(_STEPS):
-        chances = expit(offsets[:, None] + design @ weights.T)
-        gradients = ((labels[:, None] - chances) * teaches).T @ design - weights * precisions
-        hessians = (design.T * (chances * (1 - chances) * teaches).T[:, None]) @ design + np.diag(precisions)
+        predicted = expit(offsets[:, None] + design @ weights.T)
+        gradients = ((labels[:, None] - predicted) * teaches).T @ design - weights * precisions
+        hessians = (design.T * (predicted * (1 - predicted) * teaches).T[:, None]) @ design + np.diag(precisions)
         steps = np.linalg.solve(hessians, gradients[..., None])[..., 0]
         while ((tried := losses(weights + steps)) > loss + 1e-6).any():
             steps[tried > loss + 1e-6] /= 2
@@ -114,16 +114,16 @@ def _feature_weights(features: Matrix, margins: Array, labels: Array, teaches: A
 
     One Newton step of a ridge fit, by conjugate gradients, for all folds and penalties at once.
     """
-    chances = expit(margins)
+    predicted = expit(margins)
     tries = len(_FEATURE_PRECISIONS)
-    curvature = np.tile(chances * (1 - chances) * teaches, tries)
+    curvature = np.tile(predicted * (1 - predicted) * teaches, tries)
     precisions = np.repeat(_FEATURE_PRECISIONS, FOLDS)
     means = features.T @ curvature / (curvature.sum(axis=0) + 1e-9)
 
     def moves(weights: Array) -> Array:
         return np.asarray(features @ weights - (means * weights).sum(axis=0))
 
-    errors = np.tile((labels[:, None] - chances) * teaches, tries)
+    errors = np.tile((labels[:, None] - predicted) * teaches, tries)
     residual = features.T @ errors - means * errors.sum(axis=0)
     weights, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(axis=0) + 1e-30
     for _ in range(_STEPS):

@@ -80,22 +80,24 @@ class AssistedEstimate:
     def table(self, growth: Array | float = 1.0) -> CountTable:
         """The estimate; with `growth`, as it is expected to be with so many times the inclusion probabilities."""
         draws, rows = self.draws, self.rows
-        cells, chances, answered = self.cells[draws.rows], self.probabilities[draws.rows], draws.labels >= 0
+        cells, predicted, answered = self.cells[draws.rows], self.probabilities[draws.rows], draws.labels >= 0
         labeled = np.stack([self._sum(cells, draws.labels == label) for label in (0, 1)], axis=1)
-        errors = np.where(answered, draws.labels - chances, 0)
+        errors = np.where(answered, draws.labels - predicted, 0)
         positives = self.expected[:, 1] + self._sum(cells, np.maximum(draws.weights / growth, 1) * errors)
         positives = positives.clip(labeled[:, 1], rows - labeled[:, 0])
         counts = np.stack([rows - positives, positives], axis=1)
 
         others = np.maximum(draws.weights / growth - 1, 0)  # the unlabeled rows that each label speaks for
-        leverage, spread = draws.weights * others, chances * (1 - chances)
+        leverage, spread = draws.weights * others, predicted * (1 - predicted)
         drawn = self._sum(cells, growth * np.ones(len(cells)))
-        seen = self._sum(cells, leverage * np.where(answered, errors**2, np.maximum(chances, 1 - chances) ** 2))
+        seen = self._sum(cells, leverage * np.where(answered, errors**2, np.maximum(predicted, 1 - predicted) ** 2))
         # A sample shows too few errors just when its estimate is too good, so those that the model foresees count too.
         variance = np.maximum(seen, (seen + self._sum(cells, leverage * spread)) / 2)
         variance += _UNSEEN_ERRORS * self._sum(cells, leverage) / np.maximum(drawn, 1)
         variance = np.where(drawn > 0, variance, (rows / np.max(growth, initial=1)) ** 2)
-        skew = self._sum(cells, leverage * others * spread * (1 - 2 * chances))
+        skew = self._sum(cells, leverage * others * spread * (1 - 2 * predicted))
         missing = draws.weights * ~answered
-        unanswered = np.stack([self._sum(cells, missing * (1 - chances)), self._sum(cells, missing * chances)], axis=1)
+        unanswered = np.stack(
+            [self._sum(cells, missing * (1 - predicted)), self._sum(cells, missing * predicted)], axis=1
+        )
         return CountTable(counts, counts, labeled, variance, skew, unanswered)

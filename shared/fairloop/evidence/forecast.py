@@ -18,8 +18,8 @@ ChecksAt = Callable[[float, float], Sequence[Check]]  # for a sample's size and 
 class Stage(NamedTuple):
     """A range of sample sizes, and the critical value of a look at each."""
 
-    least: float
-    most: float
+    low: float
+    high: float
     look: Callable[[float], float]
 
 
@@ -37,15 +37,15 @@ def _error(check: Check, z: float) -> float:
     return max(check.high - check.value, check.value - check.low if math.isfinite(check.low) else 0) / z
 
 
-def smallest_size(suffices: Callable[[float], bool], least: float, most: float) -> int | None:
+def smallest_size(suffices: Callable[[float], bool], low: float, high: float) -> int | None:
     """About the smallest size in a range that suffices, if its largest does."""
-    if most < least or not suffices(most):
+    if high < low or not suffices(high):
         return None
-    least = max(least, 1)
-    while most > _PRECISION * least:
-        middle = math.sqrt(least * most)
-        least, most = (least, middle) if suffices(middle) else (middle, most)
-    return math.ceil(most)
+    low = max(low, 1)
+    while high > _PRECISION * low:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if suffices(middle) else (middle, high)
+    return math.ceil(high)
 
 
 def size_to_decide(checks_at: ChecksAt, size: int, stages: Sequence[Stage]) -> int | None:
@@ -55,5 +55,5 @@ def size_to_decide(checks_at: ChecksAt, size: int, stages: Sequence[Stage]) -> i
     def suffices(stage: Stage, size: float) -> bool:
         return chance_of_verdict(now, Z, checks_at(size, stage.look(size)), stage.look(size)) >= _LIKELY
 
-    found = (smallest_size(partial(suffices, stage), stage.least, stage.most) for stage in stages)
+    found = (smallest_size(partial(suffices, stage), stage.low, stage.high) for stage in stages)
     return next(filter(None, found), None)

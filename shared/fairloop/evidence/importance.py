@@ -38,8 +38,8 @@ def importance(
 
     def shares(slopes: Array) -> Array:
         by_row = slopes.ravel()[estimate.cells]
-        telling = by_row * doubt
-        return np.asarray((1 - _DISTRUST) * telling / telling.sum() + _DISTRUST * by_row / by_row.sum())
+        importance = by_row * doubt
+        return np.asarray((1 - _DISTRUST) * importance / importance.sum() + _DISTRUST * by_row / by_row.sum())
 
     # Whether a model beats one answer shows in the rows with its rarer decision, and small groups need labels too.
     rows = estimate.rows + 1

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, Matrix, take_unchecked, with_groups
-from fairloop.learners.logistic import chances_of
+from fairloop.learners.logistic import fast_probabilities
 from fairloop.learners.shrinkage import fit_shrunk
 
 # How far off the model is expected to be, as standard deviations in log-odds: among all rows with one
@@ -39,7 +39,7 @@ class LabelModel(msgspec.Struct, frozen=True):
         weights, width = self.coefficients.astype(matrix.dtype), matrix.shape[1]
         intercepts = np.zeros(max(len(weights) - width, groups.max(initial=0) + 1), dtype=np.float32)
         intercepts[: len(weights) - width] = weights[:-width]  # added rows may have brought new groups
-        return chances_of(matrix @ weights[-width:] + take_unchecked(intercepts, groups))
+        return fast_probabilities(matrix @ weights[-width:] + take_unchecked(intercepts, groups))
 
 
 def calibration_shifts(shares: Array, groups: Array, decisions: Array, residuals: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairloop.arrays import Array, Json, Matrix, dense, take_rows
 from fairloop.learners.base import BinaryScorer, Learner, Scorer
-from fairloop.learners.logistic import Anchor, Logistic, exact_chances
+from fairloop.learners.logistic import Anchor, Logistic, exact_probabilities
 
 _FOLDS = 3
 
@@ -51,5 +51,5 @@ def _leave_one_out(model: Logistic, matrix: Matrix, rows: Array, positive: Array
     margins, head, tail = model.decision_function(training), dense(training[:, inverse.head]), inverse.diagonal.copy()
     tail[inverse.head] = 0
     reach = ((head @ inverse.block) * head).sum(axis=1) + (training * training) @ tail
-    chances = exact_chances(margins)
-    return np.asarray(margins - reach * (positive - chances) / (1 - reach * chances * (1 - chances)).clip(0.05))
+    predicted = exact_probabilities(margins)
+    return np.asarray(margins - reach * (positive - predicted) / (1 - reach * predicted * (1 - predicted)).clip(0.05))

@@ -74,15 +74,15 @@ class Spread:
     highest: int
 
 
-def widest_spread(counts: Array, metric: str, among: Array | None = None, least_rows: float = 0) -> Spread | None:
-    """The metric's gap over the groups in `among` whose denominator exceeds `least_rows`.
+def widest_spread(counts: Array, metric: str, among: Array | None = None, min_rows: float = 0) -> Spread | None:
+    """The metric's gap over the groups in `among` whose denominator exceeds `min_rows`.
 
     The first rate wins a tie. None if no rate has two such groups.
     """
     widest = None
     for name in METRICS[metric]:
         hits, total = RATES[name].parts(counts)
-        usable = total > least_rows
+        usable = total > min_rows
         groups = (usable if among is None else usable & among).nonzero()[0]
         if len(groups) < 2:
             continue

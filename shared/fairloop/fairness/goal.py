@@ -100,7 +100,7 @@ class Goal:
         """The errors in shares by [label, decision], weighed as `cutoff` implies. At 0.5 it is the error rate."""
         return 2 * float(self.cutoff * cells[0, 1] + (1 - self.cutoff) * cells[1, 0])
 
-    def least_rare_answers(self, cells: Array) -> float:
+    def min_rare_answers(self, cells: Array) -> float:
         """The share of people who must get the rarer answer, given shares by [label, decision]."""
         return _COLLAPSE_MARGIN * MIN_RARE_SHARE * float(cells.sum(axis=1).min())
 
@@ -123,7 +123,7 @@ class Goal:
         """
         shares = cells / cells.sum()
         accuracy, rarer_label = float(shares.trace()), float(shares.sum(axis=1).min())
-        limits = [float(shares.sum(axis=0).min()) - self.least_rare_answers(shares)]
+        limits = [float(shares.sum(axis=0).min()) - self.min_rare_answers(shares)]
         if self.moves_threshold:  # the user has asked for rare answers, or for less accuracy
             limits = [1.0]
         elif best_accuracy is not None:

@@ -26,17 +26,17 @@ _MAX_ANCHORS = 100
 SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
 
 
-def exact_chances(margins: Array) -> Array:
+def exact_probabilities(margins: Array) -> Array:
     return np.asarray(expit(margins.astype(np.float64)))
 
 
-def chances_of(margins: Array) -> Array:
-    """Several times as fast as `exact_chances`, but with no relative precision near 0."""
-    chances: Array = margins * 0.5
-    np.tanh(chances, out=chances)
-    chances *= 0.5
-    chances += 0.5
-    return chances
+def fast_probabilities(margins: Array) -> Array:
+    """Several times as fast as `exact_probabilities`, but with no relative precision near 0."""
+    predicted: Array = margins * 0.5
+    np.tanh(predicted, out=predicted)
+    predicted *= 0.5
+    predicted += 0.5
+    return predicted
 
 
 @dataclass(frozen=True)
@@ -138,8 +138,8 @@ def _descend(
     direction = last_gradient = np.zeros(len(weights))
     last_decrement, length = np.inf, 0.0
     for _ in range(steps):
-        chances = chances_of(margins)
-        gradient = by_column @ (chances - labels)
+        predicted = fast_probabilities(margins)
+        gradient = by_column @ (predicted - labels)
         gradient[:-1] += weights[:-1]
         newton = inverse(gradient)
         decrement = gradient @ newton
@@ -151,7 +151,7 @@ def _descend(
             direction, slope = -newton, -decrement
         moves = training @ direction
         squares = moves * moves
-        length = -slope / ((chances - chances * chances) @ squares + direction[:-1] @ direction[:-1] + 1e-12)
+        length = -slope / ((predicted - predicted * predicted) @ squares + direction[:-1] @ direction[:-1] + 1e-12)
         furthest = math.sqrt(squares.max())
         if length * furthest > SAFE_MOVE:
             loss = _loss(margins, labels, weights)
@@ -170,14 +170,14 @@ def _loss(margins: Array, labels: Array, weights: Array) -> float:
 
 
 def _invert_hessian(training: Matrix, weights: Array) -> InverseHessian:
-    chances = expit(training @ weights)
-    curvature = np.maximum(chances * (1 - chances), 1e-6)
+    predicted = expit(training @ weights)
+    curvature = np.maximum(predicted * (1 - predicted), 1e-6)
     penalty = np.append(np.ones(len(weights) - 1), 1e-6)
     from_rows = (training**2).T @ curvature
     ranked = np.argsort(-from_rows[:-1], kind="stable")[: _DENSE_COLUMNS - 1]
     head = np.append(np.sort(ranked[from_rows[ranked] > 0]), len(weights) - 1)
     own = training[:, head]
-    scaled = (dense(own) if getattr(own, "nnz", 0) > _DENSE_ROW * len(chances) else own) * np.sqrt(curvature)[:, None]
+    scaled = (dense(own) if getattr(own, "nnz", 0) > _DENSE_ROW * len(predicted) else own) * np.sqrt(curvature)[:, None]
     hessian = dense(scaled.T @ scaled) + np.diag(penalty[head])
     block = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(head)))
     return InverseHessian(1 / (from_rows + penalty), head, block)

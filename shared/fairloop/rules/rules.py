@@ -10,7 +10,7 @@ import numpy as np
 from fairloop.arrays import Array, Json, Matrix, pack, unpack
 from fairloop.learners import load_scorer
 from fairloop.learners.base import Scorer
-from fairloop.learners.logistic import exact_chances
+from fairloop.learners.logistic import exact_probabilities
 from fairloop.rules.group_model import GroupModel
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Thresholded(DecisionRule):
     calibrated: Scorer | None = None  # gives q, where it has better probabilities than the scorer
 
     def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
-        probabilities = exact_chances((self.calibrated or scorer).decision_function(matrix))
+        probabilities = exact_probabilities((self.calibrated or scorer).decision_function(matrix))
         return priced_margins(probabilities, self.group_model.membership(matrix), self.prices)
 
     def to_json(self) -> Json:

@@ -115,7 +115,7 @@ class _Search:
             limits.append(ratio * unit[high] - unit[low])
             bounds.append(ratio * slack[high] + slack[low])
         # Giving everyone one answer would close any gap, so the rarer answer may not become much rarer.
-        least = min(*cells.sum(axis=0), goal.least_rare_answers(cells))
+        least = min(*cells.sum(axis=0), goal.min_rare_answers(cells))
         lowest, highest = (least, 1 - least) if goal.selection_rate is None else (goal.selection_rate,) * 2
         return np.vstack([*limits, unit[-1], -unit[-1]]), np.concatenate([*bounds, [highest, -lowest]])
 

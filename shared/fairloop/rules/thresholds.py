@@ -7,7 +7,7 @@ import numpy as np
 from fairloop.arrays import Array
 from fairloop.evidence.samples import Sample
 from fairloop.fairness.goal import Goal
-from fairloop.learners.logistic import Logistic, exact_chances
+from fairloop.learners.logistic import Logistic, exact_probabilities
 from fairloop.learners.shrinkage import fit_shrunk
 from fairloop.rules.group_model import fit_group_model
 from fairloop.rules.population import Population
@@ -28,7 +28,7 @@ class Tuner:
         self._calibrated = (
             Logistic.of(fit_shrunk(training.matrix, training.labels)[0]) if problem.learner.is_linear else None
         )
-        self.scores = exact_chances(
+        self.scores = exact_probabilities(
             self._calibrated.decision_function(self.population.matrix)
             if self._calibrated
             else problem.unmitigated_margins

@@ -13,7 +13,7 @@ from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import TRAINING
 from fairloop.fairness.counts import count
 from fairloop.fairness.intervals import weighted_rate
-from fairloop.learners.logistic import Logistic, chances_of
+from fairloop.learners.logistic import Logistic, fast_probabilities
 from fairloop.rules.rules import Predictor
 from fairloop.seeds import Stream
 from fairloop.strategies import picker_named
@@ -94,7 +94,7 @@ class Round:
     def probabilities(self, group: int) -> Array:
         """Of a positive label, for a group's members."""
         if group not in self.cache.probabilities:
-            self.cache.probabilities[group] = chances_of(self.margins(group))
+            self.cache.probabilities[group] = fast_probabilities(self.margins(group))
         return self.cache.probabilities[group]
 
     def sample_margins(self, model: Logistic, sample: PoolSample) -> Array:

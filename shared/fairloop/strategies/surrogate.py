@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from fairloop.arrays import Array, Matrix, dense
 from fairloop.evidence.uses import TRAINING
-from fairloop.learners.logistic import SAFE_MOVE, Anchor, InverseHessian, chances_of, fit_logistic
+from fairloop.learners.logistic import SAFE_MOVE, Anchor, InverseHessian, fast_probabilities, fit_logistic
 from fairloop.strategies.base import Round
 
 _TOLERANCE = 1e-9  # on the Newton decrement: the changes that are compared are far smaller than a fit's own error
@@ -64,7 +64,7 @@ class Surrogate:
         """Move each column of `weights` towards the optimum for the training rows and that column's point."""
         margins, own = training @ weights, np.einsum("ij,ij->j", columns, weights)
         for _ in range(steps):
-            probabilities, own_probabilities = chances_of(margins), expit(own)
+            probabilities, own_probabilities = fast_probabilities(margins), expit(own)
             gradients = training.T @ (probabilities - self.labels[:, None]) + columns * (own_probabilities - label)
             gradients[:-1] += weights[:-1]
             newton = self.solved(gradients)

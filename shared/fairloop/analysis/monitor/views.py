@@ -5,9 +5,9 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from fairloop.analysis.monitor.signals import CLEARING_WINDOWS, accuracy_in, selection_in, signals
-from fairloop.analysis.monitor.standing import Span, Standing, latest_span, standing, tested_windows
 from fairloop.analysis.monitor.state import Alert, DriftFigures, MonitorState, Window, closed, totals
 from fairloop.analysis.monitor.tracker import drift_of
+from fairloop.analysis.monitor.verdict import MonitorVerdict, Span, latest_span, monitor_verdict, tested_windows
 from fairloop.analysis.monitor.watch import Watch
 from fairloop.arrays import Json
 from fairloop.checks import with_lists
@@ -61,7 +61,7 @@ class MonitorStatus(MonitorSummary):
 
 
 def summary(watch: Watch, state: MonitorState) -> MonitorSummary:
-    found, open_alerts = standing(watch, state), len(state.open_alerts)
+    found, open_alerts = monitor_verdict(watch, state), len(state.open_alerts)
     return {
         "name": watch.settings.name,
         "state": "alerting" if open_alerts else _quiet_state(found),
@@ -74,7 +74,7 @@ def summary(watch: Watch, state: MonitorState) -> MonitorSummary:
     }
 
 
-def _quiet_state(found: Standing) -> Literal["collecting", "ok", "undecided"]:
+def _quiet_state(found: MonitorVerdict) -> Literal["collecting", "ok", "undecided"]:
     return "ok" if found.outcome == MET else "undecided" if found.fairness else "collecting"
 
 

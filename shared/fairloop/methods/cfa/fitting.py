@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fairloop.checks import fields_of, load, shows_settings
+from fairloop.checks import fields_of, load
+from fairloop.docstrings import shows_settings
 from fairloop.errors import InputError, listing
 from fairloop.features.columns import NumberFeature
 from fairloop.features.encoder import fit_encoder

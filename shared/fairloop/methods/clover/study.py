@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from fairloop.checks import fields_of, shows_settings
+from fairloop.checks import fields_of
+from fairloop.docstrings import shows_settings
 from fairloop.errors import InputError
 from fairloop.methods.clover.evaluation import evaluate, rules_of_thumb
 from fairloop.methods.clover.questions import Trial, try_strategies

@@ -13,7 +13,8 @@ import orjson
 from fairloop.arrays import Array, one_thread
 from fairloop.campaign.model import Model
 from fairloop.campaign.model_file import with_checksum
-from fairloop.checks import fields_of, load, shows_settings
+from fairloop.checks import fields_of, load
+from fairloop.docstrings import shows_settings
 from fairloop.errors import InputError, NotReadyError, unknown
 from fairloop.fairness.counts import count, undefined_rates
 from fairloop.features.columns import CategoryFeature

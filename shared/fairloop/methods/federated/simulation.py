@@ -9,7 +9,8 @@ import pyarrow as pa
 from fairloop.arrays import Array, Json
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
-from fairloop.checks import fields_of, load, shows_settings
+from fairloop.checks import fields_of, load
+from fairloop.docstrings import shows_settings
 from fairloop.errors import InputError
 from fairloop.fairness.intervals import Estimate, mean_figure
 from fairloop.methods.federated.federation import Federation

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from fairloop.arrays import Array, take_rows, transposed
 from fairloop.fairness.goal import Goal
-from fairloop.learners.logistic import Logistic, chances_of
+from fairloop.learners.logistic import Logistic, fast_probabilities
 from fairloop.strategies.base import Round
 from fairloop.strategies.expected_labels import ExpectedLabels
 
@@ -88,7 +88,7 @@ class Influence:
         """The change in the gap and in the error from postponing each training row or recalling each other."""
         matrix = take_rows(context.data.matrix, rows)
         margins, on_gap, on_error = (matrix @ np.column_stack([self.model.weights, self.on_gap, self.on_error])).T
-        probabilities, direction = chances_of(margins), np.where(is_training, -1, 1)
+        probabilities, direction = fast_probabilities(margins), np.where(is_training, -1, 1)
         surprise = ((context.labels[rows] == 1) - probabilities) * direction
         return surprise * on_gap, surprise * on_error
 
@@ -99,6 +99,6 @@ class Influence:
         """
         matrix = context.data.design.tuning.for_linear
         slope = matrix @ self.on_gap.astype(matrix.dtype)
-        own = chances_of(context.sample_margins(self.model, context.data.design.tuning))
+        own = fast_probabilities(context.sample_margins(self.model, context.data.design.tuning))
         by_positive = slope < 0
         return np.where(by_positive, (own - 1) * expected.tuning, own * (1 - expected.tuning)) * slope, by_positive

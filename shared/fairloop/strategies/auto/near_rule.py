@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairloop.arrays import Array, take_unchecked
-from fairloop.learners.logistic import exact_chances
+from fairloop.learners.logistic import exact_probabilities
 from fairloop.rules.rules import Predictor
 from fairloop.strategies.base import Pick, Round, ScoreCache
 from fairloop.strategies.falcon import draw_arm
@@ -41,7 +41,7 @@ def _scored(context: Round) -> Array:
     """For the tuning rows: the probability of a positive label, its nearness to the rule, and each way's weights."""
     design = context.data.design
     if (pool := design.tuning) not in context.cache.near_rule:
-        scores = exact_chances(context.model.decision_function(pool.matrix))
+        scores = exact_probabilities(context.model.decision_function(pool.matrix))
         distances = np.abs(context.model.rule.margins(context.model.scorer, pool.matrix))
         rarity = design.pool_sizes[pool.groups] ** -0.5
         lines = [scores, np.exp(-distances / _REWARD_WIDTH)]

@@ -29,7 +29,7 @@ _LEVEL = 2 * ALPHA / len(SPANS)  # only one end of an interval can make "met" wr
 _Z = critical_value(_LEVEL)
 
 
-class Standing(NamedTuple):
+class MonitorVerdict(NamedTuple):
     outcome: Outcome
     reason: str
     fairness: Comparison | None = None
@@ -79,12 +79,12 @@ def latest_span(watch: Watch, state: MonitorState, windows: int) -> Span:
     return Span(watch.goal, state.groups, decided[0], labeled[1])
 
 
-def standing(watch: Watch, state: MonitorState) -> Standing:
+def monitor_verdict(watch: Watch, state: MonitorState) -> MonitorVerdict:
     """The verdict on the goal's gap, ratio and accuracy. It is "not met" only while an alert is open."""
     goal, tested, size = watch.goal, tested_windows(watch, state), watch.settings.window
     if not tested:
         unit, count = ("outcomes", state.outcomes) if goal.needs_labels else ("decisions", state.decisions)
-        return Standing(UNSURE, f"The gap is first tested after {size:,} {unit}; {count:,} have come.")
+        return MonitorVerdict(UNSURE, f"The gap is first tested after {size:,} {unit}; {count:,} have come.")
     windows, span, found = _deciding_span(watch, state, len(tested))
     outcome, reason = fairness_verdict(found, goal)
     if outcome != NOT_MET and (objection := _objection(span, state)):
@@ -101,7 +101,7 @@ def standing(watch: Watch, state: MonitorState) -> Standing:
         reason += f" The group is unknown for {unknown:,} of {span.decided.sum():,} decisions, which are not compared."
     if small := [name for each in span.covered for name in each.left_out]:
         reason += f" Too small to compare: {listing(small, 5)}."
-    return Standing(outcome, reason, found)
+    return MonitorVerdict(outcome, reason, found)
 
 
 def _deciding_span(watch: Watch, state: MonitorState, available: int) -> tuple[int, Span, Comparison]:
