@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -101,6 +102,36 @@ def test_the_file_is_valid_names_its_model_and_has_an_input_for_each_column(tmp_
     ]
 
 
+def awkward(table):
+    """With amounts, dates and codes as published files have them."""
+    place, yes = np.arange(len(table)), (table["hired"] == "yes").to_numpy()
+    days = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(place % 300 + 60 * yes, "D"))
+    return table.assign(
+        age=np.where(place % 19, 20 + place % 41, -999),
+        network=table["network"].where(place % 5 > 0, -999),
+        fee=np.where(place % 6, (100 + place % 97 + 20 * yes).astype(str), "Waived"),
+        joined=days.dt.strftime("%d/%m/%Y").where(place % 4 > 0, "31/12/1900"),
+        office=np.array(["007", "012", "070", "-999"])[(place % 7 + yes) % 4],
+        unit=np.array(["12E3", "B7", "None", "NA", "refused"])[(place % 9 + yes) % 5],
+    )
+
+
+@pytest.mark.parametrize("learner", ["logistic", LGBMClassifier(n_estimators=10)], ids=["own", "on its own columns"])
+def test_bands_and_the_words_for_no_value_are_converted(learner):
+    words = {"missing": [-999, "31/12/1900", "refused"], "not_missing": "None"}
+    model = model_of(
+        awkward(TABLE), sensitive="age", bands={"age": [30, 45]}, group_aware=True, learner=learner, **words
+    )
+    assert {"age", "fee", "joined", "office", "unit"} <= set(model.encoder.columns)
+    table = awkward(NEW)
+    dates = pd.to_datetime(table["joined"], dayfirst=True)
+    seconds = (dates - pd.Timestamp(0)).dt.total_seconds()
+    labels, scores = run(model.to_onnx(), table.assign(joined=seconds, fee=pd.to_numeric(table["fee"], "coerce")))
+    for written in (table, table.assign(joined=dates)):
+        assert labels.tolist() == model.predict(written).tolist()
+        assert scores == pytest.approx(model.predict_with_scores(written)[1], abs=1e-4)
+
+
 def test_embeddings_are_one_wide_input():
     vectors = np.random.default_rng(0).normal(size=(len(TABLE), 5)).astype(np.float32) + TABLE[["network"]].to_numpy(
         "f"
@@ -112,6 +143,7 @@ def test_embeddings_are_one_wide_input():
 
 
 CATEGORIES = ["Île de France", "Straße", "a|b (c)", "1", "10", "0", "0.5", "-2", "1,5", "N/A", "etc.", ".", "<=50K"]
+CATEGORIES += ["12E3", "007"]
 
 
 @pytest.fixture(scope="module")

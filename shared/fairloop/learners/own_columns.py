@@ -1,6 +1,7 @@
 """The user's own columns, for a classifier that needs them in place of the design matrix."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,7 @@ class DecodedColumns:
     @cached_property
     def features(self) -> list[tuple[NumberFeature | CategoryFeature, int]]:
         """Each column's feature, with its first column in the matrix."""
-        found = _decodable(self.encoder)
+        found = decodable(self.encoder)
         return [found[name] for name in self.names]
 
     @cached_property
@@ -58,16 +59,23 @@ class DecodedColumns:
                     reader[start + 1, 2 * place + 1] = 1
         return reader.tocsr()
 
-    def __call__(self, matrix: Matrix) -> Any:
-        lines, columns = dense(matrix @ self.reader).T, {}
+    def lines(self, matrix: Matrix) -> Iterator[tuple[NumberFeature | CategoryFeature, Array]]:
+        """Each feature, with the rows' standard scores (NaN where flagged) or category codes (-1 for none)."""
+        lines = dense(matrix @ self.reader).T
         for (feature, _), values, flags in zip(self.features, lines[::2], lines[1::2], strict=True):
+            is_category = isinstance(feature, CategoryFeature)
+            yield feature, values.astype(int) - 1 if is_category else np.where(flags, np.nan, values)
+
+    def __call__(self, matrix: Matrix) -> Any:
+        columns = {}
+        for feature, values in self.lines(matrix):
             if isinstance(feature, CategoryFeature):
-                cells = self.categories(feature).take(values.astype(int) - 1, allow_fill=True)
+                cells = self.categories(feature).take(values, allow_fill=True)
                 if self.as_categories and holds_truth_values(cells):  # which XGBoost takes only as numbers
                     cells = np.asarray(cells, dtype=float)
                 columns[feature.name] = cells if self.as_categories else np.asarray(cells)
             else:
-                numbers = np.where(flags, np.nan, _unscaled(feature, values.astype(np.float32)))
+                numbers = _unscaled(feature, values.astype(np.float32))
                 is_date = feature.is_date and not self.as_categories
                 columns[feature.name] = pd.to_datetime(numbers, unit="s") if is_date else numbers
         frame = pd.DataFrame(columns)
@@ -94,7 +102,7 @@ def holds_truth_values(cells: Any) -> bool:
 def _unscaled(feature: NumberFeature, scores: Array) -> Array:
     """Of the numbers that have these standard scores, the roundest, since trees tell 0 from 0.000001."""
     values = scores.astype(np.float64) * feature.scale + feature.mean
-    precision = np.spacing(np.maximum(np.abs(scores), 1)).astype(np.float64) * feature.scale
+    precision = np.spacing(np.fmax(np.abs(scores), 1)).astype(np.float64) * feature.scale
     factor = 10 ** np.floor(-np.log10(precision)).clip(0, 300)
     whole_days = [np.rint(values / _SECONDS_A_DAY) * _SECONDS_A_DAY] * feature.is_date
     for rounder in (np.rint(values * factor) / factor, *whole_days, np.zeros_like(values)):
@@ -102,7 +110,7 @@ def _unscaled(feature: NumberFeature, scores: Array) -> Array:
     return np.asarray(values)
 
 
-def _decodable(encoder: Encoder) -> dict[str, tuple[NumberFeature | CategoryFeature, int]]:
+def decodable(encoder: Encoder) -> dict[str, tuple[NumberFeature | CategoryFeature, int]]:
     starts = np.cumsum([0, *(feature.width for feature in encoder.features)]).tolist()
     pairs = zip(encoder.features, starts, strict=False)
     return {each.name: (each, start) for each, start in pairs if isinstance(each, NumberFeature | CategoryFeature)}
@@ -110,33 +118,51 @@ def _decodable(encoder: Encoder) -> dict[str, tuple[NumberFeature | CategoryFeat
 
 def columns_for(estimator: Any, encoder: Encoder) -> DecodedColumns | None:
     """What a campaign gives the user's classifier; None for the design matrix, which any classifier can read."""
-    names, as_categories = list(_decodable(encoder)), needs_category_type(estimator)
+    names, as_categories = list(decodable(encoder)), needs_category_type(estimator)
+    known = list(known_categories(estimator)) if is_trained(estimator) else None
+    features = [_respelled(each, known) if isinstance(each, CategoryFeature) else each for each in encoder.features]
+    encoder = msgspec.structs.replace(encoder, features=features)
     if not needs_own_columns(estimator):
         can_read = library_of(estimator) in BOOSTERS and names == encoder.columns
         return (
             DecodedColumns(encoder, names, True) if can_read and not _REFUSED_IN_NAMES.search("".join(names)) else None
         )
-    if not is_trained(estimator):
+    if known is None:
         return DecodedColumns(encoder, names, as_categories)
-    known = list(known_categories(estimator))
-    features = [_respelled(each, known) if isinstance(each, CategoryFeature) else each for each in encoder.features]
-    encoder = msgspec.structs.replace(encoder, features=features)
     if not hasattr(estimator, "feature_names_in_"):
-        return DecodedColumns(encoder, names, as_array=True)
+        return _with_known_bands(DecodedColumns(encoder, names, as_array=True), known)
     spelled = {fold(name).replace(" ", "_"): name for name in names}  # LightGBM writes spaces so
     wanted = {str(name): spelled.get(fold(name).replace(" ", "_")) for name in estimator.feature_names_in_}
     if absent := [name for name, found in wanted.items() if found is None]:
         raise InputError(
             f"The trained `learner` reads {listing(absent)}, but the campaign's numbers and categories are "
-            f"{listing(names)}. A sensitive column is among them only with `group_aware`."
+            f"{listing(names)}. A sensitive column is among them only with `group_aware`, and one that is left out "
+            "only under `keep`."
         )
-    return DecodedColumns(encoder, list(filter(None, wanted.values())), as_categories)
+    return _with_known_bands(DecodedColumns(encoder, list(filter(None, wanted.values())), as_categories), known)
 
 
-def _respelled(feature: CategoryFeature, known: list[list[Any]]) -> CategoryFeature:
-    """With its categories written as a trained model knows them: it would not take "1" for 1, or "a" for " a"."""
-    by_code = ({feature.codes.get(key(value), -1): value for value in values if key(value)} for values in known)
+def _with_known_bands(columns: DecodedColumns, known: list[list[Any]]) -> DecodedColumns:
+    """The matrix holds only a row's band, which a model that learned from the numbers would take for a new value."""
+    learned = {key(value) for values in known for value in values} - {""}
+    for feature, _ in columns.features:
+        if isinstance(feature, CategoryFeature) and feature.cuts and learned.isdisjoint(feature.keys):
+            raise InputError(
+                f"The trained `learner` reads {feature.name!r}, of which `bands` leaves only the band. Put the bands "
+                "in a column of their own, name that under `sensitive`, and list this one under `keep`."
+            )
+    return columns
+
+
+def _respelled(feature: CategoryFeature, known: list[list[Any]] | None) -> CategoryFeature:
+    """With its categories written as a trained model knows them: it would not take "1" for 1, or "a" for " a".
+
+    A word for no value, such as "NA", becomes None, unless a trained model may know it as a category.
+    """
+    by_code = ({feature.codes.get(key(each), -1): each for each in values if key(each)} for values in known or ())
     best = max(by_code, key=lambda found: len(found.keys() - {-1}), default={})
+    if "" in feature.keys and (known is None or best.keys() - {-1}):
+        best.setdefault(feature.keys.index(""), None)
     return msgspec.structs.replace(feature, values=[best.get(code, own) for code, own in enumerate(feature.values)])
 
 

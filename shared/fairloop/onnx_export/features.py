@@ -10,6 +10,8 @@ from fairloop.features.columns import MAX_DEVIATIONS, CategoryFeature, NumberFea
 from fairloop.features.embeddings import EmbeddingFeature
 from fairloop.features.encoder import Encoder
 from fairloop.onnx_export.graph import DOUBLE, FLOAT, INT64, STRING, Graph, NotConvertibleError
+from fairloop.tables.bands import band_names
+from fairloop.tables.cells import stand_ins
 from fairloop.tables.names import unused_name
 from fairloop.tables.text import key
 
@@ -36,7 +38,8 @@ def add_features(graph: Graph, encoder: Encoder) -> Features:
         if isinstance(feature, NumberFeature):
             cells[feature.name], columns = _number(graph, name, feature)
         elif isinstance(feature, CategoryFeature):
-            cells[feature.name], columns = _category(graph, name, feature)
+            cells[feature.name] = place = (_band if feature.cuts else _category)(graph, name, feature)
+            columns = [graph.cast(graph.op("Equal", place, np.arange(1, len(feature.keys) + 1)), FLOAT)]
         elif isinstance(feature, EmbeddingFeature):
             columns = [_embedding(graph, name, feature)]
         else:
@@ -47,9 +50,18 @@ def add_features(graph: Graph, encoder: Encoder) -> Features:
     return Features(graph.side_by_side([*parts, ones]), cells)
 
 
-def _number(graph: Graph, name: str, feature: NumberFeature) -> tuple[str, list[str]]:
-    given = graph.input(name, DOUBLE, f"{'Seconds since 1970' if feature.is_date else 'A number'}; NaN if missing.")
+def _number_input(graph: Graph, name: str, meaning: str, no_values: list[float]) -> tuple[str, str]:
+    """The input, and whether each of its cells has a value."""
+    given = graph.input(name, DOUBLE, f"{meaning}; NaN if missing.")
     is_known = graph.op("Less", graph.op("Abs", given), np.inf)
+    for value in no_values:
+        is_known = graph.op("And", is_known, graph.op("Not", graph.op("Equal", given, value)))
+    return given, is_known
+
+
+def _number(graph: Graph, name: str, feature: NumberFeature) -> tuple[str, list[str]]:
+    no_values = stand_ins(feature.missing, is_date=feature.is_date, spelling=feature.spelling)
+    given, is_known = _number_input(graph, name, "Seconds since 1970" if feature.is_date else "A number", no_values)
     filled = graph.op("Where", is_known, given, feature.mean)
     scores = graph.op("Div", graph.op("Sub", filled, feature.mean), feature.scale)
     columns = [graph.cast(graph.op("Clip", scores, -MAX_DEVIATIONS, MAX_DEVIATIONS), FLOAT)]
@@ -65,7 +77,14 @@ def _embedding(graph: Graph, name: str, feature: EmbeddingFeature) -> str:
     return graph.op("Where", graph.op("IsNaN", given), np.float32(0), graph.op("Clip", scaled, -limit, limit))
 
 
-def _category(graph: Graph, name: str, feature: CategoryFeature) -> tuple[str, list[str]]:
+def _band(graph: Graph, name: str, feature: CategoryFeature) -> str:
+    given, is_known = _number_input(graph, name, "A number", stand_ins(feature.missing))
+    places = np.array([feature.codes.get(key(band), -1) + 1 for band in (*band_names(feature.cuts), "")], np.int64)
+    reached = graph.cast(graph.op("GreaterOrEqual", given, np.array(feature.cuts, dtype=float)), INT64)
+    return graph.op("Where", is_known, graph.op("Gather", places, graph.op("ReduceSum", reached, [1])), places[-1])
+
+
+def _category(graph: Graph, name: str, feature: CategoryFeature) -> str:
     """ONNX looks up only exact text, so regular expressions find the category: one for each bit of its place."""
     given = graph.input(name, STRING, "A category; empty if missing.")
     spellings = [(text, code) for text, code in feature.codes.items() if code >= 0 and key(text) == text]
@@ -73,7 +92,7 @@ def _category(graph: Graph, name: str, feature: CategoryFeature) -> tuple[str, l
         (unicodedata.normalize(form, value), code)
         for code, value in enumerate(feature.values)
         for form in ("NFC", "NFD")
-        if isinstance(value, str) and not value.isascii()  # case folding may have changed it, as in Straße
+        if isinstance(value, str) and not (value.isascii() and key(value) == value.lower())  # as Straße, or 12E3
     ]
     place = None
     for bit in (2**power for power in range(len(feature.keys).bit_length())):
@@ -82,7 +101,7 @@ def _category(graph: Graph, name: str, feature: CategoryFeature) -> tuple[str, l
         value = graph.op("Mul", graph.cast(graph.op("RegexFullMatch", given, pattern=pattern), INT64), bit)
         place = graph.op("Add", place, value) if place else value
     assert place is not None
-    return place, [graph.cast(graph.op("Equal", place, np.arange(1, len(feature.keys) + 1)), FLOAT)]
+    return place
 
 
 def _pattern(text: str) -> str:

@@ -17,6 +17,7 @@ from fairloop.onnx_export.features import OUTPUTS, add_features, input_name
 from fairloop.onnx_export.graph import DOUBLE, Graph, NotConvertibleError
 from fairloop.onnx_export.predictor import PredictorGraph
 from fairloop.rules.rules import Predictor
+from fairloop.tables.cells import stand_ins
 
 _TRIAL_ROWS, _MAX_DIFFERING = 2000, 10
 _PROBABILITY_TOLERANCE = 1e-3
@@ -60,7 +61,10 @@ def _made_up_rows(encoder: Encoder) -> tuple[pa.Table, dict[str, Array]]:
     """As a table, and as the file's inputs."""
     random, columns, inputs = np.random.default_rng(0), {}, {}
     for feature in encoder.features:
-        if isinstance(feature, CategoryFeature):
+        if isinstance(feature, CategoryFeature) and feature.cuts:
+            edges = [*feature.cuts, *np.nextafter(feature.cuts, -np.inf), *stand_ins(feature.missing), np.nan]
+            columns[feature.name] = cells = random.choice(edges, _TRIAL_ROWS)
+        elif isinstance(feature, CategoryFeature):
             spellings = ["" if value is None else str(value) for value in feature.values or feature.keys]
             columns[feature.name] = cells = random.choice(np.array(spellings, dtype=object), _TRIAL_ROWS)
         elif isinstance(feature, EmbeddingFeature):
@@ -71,7 +75,8 @@ def _made_up_rows(encoder: Encoder) -> tuple[pa.Table, dict[str, Array]]:
             number = encoder.numbers[feature.name]
             cells = random.normal(number.mean, number.scale, _TRIAL_ROWS)
             cells = cells.round() if number.whole or number.is_date else cells
-            cells[random.random(_TRIAL_ROWS) < _MISSING_SHARE] = np.nan
+            no_values = [np.nan, *stand_ins(number.missing, is_date=number.is_date, spelling=number.spelling)]
+            cells = np.where(random.random(_TRIAL_ROWS) < _MISSING_SHARE, random.choice(no_values, _TRIAL_ROWS), cells)
             columns[feature.name] = number.typed(cells)
         inputs[input_name(feature.name, encoder)] = cells.reshape(_TRIAL_ROWS, -1)
     return pa.table(columns), inputs

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,9 +76,21 @@ def parse_cells(
         spellings = pa.array([*missing, *(f"{word}." for word in missing)], column.type)
         column = pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(column)), spellings), None, column)
     parsed = _parse(column, name, style, hint, required)
-    if parsed and (stand_ins := [float(word) for word in missing if PLAIN_NUMBER.fullmatch(word)]):
-        return replace(parsed, values=np.where(np.isin(parsed.values, stand_ins), np.nan, parsed.values))
+    if parsed and (values := stand_ins(missing, is_date=parsed.is_date, spelling=parsed.spelling)):
+        return replace(parsed, values=np.where(np.isin(parsed.values, values), np.nan, parsed.values))
     return parsed
+
+
+def stand_ins(missing: Collection[str], *, is_date: bool = False, spelling: str | None = None) -> list[float]:
+    """The numbers among the words for no value, as -999 is; for a column of dates, the dates, in seconds."""
+    if not is_date:
+        return [float(word) for word in missing if PLAIN_NUMBER.fullmatch(word)]
+    found: list[float] = []
+    for word in (word for word in missing if looks_like_dates([word])):
+        with suppress(InputError):
+            parsed = _parse(pa.chunked_array([[word]]), "", Style.known(".", spelling), spelling, True)
+            found += parsed.values.tolist() if parsed and parsed.is_date else []
+    return found
 
 
 def _parse(column: Any, name: str, style: Style, hint: str | None, required: bool) -> Parsed | None:
