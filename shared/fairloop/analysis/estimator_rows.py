@@ -8,13 +8,15 @@ import pandas as pd
 from scipy import sparse
 
 from fairloop.arrays import Matrix
-from fairloop.features.encoder import Encoder, fit_encoder
+from fairloop.features.encoder import Encoder, encoder_of
+from fairloop.features.roles import read_columns
 from fairloop.learners.classifiers import BOOSTERS, library_of, needs_own_columns
 from fairloop.learners.combined import Blend
 from fairloop.learners.estimators import FittedEstimator
 from fairloop.learners.own_columns import ROW_NUMBER_UNIT, GivenRows
 from fairloop.rules.rules import Refitted
 from fairloop.tables.read import read_table
+from fairloop.tables.settings import ColumnSettings
 
 Part = TypeVar("Part")
 
@@ -36,19 +38,19 @@ def gets_given_rows(estimator: Any, X: Any, *, group_aware: bool) -> bool:
     return not group_aware and (isinstance(X, pd.DataFrame) or library_of(estimator) in BOOSTERS)
 
 
-def _table(X: Any) -> Any:
+def as_table(X: Any) -> Any:
     """With its columns known by their places, as scikit-learn knows them."""
     frame = pd.DataFrame(X).reset_index(drop=True).infer_objects()
     return read_table(frame.set_axis([f"X[{place}]" for place in range(frame.shape[1])], axis=1))
 
 
-def encoder_for(X: Any) -> Encoder:
-    table = _table(X)
-    return fit_encoder(table, table.column_names)[0]
+def encoder_for(X: Any, settings: ColumnSettings) -> Encoder:
+    table = as_table(X)
+    return encoder_of(read_columns(table, table.column_names, settings), settings)[0]
 
 
 def encoded(encoder: Encoder, X: Any) -> Matrix:
-    return encoder.transform(_table(X))[:, :-1].astype(np.float64)
+    return encoder.transform(as_table(X))[:, :-1].astype(np.float64)
 
 
 def numbered(features: Matrix, first: int = 0) -> Matrix:

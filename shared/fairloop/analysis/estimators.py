@@ -6,25 +6,28 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from fairloop.analysis import estimator_rows
+from fairloop.analysis import estimator_columns, estimator_rows
 from fairloop.analysis.settings import COMPARE_FIELDS
 from fairloop.arrays import Array, Matrix, one_thread, with_groups
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.checks import checked
 from fairloop.errors import InputError, listing
 from fairloop.evidence.samples import Sample
-from fairloop.fairness.decisions import read_groups
+from fairloop.fairness.decisions import group_settings, group_table, read_groups
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.fairness.groups import Groups
 from fairloop.features.encoder import Encoder
-from fairloop.features.sensitive import MAX_NUMBERS
+from fairloop.features.roles import refuse
+from fairloop.features.sensitive import read_sensitive
 from fairloop.learners import make_learner
 from fairloop.learners.base import Scorer
+from fairloop.learners.classifiers import is_trained
 from fairloop.learners.estimators import EstimatorLearner
 from fairloop.learners.own_columns import GivenRows
 from fairloop.rules import MITIGATIONS
@@ -32,13 +35,14 @@ from fairloop.rules.group_model import CERTAIN, GroupModel
 from fairloop.rules.problem import Problem, labeled_problem
 from fairloop.rules.rules import DecisionRule, Refitted, Thresholded
 from fairloop.tables.indexes import check_same_rows
-from fairloop.tables.text import PLAIN_NUMBER
+from fairloop.tables.text import key
 
 
 class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """What the five classifiers share. `_method` names the mitigation."""
 
     _method: str
+    left_out_: dict[Any, str]  # by a column's name, or else its place: why
 
     def __init__(
         self,
@@ -54,6 +58,11 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         group_aware: bool = False,
         positive: Any = None,
         random_state: int = 0,
+        bands: Any = None,
+        missing: Any = (),
+        not_missing: Any = (),
+        categorical: Any = (),
+        keep: Any = (),
     ) -> None:
         """Set the goal and the model to mitigate.
 
@@ -71,6 +80,11 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             group_aware: Whether the model reads the group. `predict` then needs `sensitive_features` too.
             positive: The class whose rates are compared; else the later one in sorted order.
             random_state: Seed of every random choice.
+            bands: Cut points for a sensitive feature of numbers, as in `[40]` for a lone one, or `{"age": [40]}`.
+            missing: Further words and numbers that mean no value, in `X` and in the groups.
+            not_missing: Words that are real values, as "None" may be a group.
+            categorical: Columns whose numbers are codes: sensitive features, or those of `X`, by name or else place.
+            keep: Columns of `X` to use though they copy a sensitive feature or the label. `left_out_` has the others.
         """
         self.estimator = estimator
         self.metric = metric
@@ -83,6 +97,11 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.group_aware = group_aware
         self.positive = positive
         self.random_state = random_state
+        self.bands = bands
+        self.missing = missing
+        self.not_missing = not_missing
+        self.categorical = categorical
+        self.keep = keep
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -96,7 +115,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Fit the model, and mitigate its gap.
 
         Args:
-            X: A DataFrame, or an array of numbers, best standardised. Your own classifier gets it as it is.
+            X: A DataFrame, or an array of numbers, best standardised. Your own classifier gets it in this form.
             y: Labels of two classes.
             sensitive_features: Each row's group, in one column or several.
             pool: Unlabeled rows that are a random sample of the population, if those of `X` are not.
@@ -108,24 +127,23 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_same_rows({"X": X, "y": y, "sensitive_features": sensitive_features})
         check_same_rows({"pool": pool, "pool_sensitive_features": pool_sensitive_features})
         self._passes_rows = estimator_rows.gets_given_rows(self.estimator, X, group_aware=self.group_aware)
-        if (self._passes_rows and not sparse.issparse(X)) or estimator_rows.has_other_cells(X):
+        is_raw = (
+            self._passes_rows or estimator_rows.has_other_cells(X) or np.size(self.categorical) or np.size(self.missing)
+        )
+        if is_raw := is_raw and not sparse.issparse(X):
             validate_data(self, X, skip_check_array=True)
             check_consistent_length(X, y := column_or_1d(y, warn=True))
-            self._encoder: Encoder | None = estimator_rows.encoder_for(X)
         else:
-            y, self._encoder = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)[1], None
+            y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)[1]
         self._names = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        labels, groups = self._inspect(X, y, sensitive_features)
+        self._encoder: Encoder | None = estimator_rows.encoder_for(self._clean(X), self._columns) if is_raw else None
         features, rows = self._features(X), self._given(X) if pool is None else self._given(X, pool)
-        labels = self._encode_labels(y)
-        if sensitive_features is None:
-            warnings.warn("No `sensitive_features` were given, so nothing is mitigated.", UserWarning, stacklevel=2)
-        groups = _groups_of(np.zeros(len(y)) if sensitive_features is None else sensitive_features, len(y))
-        _check_banded(groups, sensitive_features)
         if (pool is None) != (pool_sensitive_features is None):
             raise InputError("Give `pool` and `pool_sensitive_features` together.")
         if pool is not None:
             pool = self._features(pool, len(y))
-            in_pool = _groups_of(pool_sensitive_features, pool.shape[0]).coded_as(groups)
+            in_pool = self._groups(pool_sensitive_features, pool.shape[0]).coded_as(groups)
             groups = Groups(groups.codes, in_pool.keys, in_pool.names)
         self.groups_, self._group_keys = groups.names, groups.keys
         if pool is not None:
@@ -140,8 +158,38 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.sample_weight_ = self.rule_.cell_weights[groups.codes, labels]
         return self
 
+    def _inspect(self, X: Any, y: Array, sensitive_features: Any) -> tuple[Array, Groups]:
+        """Settle how the columns are read, as a campaign would. Returns the labels' codes, and the groups."""
+        sensitive = _sensitive(np.zeros(len(y)) if sensitive_features is None else sensitive_features, len(y))
+        own = group_settings(sensitive, bands=self.bands, missing=self.missing, not_missing=self.not_missing)
+        sensitive = sensitive.rename_columns(own.sensitive)
+        codes = [each.name for each in sensitive.schema if pa.types.is_dictionary(each.type)]
+        codes += estimator_columns.placed("categorical", self.categorical, X, own.sensitive)
+        kept = estimator_columns.placed("keep", self.keep, X)
+        self._columns = replace(own, categorical=codes, keep=kept, text=(), group_aware=self.group_aware)
+        labels = self._encode_labels(y)
+        refuse([each.question for each in read_sensitive(sensitive, self._columns) if each.question])
+        groups = read_groups(sensitive, self._columns)
+        self._clean, self.left_out_ = estimator_columns.Cleaning(own.further_missing, {}), {}
+        if sensitive_features is None:
+            warnings.warn("No `sensitive_features` were given, so nothing is mitigated.", UserWarning, stacklevel=3)
+            return labels, groups
+        whole = self._clean
+        self._clean, self.left_out_ = estimator_columns.inspected(X, labels, groups.codes, sensitive, self._columns)
+        if self.left_out_:
+            if is_trained(self.estimator):
+                estimator_columns.check_unread(self.estimator, whole(X), self._clean(X), self.left_out_)
+            warnings.warn(estimator_columns.reasons(self.left_out_), UserWarning, stacklevel=3)
+        return labels, groups
+
+    def _groups(self, sensitive_features: Any, rows: int) -> Groups:
+        return read_groups(_sensitive(sensitive_features, rows), self._columns)
+
     def _encode_labels(self, y: Array) -> Array:
         check_classification_targets(y)
+        missing = self._columns.further_missing
+        if missing and (odd := [each for each in np.unique(y).tolist() if key(each) in missing]):
+            raise InputError(f"`y` has {listing(odd)}, which is under `missing`. Give rows with no label as `pool`.")
         if (kind := type_of_target(y, input_name="y")) != "binary":
             raise InputError(f"Only binary classification is supported. The type of the target is {kind}.")
         self.classes_ = np.unique(y)
@@ -172,9 +220,10 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return MITIGATIONS[self._method].fit(problem)
 
     def _given(self, *tables: Any) -> GivenRows | None:
-        return estimator_rows.given_rows(self._names, *tables) if self._passes_rows else None
+        return estimator_rows.given_rows(self._names, *map(self._clean, tables)) if self._passes_rows else None
 
     def _features(self, X: Any, first_row: int = 0) -> Matrix:
+        X = self._clean(X)
         if self._encoder:
             features = estimator_rows.encoded(self._encoder, validate_data(self, X, skip_check_array=True, reset=False))
         else:
@@ -198,7 +247,7 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError("This model is `group_aware`, so it needs `sensitive_features` to predict.")
             check_same_rows({"X": X, "sensitive_features": sensitive_features})
             known = Groups(np.zeros(0), self._group_keys, self.groups_)
-            codes = _groups_of(sensitive_features, features.shape[0]).coded_as(known).codes
+            codes = self._groups(sensitive_features, features.shape[0]).coded_as(known).codes
         rows = self._given(X)
         rule, scorer = estimator_rows.reading(self.rule_, rows), estimator_rows.reading(self.scorer_, rows)
         return rule, scorer, self._design(features, codes)
@@ -255,22 +304,11 @@ class _Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return float(accuracy_score(y, self.predict(X, sensitive_features), sample_weight=sample_weight))
 
 
-def _check_banded(groups: Groups, given: Any) -> None:
-    if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
-        return
-    for values in map(set, zip(*groups.keys, strict=True)):
-        if (numbers := sum(bool(PLAIN_NUMBER.fullmatch(value)) for value in values)) > MAX_NUMBERS:
-            raise InputError(
-                f"A sensitive feature has {numbers:,} different numbers, and a gap can hide among so many groups. "
-                "Put them into bands, as with `pandas.cut`, or give a `pandas.Categorical` if each number is a group."
-            )
-
-
-def _groups_of(sensitive_features: Any, rows: int) -> Groups:
-    groups = read_groups(sensitive_features)
-    if len(groups.codes) != rows:
-        raise InputError(f"The sensitive features have {len(groups.codes):,} rows, but the features have {rows:,}.")
-    return groups
+def _sensitive(sensitive_features: Any, rows: int) -> pa.Table:
+    table = group_table(sensitive_features, "sensitive_features")
+    if table.num_rows != rows:
+        raise InputError(f"The sensitive features have {table.num_rows:,} rows, but the features have {rows:,}.")
+    return table
 
 
 class Reweighing(_Mitigator):
@@ -278,7 +316,7 @@ class Reweighing(_Mitigator):
 
     Example:
         >>> X = np.random.default_rng(0).normal(size=(400, 2))
-        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > X[::-1, 0] / 2, "F", "M")
         >>> model = Reweighing(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
@@ -302,6 +340,11 @@ class Reweighing(_Mitigator):
         group_aware: bool = False,
         positive: Any = None,
         random_state: int = 0,
+        bands: Any = None,
+        missing: Any = (),
+        not_missing: Any = (),
+        categorical: Any = (),
+        keep: Any = (),
         power: float | None = None,
     ) -> None:
         """Set the goal and the model to mitigate.
@@ -309,6 +352,7 @@ class Reweighing(_Mitigator):
         Args:
             estimator, metric, max_gap, min_ratio, min_accuracy, selection_rate, cutoff: As for `Thresholds`.
             intersect, group_aware, positive, random_state: As for `Thresholds`.
+            bands, missing, not_missing, categorical, keep: As for `Thresholds`.
             power: The power that the paper's weights are raised to; else the least that meets `max_gap`.
         """
         super().__init__(
@@ -323,6 +367,11 @@ class Reweighing(_Mitigator):
             group_aware=group_aware,
             positive=positive,
             random_state=random_state,
+            bands=bands,
+            missing=missing,
+            not_missing=not_missing,
+            categorical=categorical,
+            keep=keep,
         )
         self.power = power
 
@@ -337,7 +386,7 @@ class Penalty(_Mitigator):
 
     Example:
         >>> X = np.random.default_rng(0).normal(size=(400, 2))
-        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > X[::-1, 0] / 2, "F", "M")
         >>> model = Penalty(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
@@ -353,7 +402,7 @@ class Reductions(_Mitigator):
 
     Example:
         >>> X = np.random.default_rng(0).normal(size=(400, 2))
-        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > X[::-1, 0] / 2, "F", "M")
         >>> model = Reductions(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
@@ -369,7 +418,7 @@ class Adversarial(_Mitigator):
 
     Example:
         >>> X = np.random.default_rng(0).normal(size=(400, 2))
-        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > X[::-1, 0] / 2, "F", "M")
         >>> model = Adversarial(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True
@@ -385,7 +434,7 @@ class Thresholds(_Mitigator):
 
     Example:
         >>> X = np.random.default_rng(0).normal(size=(400, 2))
-        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > 0, "F", "M")
+        >>> y, sex = X[:, 0] + X[:, 1] / 2 > 0, np.where(X[:, 1] > X[::-1, 0] / 2, "F", "M")
         >>> model = Thresholds(max_gap=0.1).fit(X, y, sensitive_features=sex)
         >>> fairloop.gap(y, model.predict(X), groups=sex) < fairloop.gap(y, y, groups=sex)
         True

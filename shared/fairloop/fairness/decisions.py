@@ -1,6 +1,6 @@
 """Counts and gaps for anyone's labels and decisions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.arrays import Array
+from fairloop.checks import Bands, Words, checked
 from fairloop.errors import InputError, listing, unknown
 from fairloop.fairness.counts import METRICS, count, metric_gap
 from fairloop.fairness.groups import Groups, find_groups
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
 from fairloop.tables.indexes import check_same_rows
+from fairloop.tables.names import find_column
 from fairloop.tables.read import read_table
 from fairloop.tables.settings import ColumnSettings
-from fairloop.tables.text import MISSING, MISSING_LABELS, key
+from fairloop.tables.text import MISSING_LABELS, key
 
 _OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes", "y": "n", "n": "y"}
 
@@ -47,6 +49,8 @@ def gap(
     groups: Any,
     metric: str = "demographic_parity",
     positive: Any = 1,
+    bands: Mapping[str, Sequence[float]] | Sequence[float] | None = None,
+    missing: Sequence[Any] = (),
     not_missing: Sequence[Any] = (),
 ) -> float | None:
     """Measure a fairness metric's gap: the highest group's rate less the lowest group's.
@@ -58,6 +62,8 @@ def gap(
         metric: demographic_parity, equal_opportunity, false_positive_rate, equalized_odds, predictive_parity or
             error_rate.
         positive: The decision whose rates are compared.
+        bands: Cut points for groups that are numbers, as in `[40]` for one column, or `{"age": [40]}`.
+        missing: Further words that mean no value. With these, rows that have no label count only for parity.
         not_missing: Real values that look like none: a group such as "None", or a label that no decision has.
 
     Returns:
@@ -75,17 +81,22 @@ def gap(
     check_same_rows({"y_true": y_true, "y_pred": y_pred, **parts})
     decisions = _column(y_pred, "y_pred")
     labels = None if y_true is None else _column(y_true, "y_true")
-    settings = ColumnSettings(not_missing=[not_missing] if isinstance(not_missing, str) else not_missing)
-    found = read_groups(groups, settings.missing_values)
+    sensitive = group_table(groups, "groups")
+    settings = group_settings(sensitive, bands=bands, missing=missing, not_missing=not_missing)
+    found = read_groups(sensitive, settings)
     if len({len(column) for column in (labels, decisions, found.codes) if column is not None}) > 1:
         lengths = f"y_pred has {len(decisions):,} rows and groups has {len(found.codes):,}"
         raise InputError(
             f"{'' if labels is None else f'y_true has {len(labels):,}, '}{lengths}. Make them equally long."
         )
     outcomes = read_outcomes(labels, decisions, positive, ("y_true", "y_pred"), settings)
+    rows: Array | slice = slice(None)
     if labels is not None and outcomes.labels.min() < 0:
-        raise InputError(f"y_true is empty in row {outcomes.labels.argmin() + 1}. Leave such rows out.")
-    return metric_gap(count(found.codes, outcomes.labels == 1, outcomes.decisions == 1, len(found.names)), metric)
+        if not settings.missing:
+            raise InputError(f"y_true is empty in row {outcomes.labels.argmin() + 1}. Leave such rows out.")
+        rows = outcomes.labels >= 0 if METRICS[metric].needs_labels else rows
+    counts = count(found.codes[rows], outcomes.labels[rows] == 1, outcomes.decisions[rows] == 1, len(found.names))
+    return metric_gap(counts, metric)
 
 
 def read_outcomes(
@@ -141,15 +152,47 @@ def check_labels(
         raise InputError(detail, [{"field": "missing", "detail": detail}])
 
 
-def read_groups(groups: Any, missing: Collection[str] = MISSING) -> Groups:
-    """Groups from one column, from a table, or from rows of several values."""
+def group_table(groups: Any, name: str) -> pa.Table:
+    """From one column, from a table, or from rows of several values. `name` is for columns that have none."""
     if isinstance(groups, dict) or hasattr(groups, "columns"):
-        return find_groups(read_table(groups).columns, missing)
+        return read_table(groups)
     if hasattr(groups, "__len__") and len(groups) and isinstance(next(iter(groups)), list | tuple | np.ndarray):
         if len(set(map(len, groups))) > 1:
             raise InputError("The rows of the groups differ in length. Give each the same sensitive columns.")
-        return find_groups([as_column(list(column)) for column in zip(*groups, strict=True)], missing)
-    return find_groups([_column(groups, "groups")], missing)
+        columns = enumerate(zip(*groups, strict=True))
+        return pa.table({f"{name}[{place}]": as_column(list(column)) for place, column in columns})
+    own = getattr(groups, "name", None)
+    return pa.table({own if own and isinstance(own, str) else name: _column(groups, "groups")})
+
+
+def group_settings(table: pa.Table, **given: Any) -> ColumnSettings:
+    """Check `bands`, `missing` and `not_missing` for a table of sensitive columns. A lone one needs no name."""
+    given = {
+        name: value
+        for name, value in given.items()
+        if value is not None and not (isinstance(value, tuple) and not value)
+    }
+    names = table.column_names
+    if np.asarray(given.get("bands", "")).dtype.kind in "iuf":
+        if names[1:]:
+            raise InputError(f'Say which column `bands` cuts, as in {{"{names[0]}": [40]}}.')
+        given["bands"] = {names[0]: np.ravel(given["bands"]).tolist()}
+    given = checked(given, {"bands": Bands(), "missing": Words(), "not_missing": Words()}) if given else {}
+    if len(bands := given.get("bands") or {}) == len(names) == 1:
+        names = list(bands)
+    for name in bands:
+        find_column(names, name, "column of `bands`")
+    settings = ColumnSettings(sensitive=names, **given)
+    settings.check()
+    return settings
+
+
+def read_groups(table: pa.Table, settings: ColumnSettings) -> Groups:
+    """The table has the sensitive columns in their order, under any names."""
+    if table.num_columns != len(settings.sensitive):
+        raise InputError(f"The groups need a column for each of {listing(settings.sensitive)}.")
+    columns = settings.group_columns(table.rename_columns(settings.sensitive)) if settings.bands else table.columns
+    return find_groups(columns, settings.missing_values)
 
 
 def _column(values: Any, name: str) -> Any:
