@@ -3,9 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fairloop
 from fairloop import InputError
+from fairloop.campaign import leaks
 from fairloop.campaign.model import Model
 from fairloop.tables.read import ADULT
 
@@ -102,6 +108,52 @@ def test_leaks_are_named_and_a_strong_feature_stays(loans, held_out):
         "lost",
         "grade",
     ]
+
+
+def test_a_leak_is_named_once_the_labels_show_it(loans, monkeypatch):
+    paid, noise = (loans["paid"] == "yes").to_numpy(), np.random.default_rng(3).normal(size=ROWS)
+    table = loans.assign(state=np.where(paid, "closed", "open"), lost=np.where(paid, np.nan, noise), flag=paid * 1)
+    table["rating"] = 2 * paid + noise
+    looks, find, named = [], leaks.find_leaks, []
+    monkeypatch.setattr(leaks, "find_leaks", lambda *given: looks.append(len(given[-1])) or find(*given))
+    campaign = fairloop.Campaign(pool(table, 0), **START | {"budget": 160}, classes=["no", "yes"], keep="flag")
+    while batch := campaign.ask(size=20):
+        campaign.tell({row: table["paid"][int(row)] for row in batch.ids})
+        named.append([name for name in table if f"'{name}'" in " ".join(campaign.status()["notes"])])
+    assert named == [[]] * 2 + [["state", "lost"]] * 6
+    assert looks[:2] == [60, 100]
+    assert len(looks) <= 3
+
+
+def test_a_monitor_asks_for_bands_when_the_numbers_come_a_few_at_a_time():
+    def post(monitor, value):
+        return monitor.record([{"id": value, "sex": "F", "age": value, "decision": 1}])["accepted"]
+
+    ages, codes = (fairloop.Monitor(sensitive=["sex", "age"], positive=1, categorical=each) for each in ([], "age"))
+    assert sum(post(ages, age) for age in range(20, 30)) == 10
+    with pytest.raises(InputError, match=r"'age' has 11 different numbers.*`bands`"):
+        post(ages, 30)
+    assert len(ages.rows()) == 10
+    assert sum(post(codes, code) for code in range(20, 35)) == 15
+
+
+def test_your_own_classifier_gets_no_value_as_none_and_no_bands_that_it_never_saw(loans):
+    def pipeline(*names):
+        encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), list(names)))
+        return make_pipeline(encode, LogisticRegression())
+
+    table = loans.assign(job=np.where(loans["risk"] > 0.5, "NA", np.array(["cook", "nurse"])[loans["age"] % 2]))
+    with_none = table.assign(job=table["job"].where(table["job"] != "NA"))
+    fitted = fairloop.Campaign(pool(table), **START, learner=pipeline("job")).model.predictor.scorer.estimator
+    assert pd.isna(fitted[0].transformers_[0][1].categories_[0]).tolist() == [False, False, True]
+    trained = pipeline("job").fit(with_none[["job"]], table["paid"])
+    model = fairloop.Campaign(pool(table), **START, learner=FrozenEstimator(trained)).model
+    assert model.predict_proba(table) == pytest.approx(trained.predict_proba(with_none))
+    on_ages = FrozenEstimator(pipeline("age").fit(table[["age"]], table["paid"]))
+    with pytest.raises(InputError, match="reads 'age', of which `bands`"):
+        fairloop.Campaign(
+            pool(table), **START | {"sensitive": "age"}, bands="age=40", group_aware=True, learner=on_ages
+        )
 
 
 def test_adult_has_no_false_alarm():

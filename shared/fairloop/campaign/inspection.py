@@ -12,7 +12,7 @@ from fairloop.arrays import Array
 from fairloop.errors import InputError, listing
 from fairloop.fairness.decisions import opposite, outcome_key
 from fairloop.features.columns import CategoryFeature, NumberFeature, read_numbers
-from fairloop.features.dependence import balanced_rows, by_cut_points, find_dependent
+from fairloop.features.dependence import Dependence, balanced_rows, by_cut_points, find_dependent
 from fairloop.features.encoder import Encoder, ParsedColumns, encoder_of
 from fairloop.features.roles import Question, Reading, read_columns, refuse, unclear
 from fairloop.features.sensitive import read_sensitive
@@ -181,11 +181,8 @@ def _leaks(
     except InputError:  # that table is refused later, under its own name
         return {}
     leaks = {}
-    for name, found in find_dependent(*sampled, target[rows], _LEAK_TOLERANCE).items():
-        if found.kind == "follows" or not (found.is_exact or found.rows >= _ENOUGH_LABELS):
-            continue
-        how = "whether it is empty" if found.kind == "emptiness" else "it"
-        reason = f"{how} gives the label away, in {'' if found.is_exact else 'nearly '}all {found.rows:,} rows checked"
+    for name, found in find_leaks(*sampled, target[rows]).items():
+        reason = f"{how_it_leaks(found)}, in {'' if found.is_exact else 'nearly '}all {found.rows:,} rows checked"
         if found.kind != "gives" and found.rows >= _SURE_ROWS:
             leaks[name] = Reading(name, "leak", f"{reason}; if it is known before the decision, list it under `keep`")
         else:
@@ -195,12 +192,24 @@ def _leaks(
     return leaks
 
 
+def find_leaks(amounts: Mapping[str, Array], codes: Mapping[str, Array], labels: Array) -> dict[str, Dependence]:
+    return {
+        name: found
+        for name, found in find_dependent(amounts, codes, labels, _LEAK_TOLERANCE).items()
+        if found.kind != "follows" and (found.is_exact or found.rows >= _ENOUGH_LABELS)
+    }
+
+
+def how_it_leaks(found: Dependence) -> str:
+    return f"{'whether it is empty' if found.kind == 'emptiness' else 'it'} gives the label away"
+
+
 def _reread(read: Mapping[str, Reading], table: pa.Table) -> _Sampled:
     """The same columns of another table."""
     cells = columns_by_name(table, read)
     features = [read[name].feature for name in cells]
     amounts = [each for each in features if isinstance(each, NumberFeature)]
-    values = read_numbers(amounts, [cells[each.name] for each in amounts], Style(table)) if amounts else np.zeros(0)
+    values = list(read_numbers(amounts, [cells[each.name] for each in amounts], Style(table))) if amounts else []
     return (
         {each.name: line for each, line in zip(amounts, values, strict=True)},
         {

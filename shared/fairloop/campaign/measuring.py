@@ -7,6 +7,7 @@ import numpy as np
 from fairloop.arrays import one_thread
 from fairloop.campaign.assessing import Assessor, assess_verified, rows_in, tally_on, unanswered_rows
 from fairloop.campaign.dataset import Dataset
+from fairloop.campaign.leaks import leak_notes
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.looks import final_look, forecast, present_findings, present_look
 from fairloop.campaign.proving import evidence_planned
@@ -136,7 +137,8 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
             f"Group {data.group_names[group]!r} has fewer than {MIN_STEERING_ROWS} pool rows, "
             "so it does not steer the campaign."
             for group in small
-        ],
+        ]
+        + (leak_notes(data.rows, ledger.labels, is_last=bool(ledger.ending)) if model else []),
         "unanswered": len(unanswered_rows(ledger)),
         "unknown_share": data.unknown_share,
         "validation_table": len(design.validation_table.labels) if design.validation_table else 0,

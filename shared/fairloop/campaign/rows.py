@@ -56,6 +56,7 @@ class Rows:
         self.plan, self._first, self._count = plan, table, int(table.num_rows)
         self.added: tuple[pa.Table, ...] = ()
         self.chosen: list[range] = []  # streamed and synthetic rows, which stand for no population
+        self.leak_notes: dict[tuple[int, bool], list[str]] = {}  # of the latest look, which added rows do not outdate
         self.pieces: PieceStore = {} if pieces is None else pieces
         self.encode = transform = partial(plan.encoder.transform, pieces=self.pieces)
         self._matrix = _Growing(

@@ -95,6 +95,8 @@ class Tracker:
     def _group_codes(self, groups: Groups) -> Array:
         state = self._state
         groups = groups.coded_as(state.groups)
+        if len(groups.names) > len(state.group_names):
+            self._watch.check_banded(groups)
         if len(groups.names) > MAX_GROUPS:
             raise InputError(
                 f"These rows would make {len(groups.names):,} groups, and a monitor follows {MAX_GROUPS}. "

@@ -61,12 +61,13 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
     def reading(self) -> ColumnSettings:
         return ColumnSettings.of(self.settings)
 
-    def _groups(self, table: pa.Table) -> Groups:
-        groups = find_groups(self.reading.group_columns(table), self.missing)
-        if self.asks_for_bands and len(groups.names) > MAX_NUMBERS:
-            questions = (each.question for each in read_sensitive(table, self.reading))
-            refuse([each for each in questions if each and each["field"] == "bands"])
-        return groups
+    def check_banded(self, groups: Groups) -> None:
+        """Refuse amounts, such as ages, as groups. `groups` are those of every post so far."""
+        for name, family in zip(self.settings.sensitive, groups.families(intersect=False), strict=True):
+            if self.asks_for_bands and len(family.names) > MAX_NUMBERS and not self.reading.cuts(name):
+                values = pa.table({name: family.names * 2})  # twice, since codes repeat and ids do not
+                (found,) = read_sensitive(values, replace(self.reading, sensitive=[name], bands=None))
+                refuse([found.question] if found.question and found.question["field"] == "bands" else [])
 
     @property
     def goal(self) -> Goal:
@@ -113,7 +114,7 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         sizes = {name: pc.binary_length(rows[name]).to_numpy() for name in rows.column_names}
         decisions, groups = (
             self._column_codes(table, prediction),
-            self._groups(table),
+            find_groups(self.reading.group_columns(table), self.missing),
         )
         for is_bad, fault in (
             (sizes[settings.id_column] == 0, "has no id. Give it one"),
