@@ -23,6 +23,9 @@ from fairloop.tasks import (
     monitors,
     outlines,
     pages,
+    practice,
+    previews,
+    review,
     simulations,
     tables,
     vendors,
@@ -32,12 +35,26 @@ from fairloop_trainer.step import train_and_measure
 
 _MAX_DUTIES = 500
 
-_CALLS = [audits, campaigns, label_files, monitors, outlines, pages, simulations, tables, vendors]
+_CALLS = [
+    audits,
+    campaigns,
+    label_files,
+    monitors,
+    outlines,
+    pages,
+    practice,
+    previews,
+    review,
+    simulations,
+    tables,
+    vendors,
+]
 _HANDLERS: dict[Task, Handler] = {
     Task(TRAINER): step_handler(train_and_measure),
     PART: run_part,
     embedding.HELP: embedding.help_embed,
     CLEAN_UP: campaigns.clean_up,
+    practice.PLAY: practice.play,
     **vendors.HANDLERS,
 }
 

@@ -11,6 +11,7 @@ from fairloop.store.runner import Context
 from fairloop.tables.text import plain, texts
 
 _MAX_CELLS, _MIN_ROWS, _MAX_VALUES = 1_000_000, 200, 20
+_LABEL_NAMES = ("label", "target", "outcome")
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,24 @@ class Outline:
         unique = (column.name for column in self.columns if column.distinct == self.rows_read)
         return next((name for name in unique if name.casefold().replace(" ", "_").split("_")[-1] == "id"), "")
 
+    @property
+    def label_column(self) -> str:
+        """A guess only where the file says so: a column that is called a label, or the one that is wholly empty."""
+        named = [column.name for column in self.columns if column.name.casefold() in _LABEL_NAMES]
+        found = named or [column.name for column in self.columns if column.empty == 1]
+        return found[0] if len(found) == 1 else ""
+
+
+def sample_of(table: pa.Table) -> pa.Table:
+    """Evenly spread rows, few enough to read while somebody fills in a form."""
+    most = max(_MIN_ROWS, _MAX_CELLS // table.num_columns)
+    return table if table.num_rows <= most else table.take(thinned(table.num_rows, most))
+
 
 @call
 def outline_table(context: Context, table_id: str) -> Outline:
     table = context.store.tables.get(table_id)
-    most = max(_MIN_ROWS, _MAX_CELLS // table.num_columns)
-    sample = table if table.num_rows <= most else table.take(thinned(table.num_rows, most))
+    sample = sample_of(table)
     return Outline(table.num_rows, sample.num_rows, [_column(name, sample[name]) for name in sample.column_names])
 
 

@@ -7,11 +7,10 @@ import pyarrow as pa
 
 from fairloop.analysis.inspect import InspectionResult, inspect
 from fairloop.errors import InputError, NotFoundError, field_errors
-from fairloop.simulation import hide_labels
 from fairloop.store import deleting
 from fairloop.store.calls import call
 from fairloop.store.runner import Context
-from fairloop.tables.read import ADULT, read_table
+from fairloop.tables.read import read_table
 
 
 class NewTable(TypedDict):
@@ -58,14 +57,6 @@ def list_tables(context: Context) -> list[StoredTable]:
 @call
 def delete_table(context: Context, table_id: str) -> None:
     deleting.delete_table(context.store, table_id)
-
-
-@call
-def practice_tables(context: Context, table_id: str | None, settings: Mapping[str, object]) -> dict[str, str]:
-    """Split a labeled table, or the Adult sample, and hide most labels. Returns the new tables' ids by role."""
-    tables = context.store.tables
-    scenario = hide_labels(tables.get(table_id) if table_id else ADULT, dict(settings))
-    return {role: tables.put(getattr(scenario, role)) for role in ("table", "validation", "test")}
 
 
 @call

@@ -89,13 +89,13 @@ def test_signing_in_leads_only_to_the_dashboards_own_pages(service, wanted, reac
 
 
 def test_a_key_tells_its_holder_whose_it_is_until_it_is_revoked(service, visitor, campaign):
-    page = Parsed(visitor.get(visitor.post(f"/campaigns/{campaign.id}/keys", labeler="desk").headers["Location"]))
+    page = Parsed(visitor.get(visitor.post(f"/campaigns/{campaign.id}/labelers", labeler="desk").headers["Location"]))
     key = next(tag["value"] for _, tag in page.tags if tag.get("id") == "key")
     expected = {"campaign": campaign.id, "labeler": "desk", "label": "hired", "state": "open"}
     assert service.http("GET", "/v1/labeler", key).json().items() >= expected.items()
     assert [service.http("GET", "/v1/labeler", token).status for token in (None, "wrong", TOKEN)] == [401, 401, 403]
     assert service.http("GET", f"/v1/campaigns/{campaign.id}/report", key).status == 403
-    visitor.post(f"/campaigns/{campaign.id}/keys/{campaign.keys()[0]['id']}/revoke")
+    visitor.post(f"/campaigns/{campaign.id}/labelers/keys/{campaign.keys()[0]['id']}/revoke")
     assert service.http("GET", "/v1/labeler", key).status == 401
 
 
@@ -158,10 +158,10 @@ def test_a_stale_tab_changes_only_what_its_user_changed(visitor, campaign):
 
 def test_a_form_that_is_sent_twice_makes_one_thing(service, visitor, campaign):
     form = visitor.upload("/campaigns/new", hide(people(200))[0].to_csv(index=False)).headers["Location"]
-    for path, values in ((form, FORM), (f"/campaigns/{campaign.id}/keys", {"labeler": "desk"})):
+    for path, values in ((form, FORM), (f"/campaigns/{campaign.id}/labelers", {"labeler": "desk"})):
         assert len({visitor.post(path, once="one page", **values).headers["Location"] for _ in range(2)}) == 1
     assert len(campaign.keys()) == 1
-    revoke = f"/campaigns/{campaign.id}/keys/{campaign.keys()[0]['id']}/revoke"
+    revoke = f"/campaigns/{campaign.id}/labelers/keys/{campaign.keys()[0]['id']}/revoke"
     assert [visitor.post(revoke).status for _ in range(2)] == [303, 303]
 
 
@@ -179,7 +179,7 @@ def test_an_error_keeps_the_attached_files_and_speaks_in_the_forms_words(service
 
 def test_an_address_that_is_no_page_leads_to_one(visitor, campaign):
     own = f"/campaigns/{campaign.id}"
-    assert [visitor.get(path).headers["Location"] for path in ("/campaigns/", f"{own}/settings")] == ["/", own]
+    assert [visitor.get(path).headers["Location"] for path in ("/campaigns/", f"{own}/pause")] == ["/", own]
     assert "no page at this address" in Parsed(visitor.get("/nowhere")).text
 
 
@@ -218,8 +218,36 @@ def test_a_file_that_is_labeled_already_can_be_practised_on(service, visitor):
 
 def test_the_sample_starts_with_one_button(service, visitor):
     started = visitor.post("/campaigns/sample").headers["Location"].rpartition("/")[2]
-    assert service.client.campaign(started).ask().choices == ["<=50K", ">50K"]
-    assert "income by sex" in Parsed(visitor.get("/")).texts
+    campaign = service.client.campaign(started)
+    for _ in range(2):
+        visitor.post(f"/campaigns/{started}/practice", do="step", once="one page")
+        eventually(lambda: campaign.status()["budget"]["spent"] == 20)
+    assert "Practice: the Adult sample, income by sex" in Parsed(visitor.get("/")).texts
+    assert campaign.status()["batches"] == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "change", "field", "words"),
+    [
+        ([None], {}, "classes", "shows no label"),
+        (["no", None], {"positive": "yse"}, "classes", "only 'no'"),
+        ([None], {"classes": "no\nyes", "known_answers": 2}, "known_answers", "it has none"),
+        ([None], {"classes": "no\nyes", "practice": "true"}, "practice", "filled in"),
+    ],
+)
+def test_labels_that_the_file_does_not_show_are_not_guessed(visitor, labels, change, field, words):
+    table = people(200).assign(hired=labels * (200 // len(labels)))
+    form = visitor.upload("/campaigns/new", table.to_csv(index=False)).headers["Location"]
+    assert words in error_beside(visitor.post(form, **FORM | change), field)
+
+
+@pytest.mark.parametrize("more", [{"classes": "no\nyes"}, {"job": "verify", "prediction": "hired"}])
+def test_a_file_with_no_label_column_starts_with_only_the_required_fields(service, visitor, more):
+    table = people(200) if "job" in more else people(200).drop(columns="hired")
+    form = visitor.upload("/campaigns/new", table.to_csv(index=False)).headers["Location"]
+    required = {"label": "label", "positive": "yes", "sensitive": "sex", "budget": 20} | more
+    started = visitor.post(f"{form}&job={more.get('job')}", **required).headers["Location"].rpartition("/")[2]
+    assert service.client.campaign(started).ask().choices == ["no", "yes"]
 
 
 def test_the_report_comes_from_the_api_the_client_and_the_command(service, campaign, tmp_path):

@@ -1,5 +1,6 @@
 """Two ways to visit the dashboard: real Chromium, and plain HTTP with a cookie."""
 
+import os
 import re
 import shutil
 from contextlib import contextmanager
@@ -37,6 +38,23 @@ def barriers(page):
     found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
     serious = (each for each in found if each["impact"] in ("serious", "critical"))
     return {each["id"]: [node["html"][:200] for node in each["nodes"][:3]] for each in serious}
+
+
+def check_page(page, name):
+    """It has no serious barrier, and fits a phone. With FAIRLOOP_SCREENSHOTS, pictures go to that folder."""
+    assert barriers(page) == {}
+    own = page.viewport_size
+    for size in (own | {"width": 375}, own):
+        page.set_viewport_size(size)
+        assert fits(page), size
+        if folder := os.environ.get("FAIRLOOP_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{name}-{size['width']}.png", full_page=True, caret="initial")
+
+
+def downloaded(page, control):
+    with page.expect_download() as download:
+        control.click()
+    return download.value.path().read_bytes()
 
 
 class Visitor:

@@ -1,112 +1,105 @@
-"""The list of campaigns, and one campaign's live page."""
+"""The list of campaigns, and one campaign's results, downloads and practice."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from urllib.parse import urlsplit
+from typing import Any
 
 from flask import abort, request
 from markupsafe import Markup
 
-from fairloop.batch import check_labeler
 from fairloop.campaign.operations import Operations
-from fairloop.errors import NotFoundError
+from fairloop.errors import InputError
 from fairloop.phrases import minute
 from fairloop.report.campaign import VERDICTS, goal_of, title_of
 from fairloop.store.connections import connection_statuses
 from fairloop.store.keys import LabelerKey, find_key, issue_key, key_token, list_keys, revoke_key
+from fairloop.tasks import practice
 from fairloop.tasks.campaigns import export, model_file, pack
 from fairloop.tasks.pages import campaign_html
-from fairloop_gateway.campaigns import all_statuses, change_settings, report_of, set_paused, status_of
+from fairloop_gateway.campaigns import all_statuses, report_of, set_paused, status_of
 from fairloop_gateway.context import context, current, run
 from fairloop_gateway.transfers import respond
-from fairloop_gateway.web.forms import Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route, submission_id
 from fairloop_gateway.web.sessions import secret_for
+from fairloop_gateway.web.starting import JOBS
+
+
+def _export(name: str) -> Callable[[str], Page]:
+    return lambda campaign_id: respond(run(export, campaign_id, name))
+
 
 _DOWNLOADS: dict[str, tuple[str, Callable[[str], Page]]] = {
-    "labels.csv": ("Labels", lambda campaign_id: respond(run(export, campaign_id, "labels"))),
-    "training-set.csv": ("Training set", lambda campaign_id: respond(run(export, campaign_id, "training-set"))),
-    "answers.csv": ("Every answer", lambda campaign_id: respond(run(export, campaign_id, "answers"))),
-    "model.json": ("Model", lambda campaign_id: respond(run(model_file, campaign_id))),
-    "model.onnx": ("Model as ONNX", lambda campaign_id: respond(run(model_file, campaign_id, None, "onnx"))),
     "report.html": ("Report", report_of),
     "pack.json": ("Report as JSON", lambda campaign_id: respond(run(pack, campaign_id))),
+    "model.json": ("Model", lambda campaign_id: respond(run(model_file, campaign_id))),
+    "model.onnx": ("Model as ONNX", lambda campaign_id: respond(run(model_file, campaign_id, None, "onnx"))),
+    "labels.csv": ("Labels", _export("labels")),
+    "answers.csv": ("Every answer", _export("answers")),
+    "training-set.csv": ("Training set", _export("training-set")),
+    "weights.csv": ("Weights", _export("weights")),
 }
-_LABELER = [Field("labeler", "Labeler's name", "text", "They get a link that opens only their own rows.", True)]
-_CHANGES = [setting("budget", "Budget", "whole", hint=""), setting("max_gap", "Goal", "share", hint="")]
 
 
 @route("GET", "/")
 def campaigns() -> Page:
-    return render("campaigns.html", statuses=all_statuses(), verdicts=VERDICTS, title_of=title_of, minute=minute)
+    statuses = all_statuses()
+    return render("campaigns.html", statuses=statuses, jobs=JOBS, verdicts=VERDICTS, title_of=title_of, minute=minute)
 
 
-def _page(campaign_id: str, code: int = 200, invite: Form | None = None, change: Form | None = None) -> Page:
-    sections, status = Markup(run(campaign_html, campaign_id)), status_of(campaign_id)
-    settings = status["settings"]
-    has_model = not settings["prediction"]
+def campaign_page(template: str, campaign_id: str, code: int = 200, **values: Any) -> Page:
+    """One of a campaign's tabs, under the heading that they share."""
+    status = status_of(campaign_id)
     return render(
-        "campaign.html",
+        template,
         code,
+        id=campaign_id,
         status=status,
-        paused=context().journals[campaign_id].ledger.paused,
-        title=title_of(settings),
-        goal=goal_of(settings),
-        sections=sections,
-        downloads={
-            name: title for name, (title, _) in _DOWNLOADS.items() if has_model or not name.startswith("model.")
-        },
-        failing=[each for each in connection_statuses(context().store, campaign_id) if each["error"]],
-        keys=list_keys(context().store, campaign_id),
-        invite=invite or Form(_LABELER),
-        change=change or Form(_CHANGES).editing(settings),
+        title=title_of(status["settings"]),
+        goal=goal_of(status["settings"]),
+        connections=connection_statuses(context().store, campaign_id),
+        minute=minute,
+        **values,
     )
 
 
 @route("GET", "/campaigns/<campaign_id>")
 def campaign(campaign_id: str) -> Page:
-    return _page(campaign_id)
+    sections, ledger = Markup(run(campaign_html, campaign_id)), current(campaign_id).ledger
+    absent = ["weights"] * (ledger.settings.mitigation != "reweighing")
+    absent += ["model", "training-set"] * bool(ledger.settings.prediction)
+    return campaign_page(
+        "campaign.html",
+        campaign_id,
+        paused=ledger.paused,
+        sections=sections,
+        is_playing=ledger.settings.practice and practice.is_running(context().store, campaign_id),
+        downloads={name: title for name, (title, _) in _DOWNLOADS.items() if name.partition(".")[0] not in absent},
+    )
 
 
 @route("POST", "/campaigns/<campaign_id>/pause")
 def pause(campaign_id: str) -> Page:
-    set_paused(campaign_id, request.form.get("paused") == "true")
+    if (paused := request.form.get("paused") == "true") != current(campaign_id).ledger.paused:
+        set_paused(campaign_id, paused)
     return go_to("campaign", campaign_id=campaign_id)
 
 
-@route("POST", "/campaigns/<campaign_id>/settings")
-def change(campaign_id: str) -> Page:
-    with (form := Form(_CHANGES).editing(status_of(campaign_id)["settings"])).catching():
-        if changes := form.changes():
-            change_settings(campaign_id, changes)
+@route("POST", "/campaigns/<campaign_id>/practice")
+def practise(campaign_id: str) -> Page:
+    store, operations, action = context().store, Operations(current(campaign_id)), request.form.get("do")
+    if not operations.journal.ledger.settings.practice:
+        raise InputError("This campaign is not for practice, so only its labelers can answer.")
+    if action in ("run", "step"):
+        practice.go_on(store, operations, submission_id() if action == "step" else None)
+    else:
+        practice.stop(store, operations)
+    if action != "hand":
         return go_to("campaign", campaign_id=campaign_id)
-    return _page(campaign_id, 422, change=form)
-
-
-@route("POST", "/campaigns/<campaign_id>/keys")
-def invite(campaign_id: str) -> Page:
-    journal = current(campaign_id)
-    with (form := Form(_LABELER)).catching("labeler"):
-        labeler = check_labeler(form.read()["labeler"])
-        issue_key(journal.store, LabelerKey(campaign_id, labeler), secret_for(invitation := submission_id()))
-        return go_to("invitation", campaign_id=campaign_id, invitation=invitation)
-    return _page(campaign_id, 422, invite=form)
-
-
-@route("GET", "/campaigns/<campaign_id>/invitations/<invitation>")
-def invitation(campaign_id: str, invitation: str) -> Page:
-    token = key_token(campaign_id, secret_for(invitation))
-    if (key := find_key(context().store, token)) is None:
-        raise NotFoundError("This key was revoked, or made in another session. Revoke it, and invite again.")
-    is_local = urlsplit(request.host_url).hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
-    return render("key.html", campaign_id=campaign_id, labeler=key.labeler, key=token, is_local=is_local)
-
-
-@route("POST", "/campaigns/<campaign_id>/keys/<key_id>/revoke")
-def revoke(campaign_id: str, key_id: str) -> Page:
-    with suppress(NotFoundError):  # it is revoked already
-        revoke_key(context().store, Operations(current(campaign_id)), key_id)
-    return go_to("campaign", campaign_id=campaign_id, _anchor="manage")
+    secret = secret_for(f"practice {campaign_id}")
+    if find_key(store, key_token(campaign_id, secret)) is None:
+        for key in list_keys(store, campaign_id):
+            if key["labeler"] == practice.BY_HAND:  # of an earlier session
+                revoke_key(store, operations, key["id"])
+    return go_to("label", _anchor=issue_key(store, LabelerKey(campaign_id, practice.BY_HAND), secret))
 
 
 @route("GET", "/campaigns/<campaign_id>/report")
@@ -118,6 +111,10 @@ def open_report(campaign_id: str) -> Page:
 def download(campaign_id: str, name: str) -> Page:
     if name not in _DOWNLOADS:
         abort(404)
-    response: Page = _DOWNLOADS[name][1](campaign_id)
-    response.headers.set("Content-Disposition", "attachment", filename=f"fairloop-{campaign_id[:8]}-{name}")
+    return as_download(_DOWNLOADS[name][1](campaign_id), campaign_id, name)
+
+
+def as_download(response: Page, campaign_id: str, name: str) -> Page:
+    kind = "practice" if status_of(campaign_id)["settings"]["practice"] else "fairloop"
+    response.headers.set("Content-Disposition", "attachment", filename=f"{kind}-{campaign_id[:8]}-{name}")
     return response

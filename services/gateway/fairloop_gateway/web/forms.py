@@ -14,9 +14,12 @@ from fairloop.tasks.tables import store_table
 from fairloop_gateway.context import run
 from fairloop_gateway.transfers import hand_over
 
-Kind = Literal["text", "paragraphs", "lines", "password", "whole", "share", "file", "select", "radios", "boxes", "box"]
+Kind = Literal[
+    "text", "paragraphs", "lines", "password", "whole", "share", "file", "bytes", "select", "radios", "boxes", "box"
+]
 
-_REMEDIES = {"boxes": "Tick at least one.", "select": "Choose one.", "radios": "Choose one.", "file": "Choose a file."}
+_REMEDIES = {"boxes": "Tick at least one.", "select": "Choose one.", "radios": "Choose one."}
+_REMEDIES |= dict.fromkeys(["file", "bytes"], "Choose a file.")
 _SETTING_NAME = re.compile(r"`(\w+)`")
 
 
@@ -29,7 +32,7 @@ class Field:
     required: bool = False
     options: Mapping[str, str] = field(default_factory=dict)  # value: what it means
     default: Any = ""
-    values_of: str = ""  # the field naming the column whose values are offered
+    values_of: str = ""  # the fields that list the values to offer, or name a column that has them
 
 
 class Upload(NamedTuple):
@@ -45,11 +48,13 @@ def setting(
     hint: str | None = None,
     *,
     of: Mapping[str, Any] = SETTING_FIELDS,
+    required: bool = False,
 ) -> Field:
     """A field with the setting's own default and, unless a hint is given, its description."""
     default = of[name].metadata.get("default")
     hint = of[name].metadata["description"] if hint is None else hint
-    return Field(name, title, kind, hint, of[name].required, options or {}, "" if default is None else default)
+    required = required or of[name].required
+    return Field(name, title, kind, hint, required, options or {}, "" if default in (None, ()) else default)
 
 
 def as_text(value: object) -> str:
@@ -91,14 +96,21 @@ class Form:
                 given[each.name] = self._read(each)
             except InputError as error:
                 errors.append({"field": each.name, "detail": str(error)})
-            if each.required and not given.get(each.name, True):
+            is_unsent = each.name in self.stored and each.name not in request.form  # so it stays as it is
+            if each.required and not given.get(each.name, True) and not is_unsent:
                 errors.append({"field": each.name, "detail": _REMEDIES.get(each.kind, "Fill this in.")})
         if errors:
             raise InputError("Some fields are not right.", errors)
         return {name: value for name, value in given.items() if value}
 
+    def filled(self) -> dict[str, object]:
+        """What has been filled in so far, files aside."""
+        return {each.name: value for each in self if each.kind != "file" and (value := self._read(each))}
+
     def _read(self, each: Field) -> object:
         text = request.form.get(each.name, "")
+        if each.kind == "bytes":  # a file that is no table, which the view reads
+            return bool(request.files.get(each.name))
         if each.kind == "file":
             if kept := request.form.get(f"{each.name}.kept"):
                 self.values[each.name] = Upload(kept, request.form.get(f"{each.name}.name", ""))

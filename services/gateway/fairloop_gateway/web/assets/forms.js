@@ -1,5 +1,6 @@
 // Every form is sent once, and only when the gateway answers and the session stands. Until then the page keeps it.
 const again = document.getElementById("again");
+const UNANSWERED = "Fairloop is not answering, so nothing was sent. Try again in a moment.";
 
 async function session() {
   const response = await fetch(again.dataset.session, { signal: AbortSignal.timeout(30_000) });
@@ -41,8 +42,7 @@ async function send(form, button) {
     if (!now.signed_in) return done();
     form.elements.csrf.value = now.csrf;
   } catch {
-    const textContent = "Fairloop is not answering, so nothing was sent. Try again in a moment.";
-    form.append(Object.assign(document.createElement("p"), { className: "error unsent", role: "alert", textContent }));
+    form.append(Object.assign(document.createElement("p"), { className: "error unsent", role: "alert", textContent: UNANSWERED }));
     return done();
   }
   cleared = form;
@@ -56,23 +56,40 @@ addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
   if (form === cleared || form.method !== "post" || submitter?.formMethod === "dialog") return;
   event.preventDefault();
-  if (again.contains(form)) signIn(form);
+  if (again.contains(form)) signIn(form).catch(() => (form.querySelector(".error").textContent = UNANSWERED));
   else if (!form.hasAttribute("data-sending")) send(form, submitter);
 });
 
 addEventListener("input", (event) => event.target.form?.setAttribute("data-edited", ""));
 
-// Offers the values of the column that is chosen.
+// The values that a field's box lists, or those of the column that it names.
+function valuesOf(field) {
+  if (field.type === "textarea") return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  const list = [...document.querySelectorAll("datalist")].find((each) => each.dataset.column === field.value);
+  return [...(list?.options ?? [])].map((option) => option.value);
+}
+
+// Offers the real values as buttons, from the first field that has at least two.
 for (const input of document.querySelectorAll("[data-values-of]")) {
-  const column = document.getElementById(input.dataset.valuesOf);
-  const hint = document.getElementById(`${input.id}-hint`);
-  const meaning = hint.textContent;
-  const offer = () => {
-    const list = [...document.querySelectorAll("datalist")].find((each) => each.dataset.column === column.value);
-    const values = [...(list?.options ?? [])].map((option) => option.value);
-    input.setAttribute("list", list?.id ?? "");
-    hint.textContent = values.length ? `${meaning} The file has: ${values.join(", ")}` : meaning;
+  const sources = input.dataset.valuesOf.split(" ").map((name) => input.form.elements[name]).filter(Boolean);
+  const offers = Object.assign(document.createElement("div"), { className: "offers" });
+  const choose = (value) => {
+    input.value = value;
+    input.dispatchEvent(new Event("input", { bubbles: true }));
   };
-  column.addEventListener("change", offer);
+  const mark = () => offers.childNodes.forEach((button) => (button.ariaPressed = button.textContent === input.value));
+  const offer = () => {
+    const values = sources.map(valuesOf).find((each) => each.length > 1) ?? [];
+    const button = (textContent) =>
+      Object.assign(document.createElement("button"), { type: "button", textContent, onclick: () => choose(textContent) });
+    offers.replaceChildren(...values.map(button));
+    mark();
+    // Where the chosen column shows too few values, the user has to list them.
+    const listing = sources.find((each) => each.type === "textarea");
+    if (listing) listing.required = !values.length && sources.some((each) => each.value);
+  };
+  input.after(offers);
+  input.addEventListener("input", mark);
+  for (const source of sources) source.addEventListener("input", offer);
   offer();
 }

@@ -1,0 +1,87 @@
+"""What a campaign would make of a table, for the form that starts it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fairloop.analysis.inspect import INSPECT_FIELDS, InspectionResult, inspect
+from fairloop.campaign.settings import Settings, load_settings
+from fairloop.errors import InputError
+from fairloop.evidence.planning import rough_provable_gap
+from fairloop.fairness.groups import find_groups
+from fairloop.store.calls import call
+from fairloop.store.runner import Context
+from fairloop.tables.cells import categories
+from fairloop.tables.names import columns_by_name
+from fairloop.tables.settings import ColumnSettings
+from fairloop.tables.text import key, plain, texts
+from fairloop.tasks.outlines import sample_of
+
+_MIN_LABELS, _RAREST = 30, 0.01
+
+
+@dataclass(frozen=True)
+class Outlook:
+    provable_gap: float
+    max_gap: float
+    needs_labels: bool
+    positive_share: float | None  # None if the table does not tell, and a half is assumed
+
+
+@dataclass(frozen=True)
+class Preview:
+    inspection: InspectionResult  # of a sample, if the table is large
+    row: dict[str, str]  # as labelers would see it
+    outlook: Outlook | None  # once the settings are complete
+
+
+@call
+def preview_campaign(context: Context, table_id: str, given: Mapping[str, object]) -> Preview:
+    table = context.store.tables.get(table_id)
+    sample = sample_of(table)
+    found = inspect(sample, **{name: value for name, value in given.items() if name in INSPECT_FIELDS})
+    scale = table.num_rows / sample.num_rows
+    for group in found["groups"]:
+        group["rows"] = round(group["rows"] * scale)
+    row = {column["name"]: _first_cell(sample[column["name"]]) for column in found["columns"] if column["is_shown"]}
+    try:
+        outlook = _outlook(sample, scale, load_settings(dict(given))) if found["groups"] else None
+    except InputError:
+        outlook = None
+    return Preview(found, row, outlook)
+
+
+def _first_cell(cells: pa.ChunkedArray) -> str:
+    try:
+        return str(texts(plain(cells.slice(0, 1)))[0].as_py())
+    except pa.ArrowException:  # a list or a record
+        return str(cells[0].as_py())
+
+
+def _outlook(sample: pa.Table, scale: float, settings: Settings) -> Outlook | None:
+    columns, goal = ColumnSettings.of(settings), settings.goal
+    groups = find_groups(columns.group_columns(sample), columns.missing_values)
+    families = [
+        scale * np.bincount(codes[codes >= 0])
+        for family in groups.families(intersect=settings.intersect)
+        if len(family.names) > 1 and len(codes := family.codes[groups.codes])
+    ]
+    if not families:
+        return None
+    share = _positive_share(sample, settings, columns)
+    labels = settings.budget // settings.votes
+    gap = rough_provable_gap(families, goal, labels, share or 0.5, builds=not settings.prediction)
+    return Outlook(gap, goal.max_gap, goal.needs_labels, share)
+
+
+def _positive_share(sample: pa.Table, settings: Settings, columns: ColumnSettings) -> float | None:
+    """By the decisions or, failing that, by the labels that there are."""
+    for name in filter(None, (settings.prediction, settings.label)):
+        for found in map(categories, columns_by_name(sample, [name]).values()):
+            counts = dict(zip(found.keys, np.bincount(found.codes, minlength=len(found.keys)).tolist(), strict=True))
+            known = sum(count for value, count in counts.items() if value not in columns.missing_labels)
+            if known >= _MIN_LABELS and (positives := counts.get(key(settings.positive))):
+                return float(np.clip(positives / known, _RAREST, 1 - _RAREST))
+    return None
