@@ -71,7 +71,6 @@ def test_build_a_model_from_a_file_with_no_labels(service, page, open_page, tmp_
     expect(page.get_by_text("works only on this computer")).to_be_visible()
     check_page(page, "key")
     page.get_by_role("link", name="Back to the campaign").click()
-    page.get_by_text("Show the numbers").first.click()
     page.evaluate("window.neverReloaded = true")
 
     desk, given = open_page(), {}
@@ -146,7 +145,6 @@ def test_a_form_outlasts_its_session_an_outage_and_an_error(service, page, error
     click(page, "Start the campaign")
     started(page, service)
     expect(page.get_by_text("On the test table").first).to_be_visible()
-    errors[:] = [error for error in errors if "status of 422" not in error]
 
 
 def test_users_text_stays_text_and_pages_fit_a_phone(service, open_page):

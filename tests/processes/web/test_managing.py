@@ -15,7 +15,7 @@ from tests.running import eventually
 
 
 @pytest.fixture
-def tab(service, open_page, errors):
+def tab(service, open_page):
     """Opens one of a campaign's tabs."""
     sign_in(page := open_page(), service)
 
@@ -24,8 +24,7 @@ def tab(service, open_page, errors):
         page.get_by_role("navigation", name="Campaign").get_by_role("link", name=name).click()
         return page
 
-    yield opened
-    errors[:] = [error for error in errors if "status of 422" not in error]
+    return opened
 
 
 @pytest.fixture

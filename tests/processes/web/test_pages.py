@@ -247,7 +247,7 @@ def test_a_file_with_no_label_column_starts_with_only_the_required_fields(servic
     form = visitor.upload("/campaigns/new", table.to_csv(index=False)).headers["Location"]
     required = {"label": "label", "positive": "yes", "sensitive": "sex", "budget": 20} | more
     started = visitor.post(f"{form}&job={more.get('job')}", **required).headers["Location"].rpartition("/")[2]
-    assert service.client.campaign(started).ask().choices == ["no", "yes"]
+    assert service.client.campaign(started).status()["choices"] == ["no", "yes"]
 
 
 def test_the_report_comes_from_the_api_the_client_and_the_command(service, campaign, tmp_path):
