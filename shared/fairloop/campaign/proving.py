@@ -13,10 +13,11 @@ from fairloop.campaign.looks import final_look, present_findings
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.draws import Wave
 from fairloop.evidence.forecast import smallest_size
+from fairloop.evidence.planning import MAX_EVIDENCE_SHARE
 from fairloop.evidence.verdict import MET, UNSURE, checks, fairness_checks, outcome_of
 from fairloop.rules.rules import Predictor
 
-_MAX_EVIDENCE_SHARE, _RESERVE = 0.8, 0.15  # of the budget
+_RESERVE = 0.15  # of the budget
 _AMPLE_MARGIN, _BARE_MARGIN = 0.85, 1.0  # the share of the goal that the interval may take up
 _MIN_WAVE, _MIN_OWN_WAVE = 50, 20
 
@@ -36,7 +37,7 @@ def evidence_planned(ledger: Ledger, assessment: Assessment) -> int:
     rows, labels = settings.budget // settings.votes, assessment.labeled.rows
     least = round(settings.validation_share * rows)
     most = max(
-        least, min(round(_MAX_EVIDENCE_SHARE * rows), labels + (ledger.left + ledger.in_flight) // settings.votes)
+        least, min(round(MAX_EVIDENCE_SHARE * rows), labels + (ledger.left + ledger.in_flight) // settings.votes)
     )
     if not least or not labels:
         return least

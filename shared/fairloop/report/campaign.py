@@ -9,7 +9,7 @@ from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.operations import Operations
 from fairloop.campaign.pack import pack_of
 from fairloop.campaign.status import Status
-from fairloop.evidence.measurement import WEIGHTED_SAMPLE, MeasuredOn
+from fairloop.evidence.measurement import WEIGHTED_SAMPLE, HistoryPoint, MeasuredOn
 from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.figures import GroupFigures
@@ -53,7 +53,7 @@ def goal_of(settings: Json) -> str:
 def campaign_sections(facts: Facts) -> list[Section]:
     status = facts["status"]
     return [
-        Section("", _summary(status)),
+        Section("", _summary(status, facts["history"])),
         Section("How sure is it?" if _verifies(status) else "Is the money working?", _progress(facts)),
         *([Section("The choice of goal", choice)] if (choice := _choice(status)) else []),
         Section("Groups and budget", [*_groups(status), _budget(facts), *_measures(status)]),
@@ -95,7 +95,7 @@ def _source(measured_on: MeasuredOn | None) -> str:
     return f"the {measured_on['source']} ({counted(measured_on['rows'], 'row')})" if measured_on else "nothing yet"
 
 
-def _summary(status: Status) -> list[Block]:
+def _summary(status: Status, points: list[HistoryPoint]) -> list[Block]:
     mark, fairness, budget, start = VERDICTS[status["verdict"]], status["fairness"], status["budget"], status["start"]
     detail = status["verdict_reason"]
     if status["stopped_helping"] and status["state"] != "finished":
@@ -106,11 +106,16 @@ def _summary(status: Status) -> list[Block]:
     ) -> Tile:
         if value is None:
             return Tile(title, "\N{EN DASH}", "Undefined for some group." if interval else "Not measured yet.")
+        # Evidence that was bought later measures the first model anew, and the curve then starts elsewhere.
+        is_on_curve = start and points and figure(points[0][name]) == figure(start[name])
         notes = [
             range_of(interval),
             *(
                 f"{when}: {scores[name]:.3f}."
-                for when, scores in (("At the start", start), ("On the test table", status["test"]))
+                for when, scores in (
+                    ("At the start", start if is_on_curve else None),
+                    ("On the test table", status["test"]),
+                )
                 if scores and scores[name] is not None
             ),
         ]
@@ -153,7 +158,7 @@ def _progress(facts: Facts) -> list[Block]:
             y="Gap (lower is fairer)",
             goal=settings["max_gap"],
             from_zero=True,
-            caption=f"Measured on {_source(status['fairness']['measured_on'])}. {undefined}",
+            caption=f"The last point is measured on {_source(status['fairness']['measured_on'])}. {undefined}",
         )
         if any(value is not None for value in gap.y)
         else Empty("The gap cannot be measured yet", f"{undefined} Further labels will grow the validation sample."),
@@ -164,7 +169,7 @@ def _progress(facts: Facts) -> list[Block]:
             y="Accuracy",
             goal=settings["min_accuracy"],
             goal_name="Floor",
-            caption=f"Measured on {_source(status['accuracy_measured_on'])}.",
+            caption=f"The last point is measured on {_source(status['accuracy_measured_on'])}.",
         )
         if any(value is not None for value in accuracy.y)
         else Empty("Accuracy is not measured yet", "It needs a validation sample, which further labels will buy."),
@@ -238,8 +243,10 @@ def _measures(status: Status) -> list[Block]:
             ["", "Gap", "Accuracy", *["Gap on the test table", "Accuracy on the test table"] * tested],
             [[name, *cells(scores), *cells(test) * tested] for name, (scores, test) in models.items()],
             "What changed",
-            "With 95% intervals. The plain model is trained on the same labels, postponed ones too, with no steering."
-            + " The test table never steers the campaign, so its figures are the ones to quote." * tested,
+            "With 95% intervals, all on the latest evidence. The plain model is trained on the same labels, postponed "
+            "ones too, with no steering."
+            + " The test table never steers the campaign, so its figures are the ones to quote."
+            * tested,
         )
     ]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairloop.analysis.inspect import INSPECT_FIELDS, InspectionResult, inspect
+from fairloop.arrays import Array
 from fairloop.campaign.settings import Settings, load_settings
 from fairloop.errors import InputError
 from fairloop.evidence.planning import rough_provable_gap
@@ -19,7 +20,7 @@ from fairloop.tables.settings import ColumnSettings
 from fairloop.tables.text import key, plain, texts
 from fairloop.tasks.outlines import sample_of
 
-_MIN_LABELS, _RAREST = 30, 0.01
+_MIN_LABELS, _PRIOR_ROWS = 30, 10
 
 
 @dataclass(frozen=True)
@@ -63,25 +64,29 @@ def _first_cell(cells: pa.ChunkedArray) -> str:
 def _outlook(sample: pa.Table, scale: float, settings: Settings) -> Outlook | None:
     columns, goal = ColumnSettings.of(settings), settings.goal
     groups = find_groups(columns.group_columns(sample), columns.missing_values)
-    families = [
-        scale * np.bincount(codes[codes >= 0])
-        for family in groups.families(intersect=settings.intersect)
-        if len(family.names) > 1 and len(codes := family.codes[groups.codes])
-    ]
-    if not families:
-        return None
-    share = _positive_share(sample, settings, columns)
-    labels = settings.budget // settings.votes
-    gap = rough_provable_gap(families, goal, labels, share or 0.5, builds=not settings.prediction)
-    return Outlook(gap, goal.max_gap, goal.needs_labels, share)
+    outcomes, gaps = _outcomes(sample, settings, columns), []
+    share = float(np.nanmean(outcomes)) if outcomes is not None else None
+    for family in groups.families(intersect=settings.intersect):
+        if (count := len(family.names)) > 1:
+            codes = family.codes[groups.codes]
+            shares = np.full(count, share or 0.5)
+            if outcomes is not None:  # a group with few outcomes is taken to be much like the rest
+                known = (codes >= 0) & ~np.isnan(outcomes)
+                positives = np.bincount(codes[known], outcomes[known], count) + _PRIOR_ROWS * shares
+                shares = positives / (np.bincount(codes[known], minlength=count) + _PRIOR_ROWS)
+            sizes, labels = scale * np.bincount(codes[codes >= 0], minlength=count), settings.budget // settings.votes
+            gaps.append(rough_provable_gap(sizes, shares, goal, labels, builds=not settings.prediction))
+    return Outlook(max(gaps), goal.max_gap, goal.needs_labels, share) if gaps else None
 
 
-def _positive_share(sample: pa.Table, settings: Settings, columns: ColumnSettings) -> float | None:
-    """By the decisions or, failing that, by the labels that there are."""
+def _outcomes(sample: pa.Table, settings: Settings, columns: ColumnSettings) -> Array | None:
+    """Each row's decision or, failing that, its label: 1 if positive, else 0, and NaN for none."""
     for name in filter(None, (settings.prediction, settings.label)):
         for found in map(categories, columns_by_name(sample, [name]).values()):
-            counts = dict(zip(found.keys, np.bincount(found.codes, minlength=len(found.keys)).tolist(), strict=True))
-            known = sum(count for value, count in counts.items() if value not in columns.missing_labels)
-            if known >= _MIN_LABELS and (positives := counts.get(key(settings.positive))):
-                return float(np.clip(positives / known, _RAREST, 1 - _RAREST))
+            values = [
+                np.nan if each in columns.missing_labels else each == key(settings.positive) for each in found.keys
+            ]
+            outcomes = np.array(values, dtype=float)[found.codes]
+            if (~np.isnan(outcomes)).sum() >= _MIN_LABELS and 0 < np.nanmean(outcomes) < 1:
+                return np.asarray(outcomes)
     return None
