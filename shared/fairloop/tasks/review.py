@@ -11,7 +11,10 @@ from fairloop.store.calls import call
 from fairloop.store.runner import Context
 from fairloop.tables.text import key
 from fairloop.tasks.bodies import Body, body_of
+from fairloop.vendors.files import ImportReceipt
 from fairloop.vendors.files.batches import batch_writer
+from fairloop.vendors.files.importing import import_labels
+from fairloop.vendors.files.options import ImportOptions
 
 OWNER = "campaign owner"
 PAGE_ROWS = 20
@@ -24,6 +27,12 @@ class ReviewedRow:
     cells: dict[str, object]  # those that labelers see
     label: str | None
     votes: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    detail: str
+    file_id: str  # of a copy, to try again with other options
 
 
 def _selected(ledger: Ledger, selection: Selection, labeler: str) -> list[int]:
@@ -98,3 +107,20 @@ def batch_file(context: Context, campaign_id: str, labeler: str, name: str, pres
     if not campaign.journal.ledger.lease_of(labeler, campaign.journal.clock()) or not (batch := campaign.ask(labeler)):
         raise NotFoundError(f"{labeler} holds no rows now. Make a new batch.")
     return body_of(context, batch_writer(name, preset)(batch), "application/octet-stream")
+
+
+@call(exclusive="label-files")
+def import_or_keep(
+    context: Context, campaign_id: str, file_id: str, options: ImportOptions
+) -> tuple[ImportReceipt | None, Refusal | None]:
+    """Import a file of labels. One that is refused is kept, for as long as any file that nobody takes."""
+    campaign, transit = context.campaign(campaign_id), context.store.transit
+    try:
+        with transit.taken_as_file(file_id) as path:
+            try:
+                return import_labels(campaign, path, options), None
+            except InputError as error:
+                with path.open("rb") as file:
+                    return None, Refusal(str(error), transit.put(file))
+    except NotFoundError:
+        raise InputError("That file has been imported already, or has expired. Attach it again.") from None

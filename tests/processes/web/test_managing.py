@@ -97,13 +97,14 @@ def test_a_spreadsheet_goes_out_and_back_and_failing_connections_say_why(service
     click(page, "Make a batch")
     page.get_by_label("File for").select_option("csv")
     sheet = pd.read_csv(io.BytesIO(downloaded(page, page.get_by_role("button", name="Download the batch"))))
-    for label in ("perhaps", "yes"):
-        sheet.assign(label=label).to_csv(tmp_path / "back.csv", index=False)
-        page.get_by_label("Filled-in file").set_input_files(tmp_path / "back.csv")
-        click(page, "Import the labels")
-        expect(page.locator("#import-file-error, .outcome")).to_contain_text(
-            "perhaps" if label != "yes" else "answers: 3"
-        )
+    sheet.drop(columns="label").assign(verdict="yes").to_csv(tmp_path / "back.csv", index=False)
+    page.get_by_label("Filled-in file").set_input_files(tmp_path / "back.csv")
+    click(page, "Import the labels")
+    expect(page.locator("#import-file-error")).to_contain_text("verdict")
+    page.locator("#files").get_by_text("More settings").click()
+    page.get_by_label("Column of labels").fill("verdict")
+    click(page, "Import the labels")
+    expect(page.locator(".outcome")).to_contain_text("New answers: 3")
     assert labels_of(campaign) == dict.fromkeys(sheet["id"], "yes")
 
     vendor.status = 401

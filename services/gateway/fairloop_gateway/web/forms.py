@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from flask import request
 
 from fairloop.campaign.settings import SETTING_FIELDS
-from fairloop.errors import InputError, field_errors
+from fairloop.errors import InputError
 from fairloop.tasks.tables import store_table
 from fairloop_gateway.context import run
 from fairloop_gateway.transfers import hand_over
@@ -18,8 +18,9 @@ Kind = Literal[
     "text", "paragraphs", "lines", "password", "whole", "share", "file", "bytes", "select", "radios", "boxes", "box"
 ]
 
+_FILES = ("file", "bytes")  # one is stored as a table, and the other handed to a worker as it is
 _REMEDIES = {"boxes": "Tick at least one.", "select": "Choose one.", "radios": "Choose one."}
-_REMEDIES |= dict.fromkeys(["file", "bytes"], "Choose a file.")
+_REMEDIES |= dict.fromkeys(_FILES, "Choose a file.")
 _SETTING_NAME = re.compile(r"`(\w+)`")
 
 
@@ -36,7 +37,7 @@ class Field:
 
 
 class Upload(NamedTuple):
-    table_id: str
+    id: str
     name: str
 
 
@@ -105,18 +106,16 @@ class Form:
 
     def filled(self) -> dict[str, object]:
         """What has been filled in so far, files aside."""
-        return {each.name: value for each in self if each.kind != "file" and (value := self._read(each))}
+        return {each.name: value for each in self if each.kind not in _FILES and (value := self._read(each))}
 
     def _read(self, each: Field) -> object:
         text = request.form.get(each.name, "")
-        if each.kind == "bytes":  # a file that is no table, which the view reads
-            return bool(request.files.get(each.name))
-        if each.kind == "file":
+        if each.kind in _FILES:
             if kept := request.form.get(f"{each.name}.kept"):
                 self.values[each.name] = Upload(kept, request.form.get(f"{each.name}.name", ""))
             if file := request.files.get(each.name):
-                with field_errors(each.name):
-                    kept = run(store_table, hand_over(file.stream))["id"]
+                kept = hand_over(file.stream)
+                kept = run(store_table, kept)["id"] if each.kind == "file" else kept
                 self.values[each.name] = Upload(kept, file.filename or "")
             return kept
         self.values[each.name] = request.form.getlist(each.name) if each.kind == "boxes" else text

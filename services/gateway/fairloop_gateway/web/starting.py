@@ -57,8 +57,8 @@ def upload_pool() -> Page:
         job, upload = form.read().get("job"), form.values[FILE.name]
         assert isinstance(upload, Upload)
         if job == "audit":
-            return go_to("set_up_audit", table_id=upload.table_id)
-        return go_to("set_up", table_id=upload.table_id, job=job if job == "verify" else None, file=upload.name)
+            return go_to("set_up_audit", table_id=upload.id)
+        return go_to("set_up", table_id=upload.id, job=job if job == "verify" else None, file=upload.name)
     return render("new_campaign.html", 422, form=form)
 
 

@@ -11,14 +11,13 @@ from fairloop.batch import check_labeler
 from fairloop.checks import checked, load
 from fairloop.errors import InputError, NotFoundError
 from fairloop.store.connections import Connection
-from fairloop.tasks.label_files import import_label_file
-from fairloop.tasks.review import batch_file
+from fairloop.tasks.review import batch_file, import_or_keep
 from fairloop.vendors.files.options import ImportOptions
 from fairloop_gateway.api import vendors as api
 from fairloop_gateway.context import campaign, context, current, run
-from fairloop_gateway.transfers import hand_over, respond
+from fairloop_gateway.transfers import respond
 from fairloop_gateway.web.campaigns import as_download, campaign_page
-from fairloop_gateway.web.forms import Field, Form
+from fairloop_gateway.web.forms import Field, Form, Upload
 from fairloop_gateway.web.labelers import is_local
 from fairloop_gateway.web.pages import Page, go_to, route, submission_id
 from fairloop_gateway.web.sessions import secret_for
@@ -147,8 +146,12 @@ def download_batch(campaign_id: str) -> Page:
 @route("POST", "/campaigns/<campaign_id>/vendors/labels", uploads=True)
 def import_file(campaign_id: str) -> Page:
     with (forms := _forms())["import"].catching("file"):
-        given = forms["import"].read()
-        options = load(ImportOptions, {name: value for name, value in given.items() if name != "file"})
-        receipt = run(import_label_file, campaign_id, hand_over(request.files["file"].stream), options)
+        given, upload = forms["import"].read(), forms["import"].values["file"]
+        assert isinstance(upload, Upload)
+        forms["import"].values["file"] = ""
+        receipt, refusal = run(import_or_keep, campaign_id, str(given.pop("file")), load(ImportOptions, given))
+        if refusal:
+            forms["import"].values["file"] = upload._replace(id=refusal.file_id)
+            raise InputError(refusal.detail)
         return _page(campaign_id, _forms(), receipt=receipt)
     return _page(campaign_id, forms, 422)
