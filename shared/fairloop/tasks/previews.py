@@ -27,6 +27,7 @@ _MIN_LABELS, _PRIOR_ROWS = 30, 10
 class Outlook:
     provable_gap: float
     max_gap: float
+    ratio_gap: float | None  # what a least ratio of selection rates allows, if that is less
     needs_labels: bool
     positive_share: float | None  # None if the table does not tell, and a half is assumed
 
@@ -76,7 +77,9 @@ def _outlook(sample: pa.Table, scale: float, settings: Settings) -> Outlook | No
                 shares = positives / (np.bincount(codes[known], minlength=count) + _PRIOR_ROWS)
             sizes, labels = scale * np.bincount(codes[codes >= 0], minlength=count), settings.budget // settings.votes
             gaps.append(rough_provable_gap(sizes, shares, goal, labels, builds=not settings.prediction))
-    return Outlook(max(gaps), goal.max_gap, goal.needs_labels, share) if gaps else None
+    by_ratio = (1 - goal.min_ratio) * (share or 0.5) if goal.min_ratio and not goal.needs_labels else 1
+    ratio_gap = by_ratio if by_ratio < goal.max_gap else None
+    return Outlook(max(gaps), goal.max_gap, ratio_gap, goal.needs_labels, share) if gaps else None
 
 
 def _outcomes(sample: pa.Table, settings: Settings, columns: ColumnSettings) -> Array | None:

@@ -32,7 +32,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _TITLES = {409: "Not ready yet", 413: "Too large", 422: "That did not work"}
-_MAX_FIELDS = 3 * MAX_COLUMNS + 100  # a form has three boxes for each column
+_MAX_FIELDS = 6 * MAX_COLUMNS + 100  # a form has six boxes for each column
 _public: set[str] = set()
 _uploads: set[str] = set()
 _templates = TEMPLATES.overlay(loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("fairloop.report")]))
