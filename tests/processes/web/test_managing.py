@@ -107,6 +107,9 @@ def test_a_spreadsheet_goes_out_and_back_and_failing_connections_say_why(service
     expect(page.locator(".outcome")).to_contain_text("New answers: 3")
     assert labels_of(campaign) == dict.fromkeys(sheet["id"], "yes")
 
+    def connections():
+        return service.http("GET", f"/v1/campaigns/{campaign.id}/connections").json()["connections"]
+
     vendor.status = 401
     page.get_by_label("Label Studio's address").fill(vendor.url)
     page.get_by_label("Access token").fill("wrong")
@@ -118,16 +121,16 @@ def test_a_spreadsheet_goes_out_and_back_and_failing_connections_say_why(service
     page.get_by_label("Webhook's address").fill(vendor.url)
     click(page, "Connect the webhook")
     assert page.get_by_label("Give them this secret").input_value().startswith("whsec_")
-    eventually(lambda: campaign.connections()[0]["error"])
+    eventually(lambda: connections()[0]["error"])
     page.get_by_role("link", name="Results").click()
     expect(page.get_by_text("The connection to vendor")).to_contain_text("500")
     page.get_by_role("link", name="Check it").click()
     check_page(page, "vendors")
     vendor.status = 200
     click(page, "Try now")
-    eventually(lambda: campaign.connections()[0]["state"] == "working")
+    eventually(lambda: connections()[0]["state"] == "working")
     click(page, "Disconnect")
-    assert campaign.connections() == []
+    assert connections() == []
 
 
 def test_save_choose_a_goal_rename_and_delete(service, tab):

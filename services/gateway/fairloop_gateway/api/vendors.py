@@ -1,75 +1,41 @@
 import hmac
-import secrets
 from collections.abc import Mapping
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 from flask import Response, jsonify, request
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
-from msgspec.structs import replace
+from marshmallow import EXCLUDE, Schema, ValidationError, fields
 from standardwebhooks import WebhookVerificationError
 from werkzeug.exceptions import BadRequest, Unauthorized
 
 from fairloop.arrays import Json
-from fairloop.batch import check_labeler
 from fairloop.errors import InputError
-from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS, MAX_NAME_LENGTH
+from fairloop.limits import MAX_NAME_LENGTH
 from fairloop.store.connections import Connection, connection_statuses
-from fairloop.tasks.vendors import set_up_label_studio
 from fairloop.vendors.connections import (
     Connected,
-    ConnectionSettings,
     ConnectionStatus,
-    LabelStudioSettings,
     WebhookSettings,
 )
-from fairloop.vendors.http import check_url
-from fairloop.vendors.signing import check_secret, new_secret, verify
+from fairloop.vendors.signing import verify
+from fairloop_gateway import connections
 from fairloop_gateway.access import unguarded
 from fairloop_gateway.bodies import parse_json
-from fairloop_gateway.context import campaign, context, current, run
+from fairloop_gateway.context import campaign, context
 from fairloop_gateway.routing import Blueprint, answer
-
-Kind = TypeVar("Kind", WebhookSettings, LabelStudioSettings)
 
 routes = Blueprint(
     "vendors", __name__, url_prefix="/v1/campaigns/<campaign_id>", description="Vendors' URLs and Label Studio"
 )
 
 
-def _about(description: str) -> Any:
-    return {"metadata": {"description": description}}
-
-
-class NewConnection(Schema):
-    url = fields.String(required=True)
-    size = fields.Integer(load_default=None, validate=validate.Range(1, MAX_BATCH_ROWS), **_about("Rows in a batch."))
-    lease_seconds = fields.Float(load_default=None, validate=validate.Range(0, MAX_LEASE_SECONDS, min_inclusive=False))
-    gateway_url = fields.String(load_default=None, **_about("This gateway's address, as the other side reaches it."))
-
-
-class NewWebhook(NewConnection):
-    labeler = fields.String(load_default="vendor")
-    secret = fields.String(load_default=None, **_about("Signs messages both ways. Made, and shown once, if absent."))
-    batches = fields.Boolean(load_default=True, **_about("False sends campaign events only."))
-
-
-class NewLabelStudio(NewConnection):
-    labeler = fields.String(load_default="label-studio")
-    token = fields.String(
-        required=True,
-        validate=validate.Regexp(r"[!-~]{1,4000}\Z", error="Must be a token, with no spaces or line breaks."),
-        **_about("A personal access token or a legacy token."),
-    )
-    instructions = fields.String(load_default="", validate=validate.Length(max=20_000))
-    poll_seconds = fields.Float(load_default=3, validate=validate.Range(0.1, 86_400))
-
-
 class Callback(Schema):
     class Meta:
         unknown = EXCLUDE
 
-    type = fields.String(required=True, **_about("`labels.submitted` or `labels.withdrawn`; others are ignored."))
-    data = fields.Raw(load_default=None, **_about("`{labels: [{id, label}]}` or `{ids: [...]}`."))
+    type = fields.String(
+        required=True, **connections.about("`labels.submitted` or `labels.withdrawn`; others are ignored.")
+    )
+    data = fields.Raw(load_default=None, **connections.about("`{labels: [{id, label}]}` or `{ids: [...]}`."))
 
 
 class ConnectionList(TypedDict):
@@ -85,60 +51,26 @@ class CallbackReceipt(TypedDict, total=False):
     ignored: str
 
 
-def _connection(campaign_id: str, connection_id: str) -> Connection:
-    return Connection(context().store, campaign_id, connection_id)
-
-
-def _new_connection(campaign_id: str, kind: type[Kind], body: Json) -> tuple[Connection, Kind | None]:
-    """The labeler's connection and its earlier settings, if any. `body` is checked and gains `callback_url`."""
-    campaign(campaign_id).journal.refresh()
-    labeler = check_labeler(body["labeler"])
-    connection = Connection.of(context().store, campaign_id, labeler)
-    earlier = connection.find()
-    if not (earlier is None or isinstance(earlier, kind)):
-        raise InputError(f"Labeler {labeler!r} has a {earlier.kind} connection. Remove it, or use another name.")
-    gateway = check_url(body.pop("gateway_url") or request.host_url).rstrip("/")
-    callback_url = f"{gateway}/v1/campaigns/{campaign_id}/callbacks/{connection.id}"
-    body.update(labeler=labeler, url=check_url(body["url"]), callback_url=callback_url)
-    return connection, earlier
-
-
-def _connected(connection: Connection, settings: ConnectionSettings, created: bool, **more: object) -> Response:
-    connection.save(settings)
-    return answer({**connection.status(settings), "created": created, **more}, 201 if created else 200)
+def _answer(connected: Connected) -> Response:
+    return answer(connected, 201 if connected["created"] else 200)
 
 
 @routes.post("/connections/webhook")
-@routes.arguments(NewWebhook)
+@routes.arguments(connections.NewWebhook)
 @routes.returns(201, Connected)
 @routes.returns(200, Connected)
 def connect_webhook(body: Json, campaign_id: str) -> Response:
     """Push a labeler's batches and the campaign's events to a URL. Sending it again changes the connection."""
-    connection, earlier = _new_connection(campaign_id, WebhookSettings, body)
-    given = body.pop("secret")
-    known = check_secret(given) if given is not None else earlier.secret if earlier else None
-    session = earlier.session if earlier else secrets.token_hex(8)
-    settings = WebhookSettings(**body, secret=known or new_secret(), session=session)
-    return _connected(connection, settings, not earlier, secret=None if known else settings.secret)
+    return _answer(connections.save_webhook(campaign_id, body))
 
 
 @routes.post("/connections/label-studio")
-@routes.arguments(NewLabelStudio)
+@routes.arguments(connections.NewLabelStudio)
 @routes.returns(201, Connected)
 @routes.returns(200, Connected)
 def connect_label_studio(body: Json, campaign_id: str) -> Response:
     """Make a Label Studio project for a labeler, and keep it in step. Sending it again changes the connection."""
-    instructions, with_webhook = body.pop("instructions"), bool(body["gateway_url"])
-    connection, earlier = _new_connection(campaign_id, LabelStudioSettings, body)
-    body["url"] = url = body["url"].rstrip("/")
-    if "?" in url or "#" in url:
-        raise InputError("Give Label Studio's own address, such as http://localhost:8080, with no `?` or `#` part.")
-    settings = LabelStudioSettings(**body, choices=campaign(campaign_id).journal.plan.choices, secret=new_secret())
-    if earlier:
-        settings = replace(settings, secret=earlier.secret, project=earlier.project, identity=earlier.identity)
-    instructions = instructions or current(campaign_id).ledger.settings.instructions
-    project, identity, notes = run(set_up_label_studio, campaign_id, settings, instructions, with_webhook)
-    return _connected(connection, replace(settings, project=project, identity=identity), not earlier, notes=notes)
+    return _answer(connections.save_label_studio(campaign_id, body))
 
 
 @routes.get("/connections")
@@ -153,11 +85,7 @@ def list_connections(campaign_id: str) -> Response:
 @routes.response(202)
 def retry(campaign_id: str, connection_id: str) -> Response:
     """End any back-off, and deliver or poll now."""
-    connection = _connection(campaign_id, connection_id)
-    connection.settings()  # raises if there is none
-    connection.outbox.retry()
-    connection.state.write(retry_at=None, importing=None, poll_request=secrets.token_hex(8))  # as one change
-    connection.sync_now()
+    connections.retry_connection(campaign_id, connection_id)
     return Response(status=202)
 
 
@@ -165,11 +93,7 @@ def retry(campaign_id: str, connection_id: str) -> Response:
 @routes.response(204)
 def disconnect(campaign_id: str, connection_id: str) -> Response:
     """Stop, and give the open batch back. Labels that came stay, and so does a Label Studio project."""
-    connection = _connection(campaign_id, connection_id)
-    settings = connection.settings()
-    connection.remove()
-    if isinstance(settings, LabelStudioSettings) or settings.batches:
-        campaign(campaign_id).release(settings.labeler)
+    connections.remove_connection(campaign_id, connection_id)
     return Response(status=204)
 
 
@@ -180,7 +104,7 @@ def disconnect(campaign_id: str, connection_id: str) -> Response:
 @unguarded
 def callback(campaign_id: str, connection_id: str) -> Response:
     """Labels from a vendor, signed as a Standard Webhook; or Label Studio's word that something changed."""
-    connection = _connection(campaign_id, connection_id)
+    connection = Connection(context().store, campaign_id, connection_id)
     settings = connection.settings()
     if isinstance(settings, WebhookSettings):
         receipt = _take_callback(connection, settings)

@@ -13,7 +13,7 @@ from fairloop.errors import InputError, NotFoundError
 from fairloop.store.connections import Connection
 from fairloop.tasks.review import batch_file, import_or_keep
 from fairloop.vendors.files.options import ImportOptions
-from fairloop_gateway.api import vendors as api
+from fairloop_gateway import connections
 from fairloop_gateway.context import campaign, context, current, run
 from fairloop_gateway.transfers import respond
 from fairloop_gateway.web.campaigns import as_download, campaign_page
@@ -88,19 +88,19 @@ def vendors(campaign_id: str) -> Page:
 @route("POST", "/campaigns/<campaign_id>/vendors/label-studio")
 def connect_label_studio(campaign_id: str) -> Page:
     with (forms := _forms())["label-studio"].catching("url"):
-        body = checked(forms["label-studio"].read(), api.NewLabelStudio())
-        return _page(campaign_id, _forms(), connected=api.save_label_studio(campaign_id, body))
+        body = checked(forms["label-studio"].read(), connections.NewLabelStudio())
+        return _page(campaign_id, _forms(), connected=connections.save_label_studio(campaign_id, body))
     return _page(campaign_id, forms, 422)
 
 
 @route("POST", "/campaigns/<campaign_id>/vendors/webhook")
 def connect_webhook(campaign_id: str) -> Page:
     with (forms := _forms())["webhook"].catching("url"):
-        body = checked(forms["webhook"].read(), api.NewWebhook())
+        body = checked(forms["webhook"].read(), connections.NewWebhook())
         made = "whsec_" + base64.b64encode(bytes.fromhex(secret_for(submission_id()))).decode()
         earlier = Connection.of(context().store, campaign_id, check_labeler(body["labeler"])).find()
         is_made = not body["secret"] and (earlier is None or earlier.secret == made)
-        connected = api.save_webhook(campaign_id, body | ({"secret": made} if is_made else {}))
+        connected = connections.save_webhook(campaign_id, body | ({"secret": made} if is_made else {}))
         return _page(campaign_id, _forms(), connected=connected, secret=made if is_made else None)
     return _page(campaign_id, forms, 422)
 
@@ -108,14 +108,18 @@ def connect_webhook(campaign_id: str) -> Page:
 @route("POST", "/campaigns/<campaign_id>/vendors/connections/<connection_id>")
 def manage_connection(campaign_id: str, connection_id: str) -> Page:
     with suppress(NotFoundError):  # it is disconnected already
-        (api.retry_connection if "retry" in request.form else api.remove_connection)(campaign_id, connection_id)
+        (connections.retry_connection if "retry" in request.form else connections.remove_connection)(
+            campaign_id, connection_id
+        )
     return go_to("vendors", campaign_id=campaign_id)
 
 
 @route("POST", "/campaigns/<campaign_id>/vendors/batch")
 def make_batch(campaign_id: str) -> Page:
     with (forms := _forms())["batch"].catching("labeler"):
-        given = checked({"labeler": "spreadsheet"} | forms["batch"].read(), api.NewWebhook(only=("labeler", "size")))
+        given = checked(
+            {"labeler": "spreadsheet"} | forms["batch"].read(), connections.NewWebhook(only=("labeler", "size"))
+        )
         _lease(campaign_id, check_labeler(given["labeler"]), given["size"])
         return go_to("vendors", campaign_id=campaign_id, _anchor="files")
     return _page(campaign_id, forms, 422)
