@@ -5,7 +5,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY shared shared
 COPY services services
-RUN pip install --no-cache-dir --constraint constraints.txt '.[onnx]' \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[onnx,text]' \
     && useradd --system --create-home --uid 10001 fairloop \
     && install --directory --owner fairloop --mode 700 /data
 USER fairloop
