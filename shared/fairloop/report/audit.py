@@ -133,7 +133,7 @@ def category_tables(breakdown: Breakdown, result: AuditResult) -> list[Table]:
             ]
             for each in categories
         ]
-        return Table(["Category", "Rows", counts, rate, "Impact ratio"], lines, title, unknown)
+        return Table(["Category", "Rows", counts, rate, "Impact ratio"], lines, title, unknown, stacks=True)
 
     tables = []
     if breakdown["selection"]:

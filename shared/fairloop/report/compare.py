@@ -55,7 +55,7 @@ def compare_blocks(result: ComparisonResult) -> list[Block]:
         *(f"{each['title']} was skipped. {each['skipped']}" for each in methods if each["skipped"]),
         *result["notes"],
     ]
-    table = Table(["Method", "Gap", "Accuracy", "Seconds", "Goal"], lines, "Every method")
+    table = Table(["Method", "Gap", "Accuracy", "Seconds", "Goal"], lines, "Every method", stacks=True)
     return [verdict, chart, table, *([Bullets(notes, "Notes")] if notes else [])]
 
 

@@ -129,7 +129,7 @@ def test_a_lease_lapses_with_the_page_open_and_no_more_is_taken_unasked(service,
     campaign.release("ann")
     campaign.tell({row: "no"}, "bob")
     desk.keyboard.press("2")
-    expect(desk.get_by_role("alert")).to_contain_text("“yes” came too late to count")
+    expect(desk.get_by_role("alert")).to_contain_text("“yes” came too late")
     expect(desk.get_by_text("These rows are no longer yours")).to_be_visible()
     expect(desk.locator("#saved")).to_be_empty()
     assert labels_of(campaign) == {row: "no"}

@@ -36,7 +36,7 @@ def _form(outline: Outline) -> Form:
             "positive",
             "Positive values",
             "lines",
-            hint="Those whose rates are compared, such as hired. Give one or more.",
+            hint="The decisions and labels that count as yes: one or more.",
         ),
         field("score", "Score column", "select", columns, "Beside the decisions, or in their place."),
         field("cutoff", "Cut-off", "share", hint="With no decision column: the score from which the answer is yes."),

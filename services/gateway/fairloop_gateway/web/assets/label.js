@@ -4,6 +4,7 @@ import { arrange } from "./choices.js";
 const GLANCE_SECONDS = 0.25; // an answer that comes sooner was meant for the row before
 const CHECK_SECONDS = 10;
 const UNDO_STEPS = 50;
+const MOMENT = new Intl.DateTimeFormat([], { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 const KEY_NAMES = { ArrowRight: "→", ArrowLeft: "←" };
 const NOTICES = {
   choosing: ["Choosing the next rows…", "The model is learning from the answers so far."],
@@ -13,7 +14,7 @@ const NOTICES = {
   failed: ["The campaign has a problem", "Your answers are saved. Tell its owner; rows will appear once it is fixed."],
   finished: ["All done. Thank you.", "This campaign needs no more labels, so you can close this page."],
   stopped: ["No more rows for now", "Too many were skipped, undone or left unanswered. The owner can let you go on."],
-  lapsed: ["These rows are no longer yours", "Their time ran out, or they went to others. Your answers are saved."],
+  lapsed: ["These rows are no longer yours", "Their time ran out, or they went to others. Your earlier answers are saved."],
   away: ["Fairloop is not answering", "Your answers so far are saved. This page keeps trying."],
 };
 
@@ -121,8 +122,8 @@ function show() {
   for (const button of [part("skip"), ...part("choices").children]) button.ariaDisabled = !isSeen || !!sitting.unsent;
   part("undo").ariaDisabled = !sitting.answered.length && !sitting.unsent;
   if (!me) return;
-  const until = new Date(me.expires_at).toLocaleString([], { weekday: "short", hour: "numeric", minute: "2-digit" });
-  const left = leased.length ? ` · ${leased.length} left in this batch${me.expires_at ? `, yours until ${until}` : ""}` : "";
+  const until = me.expires_at ? `, yours until ${MOMENT.format(new Date(me.expires_at))}` : "";
+  const left = leased.length ? ` · ${leased.length} left in this batch${until}` : "";
   setText("progress", `${me.labeled.toLocaleString("en")} labeled${left}`);
   setText("who", me.labeler);
   setText("question", `Label this row: ${me.label}`);
@@ -195,7 +196,7 @@ function noteAnswer({ row, label }, receipt) {
   const others = (rows) => rows.filter((each) => each.id !== row.id);
   [leased, sitting.undone] = [others(leased), others(sitting.undone)];
   sitting.answered = [...sitting.answered, { row, isUnused: Boolean(receipt.unused) }].slice(-UNDO_STEPS);
-  if (receipt.unused) tell("", `“${label}” came too late to count. It is kept in the history only.`);
+  if (receipt.unused) tell("", `“${label}” came too late or was set aside. It is in the history, but does not count.`);
   else if (label === null) tell("Skipped.");
   else tell(receipt.accepted ? `Saved: ${label}` : `Already received: ${label}`);
 }
