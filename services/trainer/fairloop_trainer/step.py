@@ -35,7 +35,7 @@ def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
             return time.time() + _LULL_SECONDS
     fields = {}
     if measured_revision != ledger.revision:
-        evidence = measure(journal.data, ledger, trained.latest.model, trained.first.model)
+        evidence = measure(journal.data, ledger, trained.latest.model, trained.first.model, trained.latest.version)
         fields = {"evidence": json_bytes(evidence), "measured": orjson.dumps([ledger.revision, time.time()])}
     step.commit(fields, drop=["error:trainer"], wake_other=True)
     return None

@@ -106,7 +106,8 @@ def _other_figures(
     return {"start": figures(first, for_first), "unsteered": unsteered}
 
 
-def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None) -> Evidence:
+def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None, version: int) -> Evidence:
+    """`version` is the model's. The ledger may not hold the event that records it yet."""
     design, figures, ranking, options = data.design, {}, UNRANKED, []
     with one_thread():
         if model:
@@ -131,7 +132,7 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
         "format": FORMAT,
         "revision": ledger.revision,
         "spent": ledger.spent,
-        "version": len(ledger.history.versions) if model else None,
+        "version": version if model else None,
         "groups": groups,
         "notes": [
             f"Group {data.group_names[group]!r} has fewer than {MIN_STEERING_ROWS} pool rows, "

@@ -151,7 +151,8 @@ class MemoryJournal(Journal):
 
     def measured(self) -> tuple[Evidence | None, str | None]:
         if self._evidence is None or self._evidence["revision"] != self.ledger.revision:
-            self._evidence = measure(self.data, self.ledger, self._trained.latest.model, self._trained.first.model)
+            latest, first = self._trained.latest, self._trained.first
+            self._evidence = measure(self.data, self.ledger, latest.model, first.model, latest.version)
         return self._evidence, None
 
     def served(self, version: int) -> Predictor | None:
