@@ -26,12 +26,13 @@ class StoredPieces:
             return None
 
     def __setitem__(self, key: str, piece: pa.Table) -> None:
-        self.files.put(piece, key)
+        # Listed first. A listed piece that a kill lost is made when it is read, but an unlisted one would stay due.
         self._redis.sadd(self.index, key)
+        self.files.put(piece, key)
         if not self._redis.exists(self._state):  # the campaign was deleted meanwhile
             self.files.delete(key)
             self._redis.srem(self.index, key)
 
     def delete(self) -> None:
-        for key in {*self, *self.files.sizes(strict=False)}:  # a killed worker may have left one unrecorded
+        for key in self:
             self.files.delete(key)

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import fairloop
+from tests.processes.web.desk import press, row_on
 from tests.processes.web.visitor import CHROMIUM, chromium
 from tests.running import Cluster, eventually
 from tests.tickets import SETTINGS, text_model, tickets
@@ -31,12 +32,11 @@ def test_from_a_csv_through_the_labeling_page_to_predictions(service, tmp_path):
         page.set_default_timeout(60_000)
         page.goto(f"{service.url}/label#{campaign.create_key('ann')}")
         for _ in range(60):
-            row = table.iloc[int(page.locator("#row:visible").get_attribute("data-id"))]
+            row = table.iloc[int(row_on(page))]
             assert page.locator("#cells dd").all_inner_texts() == [row["message"]]
             assert page.locator("#instructions").inner_text() == INSTRUCTIONS
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-            page.keyboard.press("2" if row["urgent"] == "yes" else "1")
-            page.wait_for_selector(f'#row[data-id="{row.name}"]', state="hidden")
+            press(page, "2" if row["urgent"] == "yes" else "1")
         expect(page.get_by_text("All done")).to_be_visible(timeout=60_000)
     eventually(lambda: campaign.status()["state"] == "finished")
     rows = [{"message": message + SIGNATURE} for message in unseen["message"]]
@@ -46,7 +46,7 @@ def test_from_a_csv_through_the_labeling_page_to_predictions(service, tmp_path):
 
 
 def test_embedding_is_shared_survives_a_kill_and_is_backed_up(tmp_path):
-    rows, settings = 2100, SETTINGS | {"text_model": text_model(), "budget": 40}
+    rows, settings = 1600, SETTINGS | {"text_model": text_model(), "budget": 40}
     table = pd.DataFrame(tickets(rows)).assign(message=[f"Note {row}" for row in range(rows)])
     settings |= {"text": ["message"], "learner": "logistic", "mitigation": "none"}
     with Cluster(tmp_path / "data") as cluster:
@@ -63,18 +63,18 @@ def test_embedding_is_shared_survives_a_kill_and_is_backed_up(tmp_path):
         assert campaign.ask(wait=0).ids == []
         cluster.start("trainer 2")
         batch = campaign.ask()
-        assert (campaign.status()["preparing"], len(pieces())) == (None, 5)
+        assert (campaign.status()["preparing"], len(pieces())) == (None, 4)
         assert before.items() <= pieces().items()
 
         campaign.tell({row_id: table["urgent"][int(row_id)] for row_id in batch.ids})
         campaign.add_rows(table.drop(columns="urgent")[:3])
         second = campaign.ask().ids
-        assert len(pieces()) == 6
+        assert len(pieces()) == 5
         assert cluster.cli("backup", tmp_path / "backup.zip").returncode == 0
         campaign.delete()
         eventually(lambda: not pieces())
         assert cluster.cli("restore", tmp_path / "backup.zip").returncode == 0
-        assert (len(pieces()), campaign.ask().ids) == (6, second)
+        assert (len(pieces()), campaign.ask().ids) == (5, second)
 
     local = fairloop.Campaign(table.assign(urgent=None), **settings)
     assert local.ask().ids == batch.ids
