@@ -1,7 +1,5 @@
 """The audit and monitoring pages in real Chromium."""
 
-import json
-
 import numpy as np
 import pytest
 from fairlearn.metrics import demographic_parity_difference
@@ -54,35 +52,8 @@ def test_the_audit_job_from_a_file_without_labels_to_its_report_on_a_phone(phone
     assert (fits(phone), barriers(phone), phone.locator("img").count()) == (True, {}, 0)
     report = downloaded(phone, "Download the report")
     assert ("The audit fails" in report, gap in report, MARKUP in report) == (True, True, False)
-
-
-def test_a_score_its_cut_off_weights_bands_and_missing_words_reach_the_audit(phone, errors):
-    table = people(600).assign(age=np.arange(600) % 50 + 18, people=np.arange(600) % 3 + 1).astype({"age": str})
-    table.loc[:29, "age"] = "rather not"
-    upload(phone, table)
-    phone.get_by_label("Score column").select_option("skill")
-    phone.get_by_label("Cut-off").fill("0")
-    phone.get_by_label("Weight column").select_option("people")
-    phone.get_by_role("group", name="Groups").get_by_label("age").check()
-    phone.get_by_text("More settings").click()
-    phone.get_by_label("Words for no value").fill("rather not")
-    phone.get_by_role("button", name="Run the audit").click()
-    expect(phone.locator("#bands-error")).to_be_visible()
-    assert "422" in errors.pop()
-    phone.get_by_label("Bands").fill("age=40")
-    phone.get_by_role("button", name="Run the audit").click()
-
     phone.get_by_text("Change the settings").click()
-    phone.get_by_text("More settings").click()
-    phone.get_by_label("Lowest impact ratio").fill("")
-    with phone.expect_navigation():
-        phone.get_by_role("button", name="Run the audit again").click()
-    result, known = json.loads(downloaded(phone, "Download as JSON")), table[30:]
-    chosen, older = known["skill"] >= 0, known["age"].astype(int) >= 40
-    gap = demographic_parity_difference(chosen, chosen, sensitive_features=older, sample_weight=known["people"])
-    assert [(each["measure"], each["value"]) for each in result["checks"]] == [
-        ("demographic_parity", pytest.approx(gap))
-    ]
+    expect(phone.get_by_role("group", name="Positive values").get_by_role("checkbox", checked=True)).to_have_count(2)
 
 
 def test_a_monitor_is_made_once_starts_both_kinds_of_campaign_and_is_deleted(service, phone):

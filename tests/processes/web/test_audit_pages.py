@@ -49,6 +49,19 @@ def test_an_audit_with_no_true_labels_says_what_they_would_add(visitor):
     assert (refused.status, b'id="prediction-error"' in refused.data) == (422, True)
 
 
+def test_a_score_its_cut_off_weights_bands_and_missing_words_reach_the_audit(visitor):
+    table = people(600).assign(age=np.arange(600) % 50 + 18, people=np.arange(600) % 3 + 1).astype({"age": str})
+    table.loc[:29, "age"] = "rather not"
+    form = visitor.upload("/audit", table.to_csv(index=False)).headers["Location"]
+    given = {"score": "skill", "cutoff": "0", "weight": "people", "sensitive": "age", "missing": "rather not"}
+    assert b'id="bands-error"' in visitor.post(form, **given).data
+    (check,) = visitor.post(form, **given, bands="age=40", min_impact_ratio="", download="json").json()["checks"]
+    known = table[30:]
+    chosen, older = known["skill"] >= 0, known["age"].astype(int) >= 40
+    gap = demographic_parity_difference(chosen, chosen, sensitive_features=older, sample_weight=known["people"])
+    assert check["value"] == pytest.approx(gap)
+
+
 def test_an_alert_shows_on_its_page_and_starts_a_campaign(service, visitor):
     campaign = service.client.create(hide(people(400))[0], **SETTINGS, budget=40)
     own = visitor.post("/monitors", campaign=campaign.id, name="<b>Hiring</b>", once="1").headers["Location"]

@@ -12,15 +12,23 @@ MARKUP = "<img src=x onerror=alert(1)>"
 OUTAGE = {"status": 503, "content_type": "application/problem+json", "body": '{"detail": "Redis is away."}'}
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One phone-sized tab for all tests, since a new one costs more than most of them."""
+    with browser.new_context(viewport={"width": 375, "height": 800}) as context:
+        yield context.new_page()
+
+
 @pytest.fixture
-def sit(service, open_page, errors):
-    def seated(campaign, width=1280):
-        desk = open_page(width)
-        desk.goto(f"{service.url}/label#{campaign.create_key('ann')}")
-        return desk
+def sit(service, tab):
+    def seated(campaign):
+        with tab.expect_request(f"**/{campaign.id}/batch?*"):
+            tab.goto(f"{service.url}/label#{campaign.create_key('ann')}")
+        return tab
 
     yield seated
-    errors[:] = [error for error in errors if "Failed to load resource" not in str(error)]
+    tab.unroute_all()
+    assert tab.page_errors() == []
 
 
 def test_a_double_click_a_double_press_and_a_held_key_each_answer_once(service, sit):
@@ -40,7 +48,7 @@ def test_a_double_click_a_double_press_and_a_held_key_each_answer_once(service, 
     desk.keyboard.down("Enter")  # a repeat
     desk.keyboard.up("Enter")
 
-    bounce = "() => dispatchEvent(new KeyboardEvent('keydown', {key: '1'}))"
+    bounce = "(_, own) => (own.disconnect(), dispatchEvent(new KeyboardEvent('keydown', {key: '1'})))"
     desk.evaluate(f"void new MutationObserver({bounce}).observe(cells, {{childList: true}})")
     assert press(desk, "2") == third
     row_on(desk)
@@ -75,7 +83,7 @@ def test_rows_show_as_written_from_their_top_with_the_instructions(service, sit)
         story=[f"{MARKUP} {row}\n" + "and so on " * 400 for row in range(200)],
     )
     campaign = small_campaign(service, table, show=["score", "pay", "story"], instructions=f"Be kind.\n{MARKUP}")
-    desk = sit(campaign, 375)
+    desk = sit(campaign)
     row = table.set_index("id").loc[row_on(desk)]
     assert desk.locator("#cells dd").all_text_contents() == [row["score"], row["pay"], row["story"]]
     expect(desk.locator("#instructions")).to_have_text(f"Be kind.\n{MARKUP}")
@@ -141,10 +149,10 @@ def test_an_answer_whose_receipt_is_lost_is_confirmed_after_a_reload_in_an_outag
     row = row_on(desk)
     desk.route("**/v1/**", lambda route: (route.fetch(), route.fulfill(**OUTAGE)))
     desk.keyboard.press("2")
-    for _ in range(2):
-        expect(desk.get_by_role("alert")).to_contain_text("“yes” is not confirmed yet")
-        assert "Redis" not in desk.content()
-        desk.reload()
+    expect(desk.get_by_role("alert")).to_contain_text("“yes” is not confirmed yet")
+    desk.reload()
+    expect(desk.get_by_role("alert")).to_contain_text("“yes” is not confirmed yet")
+    assert "Redis" not in desk.content()
     desk.unroute_all(behavior="wait")
     expect(desk.locator("#saved")).to_have_text("Already received: yes")
     assert (labels_of(campaign), campaign.status()["budget"]["spent"]) == ({row: "yes"}, 1)
