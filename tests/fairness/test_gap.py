@@ -79,8 +79,10 @@ def test_a_group_with_no_positives_has_no_opportunity_gap():
     assert fairloop.gap(labels, labels, groups=list("AABB"), metric="equal_opportunity") is None
 
 
-def test_empty_group_cells_are_one_group():
-    assert fairloop.gap(None, [1, 1, 0, 0, 0, 1], groups=["a", "a", None, "", " ", float("nan")]) == 0.75
+def test_empty_group_cells_are_no_group_to_compare():
+    blanks = [None, "", " ", float("nan")]
+    assert fairloop.gap(None, [1, 1, 1, 0, 0, 0, 0, 0], groups=["a", "a", "b", "b", *blanks]) == 0.5
+    assert fairloop.gap(None, [1, 1, 0, 0, 0, 1], groups=["a", "a", *blanks]) is None
 
 
 @pytest.mark.parametrize(

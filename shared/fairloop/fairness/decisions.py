@@ -58,7 +58,7 @@ def gap(
     Args:
         y_true: The true labels. May be None for demographic parity, which needs none.
         y_pred: The decisions, not probabilities.
-        groups: One column, or a table of several whose intersections are compared.
+        groups: One column, or a table of several whose intersections are compared. Rows of no known group are not.
         metric: demographic_parity, equal_opportunity, false_positive_rate, equalized_odds, predictive_parity or
             error_rate.
         positive: The decision whose rates are compared.
@@ -96,7 +96,7 @@ def gap(
             raise InputError(f"y_true is empty in row {outcomes.labels.argmin() + 1}. Leave such rows out.")
         rows = outcomes.labels >= 0 if METRICS[metric].needs_labels else rows
     counts = count(found.codes[rows], outcomes.labels[rows] == 1, outcomes.decisions[rows] == 1, len(found.names))
-    return metric_gap(counts, metric)
+    return metric_gap(counts[found.known], metric)
 
 
 def read_outcomes(
