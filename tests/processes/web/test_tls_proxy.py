@@ -40,7 +40,7 @@ def proxy(service, tmp_path):
             process.terminate()
 
 
-def test_sign_in_upload_and_label(service, browser, proxy):
+def test_sign_in_upload_invite_and_label(service, browser, proxy):
     campaign, asked = small_campaign(service), []
     with browser.new_context(ignore_https_errors=True) as context:
         context.on("request", lambda request: asked.append(request.url))
@@ -56,7 +56,10 @@ def test_sign_in_upload_and_label(service, browser, proxy):
         page.get_by_role("button", name="Upload").click()
         expect(page.get_by_role("heading", name="Set up the audit")).to_be_visible()
 
-        page.goto(f"{proxy}/label#{campaign.create_key('ann')}")
+        page.goto(f"{proxy}/campaigns/{campaign.id}/labelers")
+        page.get_by_label("Labeler's name").first.fill("ann")
+        page.get_by_role("button", name="Make a key").click()
+        page.goto(page.get_by_label("Send them this link").input_value())
         given = {press(page, "2"): "yes" for _ in range(4)}  # past the first batch
     assert labels_of(campaign) == given
     assert [url for url in asked if not url.startswith(proxy)] == []

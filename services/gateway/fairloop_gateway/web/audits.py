@@ -58,7 +58,7 @@ def _form(outline: Outline) -> Form:
         field("ignore", "Columns to leave out", "boxes", columns, "They are not checked as proxies."),
         field("categorical", "Numbers that are codes", "boxes", columns, "Such as postcodes, which have no order."),
     ]
-    return Form(main, more, {"id_column": outline.id_column, "missing": "", "not_missing": ""})
+    return Form(main, more, {"id_column": outline.id_column})
 
 
 def _page(template: str, code: int, outline: Outline, form: Form, **more: object) -> Page:
