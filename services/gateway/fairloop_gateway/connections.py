@@ -1,7 +1,7 @@
 """What both the API and the dashboard do with a vendor's connection."""
 
 import secrets
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from flask import request
 from marshmallow import Schema, fields, validate
@@ -74,7 +74,8 @@ def save_webhook(campaign_id: str, body: Json) -> Connected:
     session = earlier.session if earlier else secrets.token_hex(8)
     settings = WebhookSettings(**body, secret=known or new_secret(), session=session)
     connection.save(settings)
-    return Connected(**connection.status(settings), created=not earlier, secret=None if known else settings.secret)
+    made = None if known else settings.secret
+    return cast(Connected, {**connection.status(settings), "created": not earlier, "secret": made})
 
 
 def save_label_studio(campaign_id: str, body: Json) -> Connected:
@@ -89,7 +90,7 @@ def save_label_studio(campaign_id: str, body: Json) -> Connected:
     instructions = instructions or current(campaign_id).ledger.settings.instructions
     project, identity, notes = run(set_up_label_studio, campaign_id, settings, instructions, with_webhook)
     connection.save(settings := replace(settings, project=project, identity=identity))
-    return Connected(**connection.status(settings), created=not earlier, notes=notes)
+    return cast(Connected, {**connection.status(settings), "created": not earlier, "notes": notes})
 
 
 def retry_connection(campaign_id: str, connection_id: str) -> None:

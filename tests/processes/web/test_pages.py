@@ -127,6 +127,14 @@ def test_a_file_that_cannot_be_read_is_explained(visitor, path):
     assert "Choose a file" in error_beside(visitor.post(path), "file")
 
 
+def test_the_audit_job_leads_to_the_audits_form(visitor):
+    fields = {"csrf": visitor.csrf, "job": "audit", "file": ("table.csv", people(100).to_csv(index=False))}
+    assert (
+        "Run the audit"
+        in Parsed(visitor.get(visitor.send("POST", "/campaigns/new", fields=fields).headers["Location"])).texts
+    )
+
+
 def test_unknown_ids_get_a_page_that_says_so(visitor):
     for path in ("/campaigns/none", "/campaigns/none/report", "/campaigns/new/none", "/audit/none", "/monitors/none"):
         response = visitor.get(path)
@@ -214,6 +222,19 @@ def test_a_file_that_is_labeled_already_can_be_practised_on(service, visitor):
     assert "already has a label" in error_beside(visitor.post(form, **FORM), "label")
     started = visitor.post(form, **FORM, practice="true").headers["Location"].rpartition("/")[2]
     assert set(service.client.campaign(started).ask().ids) < set(people(400)["id"])
+
+
+def test_practice_runs_to_its_end_with_votes_and_known_answers_and_takes_its_upload_along(service, visitor):
+    table = people(400).assign(hired=lambda table: (table["hired"] == "yes").astype(int))
+    form = visitor.upload("/campaigns/new", table.to_csv(index=False)).headers["Location"]
+    own = visitor.post(form, **FORM | {"positive": 1}, practice="true", votes=2, known_answers=2).headers["Location"]
+    campaign = service.client.campaign(own.rpartition("/")[2])
+    visitor.post(f"{own}/practice", do="run")
+    eventually(lambda: campaign.status()["state"] == "finished")
+    assert campaign.labelers()["rows"]["compared"] > 10
+    assert [each["known_answers"]["value"] for each in campaign.labelers()["labelers"]] == [1, 1]
+    assert [visitor.post(f"{own}/delete").status for _ in range(2)] == [303, 303]
+    assert visitor.get(form).status == 404
 
 
 def test_the_sample_starts_with_one_button(service, visitor):
