@@ -207,3 +207,29 @@ def test_there_is_no_forecast_while_a_groups_rate_is_undefined():
     status = verified(table.assign(hired=table["hired"].where(table["sex"] == "M", "no")), budget=11).status()
     assert (status["fairness"]["gap"], status["fairness"]["labels_to_decide"]) == (None, None)
     assert "would decide" not in status["verdict_reason"]
+
+
+@pytest.mark.parametrize("score", ["chance", None])
+def test_labelers_see_no_column_that_gives_the_decision_or_the_score_away(score):
+    table = hide(decided(600), 0)[0]
+    hired = table["decision"] == "yes"
+    table = table.assign(
+        action=np.where(hired, "invite", "reject"),
+        why_not=np.where(hired, None, table["job"]),
+        points=(1000 - 1000 * table["chance"]).round(1),
+    )
+    settings = SETTINGS | {"prediction": "decision", "score": score}
+    campaign = fairloop.Campaign(table, **settings, metric="equal_opportunity", budget=20)
+    assert list(campaign.ask().items[0]["data"]) == ["skill", "network", "job"]
+    assert any("'action'" in note and "`show`" in note for note in campaign.status()["notes"])
+    columns = fairloop.inspect(table, **settings)["columns"]
+    assert [column["name"] for column in columns if column["is_shown"]] == ["skill", "network", "job"]
+    campaign.update(show=["skill", "points"])
+    assert list(campaign.ask().items[0]["data"]) == ["skill", "points"]
+
+
+def test_a_rescaled_score_is_hidden_though_the_decisions_do_not_follow_it():
+    table = hide(decided(600), 0)[0]
+    table["decision"] = np.where(table["chance"] > np.where(table["sex"] == "F", 0.3, 0.7), "yes", "no")
+    table["log_odds"] = np.log(table["chance"] / (1 - table["chance"]))
+    assert fairloop.Campaign(table, **VERIFY, budget=20).status()["shown"] == ["skill", "network", "job"]

@@ -31,6 +31,7 @@ _NO_OUTCOME = re.compile(
     r"pending|unknown|unlabell?ed|undecided|undetermined|missing|tb[acd]|todo|(in|under) (progress|review)|"
     r"not (yet|known|available|applicable|labell?ed)( \w+)?|awaiting( \w+)?|[-_.\u2013\u2014]+|-9+|9{3,}"
 )
+_HIDDEN_ROLES = ("sensitive", "copy", "prediction")
 _Sampled = tuple[dict[str, Array], dict[str, Array]]  # some rows of the columns of numbers, and of those of categories
 
 
@@ -51,9 +52,7 @@ class Inspection:
         """The columns that labelers see."""
         if self.settings.show is not None:
             return list(self.settings.show)
-        shown = (
-            name for name, each in self.readings.items() if each.feature and each.role not in ("sensitive", "copy")
-        )
+        shown = (name for name, each in self.readings.items() if each.feature and each.role not in _HIDDEN_ROLES)
         return [name for name in shown if name not in encoder.unreadable]
 
     def encoder(self) -> tuple[Encoder, ParsedColumns]:
@@ -80,6 +79,7 @@ def inspect_table(table: pa.Table, settings: ColumnSettings, labeled: Sequence[p
     read = {each.name: each for each in read_columns(table, names, settings)}
     copies = _copies(table, read, sensitive, settings)
     read |= copies | _leaks(table, {name: read[name] for name in names if name not in copies}, labels, settings)
+    read |= _model_outputs(table, {name: read[name] for name in names if name not in copies}, settings)
     every = given | sensitive | read
     return Inspection(
         settings,
@@ -159,10 +159,33 @@ def _copies(
 
 
 def _is_same_amount(own: Array, other: Array) -> bool:
-    known = ~np.isnan(other)
+    known = ~np.isnan(own) & ~np.isnan(other)
     if known.sum() < _SURE_ROWS // 2 or not np.ptp(own[known]) or not np.ptp(other[known]):
         return False
     return bool(abs(np.corrcoef(own[known], other[known])[0, 1]) >= _SAME_AMOUNT)
+
+
+def _model_outputs(table: pa.Table, read: Mapping[str, Reading], settings: ColumnSettings) -> dict[str, Reading]:
+    """The columns from which labelers could read a verified model's decision or score. They stay features."""
+    if not settings.prediction or len((decided := categories(table[settings.prediction])).keys) > MAX_CLASSES:
+        return {}
+    decisions = _codes(decided, settings.missing_labels)
+    amounts, codes = _sampled(read, rows := balanced_rows(decisions), settings.missing_values)
+    found = dict.fromkeys(find_dependent(amounts, codes, decisions[rows], _COPY_TOLERANCE), settings.prediction)
+    with suppress(InputError):  # scores that cannot be read are refused later, under their setting
+        if settings.score and (scores := numbers(table[settings.score].take(rows), settings.score)) is not None:
+            alike = (name for name, other in amounts.items() if _is_same_amount(_ranks(scores), _ranks(other)))
+            found |= dict.fromkeys(alike, settings.score)
+    outputs = {}
+    for name, original in found.items():
+        reason = f"it gives your model's {original!r} away"
+        note = f"{read[name].note or ''} Column {name!r}: {reason}, so labelers see it only if it is under `show`."
+        outputs[name] = replace(read[name], role="prediction", reason=reason, note=note.strip())
+    return outputs
+
+
+def _ranks(values: Array) -> Array:
+    return np.where(np.isnan(values), np.nan, np.searchsorted(np.sort(values), values))
 
 
 def _leaks(

@@ -1,5 +1,7 @@
 """What is fixed when a campaign starts: its columns, classes and encoding."""
 
+import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,6 +27,7 @@ from fairloop.tables.text import MISSING, fold, key
 
 NO_LABEL = -1
 POOL, STREAM, SYNTHETIC = "pool", "stream", "synthetic"  # where added rows came from
+_NUMBER = re.compile(r"((?<!\w)-)?\d*\.?\d+")
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,8 @@ class Plan:
 
     @cached_property
     def choices(self) -> list[Any]:
-        """The classes in an order that says nothing of which is hoped for."""
-        return sorted(self.classes, key=key)
+        """The classes in an order that says nothing of which is hoped for: by any number in them, then by name."""
+        return sorted(self.classes, key=_choice_order)
 
     @cached_property
     def learner(self) -> Learner:
@@ -62,8 +65,10 @@ class Plan:
         )
 
     def shown_under(self, settings: Settings) -> list[str]:
-        """`show` can change while a campaign runs. With none, labelers see what they did at the start."""
-        return self.shown if settings.show is None else settings.show
+        """`show` can change while a campaign runs. With none, labelers see what they did at the start, less groups."""
+        if settings.show is not None:
+            return settings.show
+        return [name for name in self.shown if name not in settings.sensitive and name not in self.copies]
 
     @property
     def mitigation(self) -> Mitigation:
@@ -103,6 +108,19 @@ class Plan:
         return cls(settings, stored["classes"], stored["shown"], encoder, missing, copies)
 
 
+def _choice_order(label: object) -> tuple[float, str]:
+    number = _NUMBER.search(text := key(label))
+    return float(number[0]) if number else math.inf, text
+
+
+def check_shown(settings: Settings) -> None:
+    """Refuse a `show` that names the answer, or the model's guess at it."""
+    for role in ("label", "practice", "prediction", "score"):
+        if (column := getattr(settings, role)) and fold(column) in map(fold, settings.show or ()):
+            with field_errors("show"):
+                raise InputError(f"The `{role}` column {column!r} cannot be in `show`: labelers must not see it.")
+
+
 def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> tuple[Plan, dict[str, Any]]:
     """Fit the plan to a table. Also returns the columns as read, to encode without reading twice."""
     settings = _spelled(settings, table.column_names)
@@ -131,6 +149,7 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
         if settings.label in used:
             with field_errors(setting):
                 raise InputError(f"The label column {settings.label!r} cannot also be in `{setting}`.")
+    check_shown(settings)
     not_text = {settings.label, settings.id_column, *settings.sensitive, *settings.categorical, *settings.ignore}
     if both := [name for name in settings.text or () if name in not_text]:
         with field_errors("text"):

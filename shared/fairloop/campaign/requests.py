@@ -14,7 +14,7 @@ from fairloop.arrays import Array, Json
 from fairloop.batch import check_labeler
 from fairloop.campaign import events
 from fairloop.campaign.ledger import Ledger
-from fairloop.campaign.plan import NO_LABEL, POOL
+from fairloop.campaign.plan import NO_LABEL, POOL, check_shown
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.settings import CHANGEABLE, load_changes
 from fairloop.checks import Whole, checked, described, number
@@ -151,10 +151,8 @@ def settings_change(rows: Rows, ledger: Ledger, given: Mapping[str, object], now
     if why := plan.mitigation.refusal(replace(ledger.settings, **changes).goal, plan.learner, 0, len(plan.classes)):
         raise InputError(why)
     if "show" in changes:
-        changes["show"] = shown = spell_columns(replace(plan.settings, **changes), rows.column_names, "show").show
-        for role in ("label", "prediction", "score"):
-            if (column := getattr(plan.settings, role)) in (shown or ()):
-                raise InputError(f"The `{role}` column {column!r} cannot be in `show`: labelers must not see it.")
+        check_shown(spelled := spell_columns(replace(plan.settings, **changes), rows.column_names, "show"))
+        changes["show"] = spelled.show
     return events.SettingsChanged(now, changes)
 
 

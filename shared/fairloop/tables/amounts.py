@@ -21,6 +21,8 @@ PADDED = "007"  # perhaps a code, so its text is shown as it was written
 _HEAD = 32
 _MAY_GROUP_BY_POINTS = re.compile(r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})?)")
 _SURE_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))")
+# Amounts that start with a dollar, pound, yen or rupee sign group their thousands by commas; euros go either way.
+_LEADING_SIGN = r"[$\x{a3}\x{a5}\x{20b9}]\D*\d"
 _REWRITES = (
     (r"[\x{2212}\x{2013}]", "-"),
     (r"\x{2019}", "'"),
@@ -64,9 +66,9 @@ def parse_amounts(column: Any, cells: list[str], name: str, style: Style, hint: 
         decimal = max(shown, key=shown.__getitem__)
     elif (two_ways := has[","] & fits[","]).any():
         known = style.decimal or {GROUPING_COMMAS: ".", DECIMAL_COMMA: ",", GROUPING_POINTS: ","}.get(hint or "")
-        if known is None:
+        if known is None and not pc.any(pc.match_substring_regex(spellings, _LEADING_SIGN)).as_py():
             raise _ambiguous(name, spellings[int(two_ways.argmax())].as_py())
-        decimal = known
+        decimal = known or "."
     else:
         decimal = _point_or_comma(style, hint)
     digits = pc.replace_substring_regex(pc.if_else(fits[decimal], text, None), rf"[^-+\deE{decimal}]", "")

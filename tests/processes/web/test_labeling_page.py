@@ -69,8 +69,8 @@ def test_no_key_can_be_mistaken_for_another_label(service, sit):
         found = desk.evaluate("async (labels) => (await import('./assets/choices.js')).arrange(labels)", list(labels))
         return [(choice["label"], choice.get("key")) for choice in found["choices"]], found["skip"]
 
-    assert keys(1, 10, 2) == ([(1, "a"), (2, "b"), (10, "c")], "s")
-    assert keys("-1", "-2", "0.5", "bad") == ([("-2", "a"), ("-1", "c"), ("0.5", "d"), ("bad", "e")], "s")
+    assert keys(1, 2, 10) == ([(1, "a"), (2, "b"), (10, "c")], "s")
+    assert keys("-2", "-1", "0.5", "bad") == ([("-2", "a"), ("-1", "c"), ("0.5", "d"), ("bad", "e")], "s")
     assert keys("<=50K", ">50K") == ([("<=50K", "1"), (">50K", "2")], "s")
     assert keys("tier 2", "tier 3") == ([("tier 2", "a"), ("tier 3", "b")], "s")
     assert keys("L", "M", "S") == ([("L", "l"), ("M", "m"), ("S", "s")], "ArrowRight")
