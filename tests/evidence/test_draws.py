@@ -7,9 +7,9 @@ from fairloop.evidence.draws import drawn_rows, next_wave, sample_weights
 
 
 def waves_of(random, importances, size):
-    waves, lottery = [], random.random(len(importances[0]))
+    waves, lottery = [], random.random(len(importances[-1]))
     for importance in importances:
-        waves.append(next_wave(waves, importance, lottery, size, random))
+        waves.append(next_wave(waves, importance, lottery[: len(importance)], size, random))
     return waves
 
 
@@ -24,9 +24,10 @@ def test_no_row_is_drawn_twice_or_without_importance(seed, size):
 
 
 @pytest.mark.parametrize("back", [[6, 6, 6], [6, 6, 2], [6, 3, 4]])
-def test_every_row_stands_for_one_on_average_however_much_of_each_wave_is_back(back):
+@pytest.mark.parametrize("added", [0, 10])
+def test_every_row_stands_for_one_on_average_however_much_of_each_wave_is_back(back, added):
     random, totals = np.random.default_rng(0), np.zeros(40)
-    importances = [np.linspace(1, 5, 40), np.linspace(6, 1, 40), np.ones(40)]
+    importances = [np.linspace(1, 5, 40 - added), np.linspace(6, 1, 40 - added), np.ones(40)]
     returned = np.concatenate([np.arange(6) < some for some in back])
     for _ in range(2000):
         waves = waves_of(random, importances, 6)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from fairloop.fairness.counts import METRICS, metric_gap
-from fairloop.fairness.intervals import gap_interval, weighted_rate, wilson
+from fairloop.fairness.intervals import gap_interval, score_interval, weighted_rate, wilson
 
 
 @given(st.integers(1, 500), st.floats(0, 1))
@@ -14,6 +14,12 @@ def test_a_rates_interval_is_scipys(total, share):
     assert wilson(np.array(hits), np.array(total)) == pytest.approx(
         binomtest(hits, total).proportion_ci(method="wilson"), abs=1e-9
     )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("z", [0, 1.96])
+def test_a_rate_of_no_rows_may_be_anything(z):
+    assert score_interval(np.array(0), np.array(0), z) == (0, 1)
 
 
 def test_two_groups_get_newcombes_interval():

@@ -12,7 +12,6 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL, Plan
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.cross_fitting import CrossFittedModel
-from fairloop.evidence.estimates import AssistedEstimate
 from fairloop.evidence.importance import importance
 from fairloop.evidence.measurement import WEIGHTED_SAMPLE
 from fairloop.evidence.ranking import UNRANKED, Ranking, ranking
@@ -81,14 +80,18 @@ def _assessment(data: Dataset, goal: Goal, decided: Array, labeled: Tally) -> As
     return Assessment(goal, data.group_names, data.families, pool, labeled, tuned=not data.verified)
 
 
-def _drawn_assessment(data: Dataset, goal: Goal, decisions: Array, estimate: AssistedEstimate) -> Assessment:
-    frame, shares = (
-        data.design.measured,
-        cache(lambda: importance(estimate, goal, data.families, tuned=not data.verified)),
-    )
+def unsampled_rows(data: Dataset, ledger: Ledger) -> int:
+    """How many of the pool's rows were added too lately for the drawn evidence to speak for them."""
+    return int(data.design.in_pool[Drawn(data.rows, ledger).table_rows :].sum())
+
+
+def _drawn_assessment(data: Dataset, goal: Goal, drawn: Drawn, decisions: Array, probabilities: Array) -> Assessment:
+    frame = data.design.measured
+    estimate = drawn.estimate(frame, decisions, probabilities)
+    shares = cache(lambda: importance(estimate, goal, data.families, tuned=not data.verified))
     labeled = Tally(
         WEIGHTED_SAMPLE,
-        estimate.table(),
+        estimate.table_allowing_for(frame.rows >= drawn.table_rows),
         frame.weights,
         lambda size: estimate.table(estimate.growth_for(size, shares())),
     )
@@ -99,9 +102,8 @@ def assess_verified(data: Dataset, ledger: Ledger) -> Assessment:
     """The user's own decisions, on the evidence that is back."""
     assert data.verified is not None
     drawn, frame = Drawn(data.rows, ledger), data.design.measured
-    decisions = data.verified.decisions[frame.rows]
-    estimate = drawn.estimate(frame, decisions, verified_probabilities(data, ledger, drawn.teaching(latest=False)))
-    return _drawn_assessment(data, ledger.settings.goal, decisions, estimate)
+    probabilities = verified_probabilities(data, ledger, drawn.teaching(latest=False))
+    return _drawn_assessment(data, ledger.settings.goal, drawn, data.verified.decisions[frame.rows], probabilities)
 
 
 class Assessor:
@@ -174,10 +176,7 @@ class Assessor:
         """The measured rows' probabilities that give the model the rates that any drawn evidence shows."""
         if not ((self.goal.needs_labels or self.goal.min_accuracy) and self.data.draws_evidence):
             return None
-        frame, corrected = self.data.design.measured, self.probabilities.copy()
-        estimate = self.drawn.estimate(frame, self.decisions(model), self.probabilities)
-        corrected[frame.rows < self.drawn.table_rows] = estimate.corrected()
-        return corrected
+        return self.drawn.estimate(self.data.design.measured, self.decisions(model), self.probabilities).corrected()
 
     def decisions(self, model: Predictor) -> Array:
         """On the measured rows."""
@@ -207,9 +206,7 @@ class Assessor:
     def assess(self, model: Predictor) -> Assessment:
         data, design = self.data, self.data.design
         if data.draws_evidence:
-            decisions, frame = self.decisions(model), design.measured
-            estimate = self.drawn.estimate(frame, decisions, self.probabilities)
-            return _drawn_assessment(data, self.goal, decisions, estimate)
+            return _drawn_assessment(data, self.goal, self.drawn, self.decisions(model), self.probabilities)
         counts = design.pool_counts(model)[:, 0].copy()
         if len(seen := self._seen[0]):
             before, after = self._as_if_unseen(model)

@@ -20,6 +20,7 @@ from fairloop.evidence.samples import PoolSample
 from fairloop.seeds import Stream
 
 _WAVE_GROWTH = 0.4
+_MIN_JOINING_DRAWS = 40  # fewer would not show how far off the label model is on added rows
 _fits: WeakKeyDictionary[PoolSample, tuple[CrossFittedModel, int, Array]] = WeakKeyDictionary()
 
 
@@ -52,12 +53,15 @@ class Drawn:
         """How many rows each stands for; 0 for one that does not count yet."""
         return sample_weights(self.waves, self.returned)
 
-    @property
+    @cached_property
     def table_rows(self) -> int:
-        """The rows that the sample speaks for. Added ones join them when a wave that they were open to is back."""
-        ends = np.cumsum([len(wave.rows) for wave in self.waves])
-        whole = [wave for wave, end in zip(self.waves, ends, strict=True) if self.returned[:end].all()]
-        return (whole[-1] if whole else self.waves[0]).table_rows if self.waves else len(self.ledger.labels)
+        """The rows that the sample speaks for. Added ones join them once enough draws that they were open to count."""
+        covered, start = self.waves[0].table_rows if self.waves else len(self.ledger.labels), 0
+        for wave in self.waves:
+            if np.count_nonzero(self.weights[start:]) >= min(_MIN_JOINING_DRAWS, wave.table_rows - covered):
+                covered = wave.table_rows
+            start += len(wave.rows)
+        return covered
 
     def teaching(self, *, latest: bool) -> Array:
         """Marks the rows that teach the label model. The wave in progress waits, unless `latest` is asked for."""
@@ -71,13 +75,9 @@ class Drawn:
     def estimate(self, frame: PoolSample, decisions: Array, probabilities: Array) -> AssistedEstimate:
         """For the `frame`'s rows, with these decisions and probabilities of a positive label."""
         counts = (self.weights > 0) & frame.holds(self.rows) & (self.rows < self.table_rows)
-        rows, groups = self.rows[counts], frame.groups
-        labels, places = self.ledger.labels[rows], frame.places(rows)
-        if not (covered := frame.rows < self.table_rows).all():
-            places, groups = (covered.cumsum() - 1)[places], groups[covered]
-            decisions, probabilities = decisions[covered], probabilities[covered]
+        labels, places = self.ledger.labels[self.rows[counts]], frame.places(self.rows[counts])
         draws = LabeledDraws(places, np.where(labels == NO_LABEL, -1, labels == 1), self.weights[counts])
-        return AssistedEstimate(groups, len(frame.weights), decisions, probabilities, draws)
+        return AssistedEstimate(frame.groups, len(frame.weights), decisions, probabilities, draws)
 
     def next_wave(
         self, data: Dataset, decisions: Array, probabilities: Array, size: int, least: int, *, is_fair: bool = False
@@ -88,10 +88,6 @@ class Drawn:
         """
         ledger, frame, goal = self.ledger, data.design.measured, self.ledger.settings.goal
         estimate, shares = self.estimate(frame, decisions, probabilities), np.zeros(len(data.rows))
-        if len(estimate.groups) < len(frame.rows):
-            places = np.flatnonzero(frame.rows < self.table_rows)[estimate.draws.rows]
-            draws = LabeledDraws(places, estimate.draws.labels, estimate.draws.weights)
-            estimate = AssistedEstimate(frame.groups, len(frame.weights), decisions, probabilities, draws)
         shares[frame.rows] = importance(estimate, goal, data.families, tuned=not data.verified, is_fair=is_fair)
         lottery = Stream.LOTTERY.generator(ledger.settings.seed).random(len(shares))
         for wave in self.given:  # as if those rows had held the lowest numbers

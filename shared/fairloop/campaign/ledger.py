@@ -297,7 +297,7 @@ class Ledger(LedgerState):
             self.spent, account.spent = self.spent - account.spent, 0
         self.stopped = None
         self._changed(in_batch=False)
-        self.revisions.labels = self.revisions.moves = self.revision
+        self.revisions.labels = self.revisions.moves = self.revisions.grounds = self.revision
         return count
 
     def _answer_under_rules_1(self, event: events.LabelsReceived, row: int, label: int) -> bool:
@@ -406,11 +406,14 @@ class Ledger(LedgerState):
         if event.changes.keys() <= set(DESCRIPTIVE):
             self.settings = changed
             return
+        is_new_goal = changed.goal != self.settings.goal
         self.draws.note_budget(self.settings.budget, changed.budget, self.spent)
         self.settings = dataclasses.replace(changed, budget=max(changed.budget, self.spent + self.in_flight))
         self.stopped = None
         self._changed(in_batch=False)
         self.revisions.labels = self.revisions.moves = self.revision
+        if is_new_goal:
+            self.revisions.grounds = self.revision
 
     def _add_rows(self, event: events.RowsAdded) -> None:
         # Rows that were checked without some that came before them could repeat an id.
@@ -437,4 +440,4 @@ class Ledger(LedgerState):
         self._changed(in_batch=event.origin != POOL)
         self.revisions.moves = self.revision
         if event.origin == POOL:
-            self.revisions.labels = self.revision
+            self.revisions.labels = self.revisions.grounds = self.revision

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairloop.arrays import one_thread
-from fairloop.campaign.assessing import Assessor, assess_verified, rows_in, tally_on, unanswered_rows
+from fairloop.campaign.assessing import Assessor, assess_verified, rows_in, tally_on, unanswered_rows, unsampled_rows
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.leaks import leak_notes
 from fairloop.campaign.ledger import Ledger
@@ -16,7 +16,7 @@ from fairloop.campaign.tightening import would_tighten
 from fairloop.campaign.trade_off import trade_off
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.history import point_of
-from fairloop.evidence.measurement import Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
+from fairloop.evidence.measurement import NO_FORECAST, Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
 from fairloop.evidence.ranking import UNRANKED
 from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.fairness.counts import count
@@ -84,6 +84,8 @@ def _current_figures(
         goal.needs_labels or would_tighten(tuner, goal, assessment.margin_needed(final_look(ledger)))
     )
     outlook = forecast(ledger, assessment, findings, at_end, most, price, tightens=tightens)
+    if outlook["labels_to_decide"] != 0 and unsampled_rows(data, ledger):  # nothing is known of those yet
+        outlook = NO_FORECAST
     return {**assessment.figures(findings, outlook), "test": _on_test(data, assessment, model)}
 
 
@@ -141,6 +143,7 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
         ]
         + (leak_notes(data.rows, ledger.labels, is_last=bool(ledger.ending)) if model else []),
         "unanswered": len(unanswered_rows(ledger)),
+        "unsampled": unsampled_rows(data, ledger),
         "unknown_share": data.unknown_share,
         "validation_table": len(design.validation_table.labels) if design.validation_table else 0,
         "models": figures,

@@ -31,6 +31,7 @@ class Revisions:
     settled: int = 1  # any change but an answer to a batch that is still open
     labels: int = 0  # new labels, settings or pool rows, after which steering counts its steps from 0
     moves: int = 0  # moves, settings or rows, which the selector must not see before the trainer has
+    grounds: int = 0  # a new goal, pool rows or answers set aside, after which an earlier verdict is void
     by_labeler: dict[str, int] = field(default_factory=dict)
     by_use: list[int] = field(default_factory=lambda: [0] * len(USES))  # own counts: rows that joined or left each use
 

@@ -56,6 +56,7 @@ _NO_EVIDENCE: Evidence = {
     "groups": [],
     "notes": [],
     "unanswered": 0,
+    "unsampled": 0,
     "unknown_share": None,
     "validation_table": None,
     "models": {},
@@ -220,8 +221,10 @@ def _verdict(ledger: Ledger, evidence: Evidence) -> Verdict:
     if not (current := models.get("current")):
         why = "No model yet: fitting one needs labels of at least two classes."
         return Verdict(UNSURE, "Nothing has been measured yet." if ledger.settings.prediction else why)
+    if evidence["revision"] < ledger.revisions.grounds:
+        return Verdict(UNSURE, "The goal, the rows or the answers have changed, and are being measured again.")
     outcome, reason = verdict(findings_in(current), ledger.settings.goal)
-    sentences = [reason, *(_remedies(ledger, current["fairness"], evidence["unanswered"]) if outcome == UNSURE else [])]
+    sentences = [reason, *(_remedies(ledger, current["fairness"], evidence) if outcome == UNSURE else [])]
     sentences += _cost_notes(models)
     if outcome != UNSURE and evidence["version"]:
         sentences.append(f"This is about model version {evidence['version']}.")
@@ -238,9 +241,14 @@ def _cost_notes(models: dict[str, ModelFigures]) -> list[str]:
     ]
 
 
-def _remedies(ledger: Ledger, fairness: Fairness, unanswered: int) -> Iterator[str]:
+def _remedies(ledger: Ledger, fairness: Fairness, evidence: Evidence) -> Iterator[str]:
     more, provable, sample = fairness["labels_to_decide"], fairness["provable_gap"], fairness["measured_on"]
-    if unanswered:
+    if unsampled := evidence["unsampled"]:
+        yield (
+            f"The evidence does not cover {counted(unsampled, 'added row')} yet, so the intervals allow for any labels "
+            + ("there. Further batches draw from them." if ledger.left else "there: raise the budget.")
+        )
+    if unanswered := evidence["unanswered"]:
         yield f"No label came for {counted(unanswered, 'drawn row')}, so the intervals allow for any."
     if more:
         over = more - ledger.left - ledger.in_flight

@@ -51,7 +51,8 @@ def sample_weights(waves: Sequence[Wave], returned: Array) -> Array:
     """How many rows each drawn row stands for, while only those marked in `returned` are back from labelers.
 
     The part of a wave that is back is a random part of it. The weights blend the samples as they stand after each
-    wave, by how much of it is back; each of those is unbiased, and so is the blend.
+    wave, by how much of it is back; each of those is unbiased, and so is the blend. An added row's takes in only the
+    waves that it was open to.
     """
     sizes = np.array([len(wave.rows) for wave in waves], dtype=int)
     wave_of = np.repeat(np.arange(len(waves)), sizes)
@@ -61,5 +62,7 @@ def sample_weights(waves: Sequence[Wave], returned: Array) -> Array:
     weights = np.zeros(len(returned))
     for wave, share in zip(waves, -np.diff(reach, append=0), strict=True):
         if share:
-            weights[: len(wave.probabilities)] += share / reach[0] / np.array(wave.probabilities)
-    return np.divide(weights, back[wave_of], out=np.zeros(len(weights)), where=returned)
+            weights[: len(wave.probabilities)] += share / np.array(wave.probabilities)
+    first_open = np.searchsorted([wave.table_rows for wave in waves], drawn_rows(waves), side="right")
+    counts = returned & (weights > 0)
+    return np.divide(weights, reach[first_open] * back[wave_of], out=np.zeros(len(weights)), where=counts)

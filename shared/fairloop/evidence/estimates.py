@@ -4,7 +4,7 @@ A label model fills in every row, and its errors on the drawn rows, weighted by 
 the totals. So the estimate is unbiased whatever the model (Zrnic and Candès, "Active Statistical Inference", 2024).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -76,6 +76,12 @@ class AssistedEstimate:
         growths = (levels[:, None] * shares * weights).clip(1, weights)
         sizes = growths.sum(axis=1)
         return np.asarray((np.exp(np.interp(labels, sizes, np.log(levels))) * shares * weights).clip(1, weights))
+
+    def table_allowing_for(self, unsampled: Array) -> CountTable:
+        """The estimate where the marked rows had no chance to be drawn, so that their labels may be any."""
+        table, cells, predicted = self.table(), self.cells[unsampled], self.probabilities[unsampled]
+        guessed = np.stack([self._sum(cells, 1 - predicted), self._sum(cells, predicted)], axis=1)
+        return replace(table, unanswered=table.unanswered + guessed)
 
     def table(self, growth: Array | float = 1.0) -> CountTable:
         """The estimate; with `growth`, as it is expected to be with so many times the inclusion probabilities."""

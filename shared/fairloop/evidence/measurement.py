@@ -81,6 +81,7 @@ class Evidence(TypedDict):
     groups: list[PoolGroup]
     notes: list[str]
     unanswered: int  # rows that were drawn as evidence, and got no label
+    unsampled: int  # rows that joined the pool after the evidence was drawn
     unknown_share: float | None  # of the pool, whose group is not known
     validation_table: int | None  # its rows
     models: dict[str, ModelFigures]  # "current" and, for a campaign's own model, "start" and "unsteered"
@@ -127,5 +128,5 @@ def _from_format_1(stored: Json) -> Json:
         return figures | {"fairness": fairness, "gain": gain, "test": test and completed(test, None)}
 
     models = {name: completed(figures, figures["positive_labels"]) for name, figures in stored["models"].items()}
-    added: Json = {"version": None, "unanswered": 0, "unknown_share": None, "ranking": UNRANKED, "trade_off": []}
-    return stored | added | {"models": models}
+    added: Json = {"version": None, "unanswered": 0, "unsampled": 0, "unknown_share": None, "ranking": UNRANKED}
+    return stored | added | {"trade_off": [], "models": models}

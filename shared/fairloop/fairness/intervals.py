@@ -63,8 +63,9 @@ Z = critical_value()
 
 def score_interval(hits: Array, total: Array, z: float) -> tuple[Array, Array]:
     """Wilson's interval, reaching `z` standard errors; 0 to 1 where there are no rows."""
-    centre = (hits + z * z / 2) / (total + z * z)
-    half = z * np.sqrt(hits * (total - hits) / np.where(total > 0, total, 1) + z * z / 4) / (total + z * z)
+    rows = np.where(total > 0, total, 1)
+    centre = (hits + z * z / 2) / (rows + z * z)
+    half = np.where(total > 0, z * np.sqrt(hits * (total - hits) / rows + z * z / 4) / (rows + z * z), 1)
     return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)
 
 
