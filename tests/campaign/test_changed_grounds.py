@@ -23,6 +23,11 @@ def test_added_rows_take_a_pass_away_until_they_are_sampled():
     assert 0.4 < low < gap_of(pd.concat([first, later])) < high
 
 
+def test_a_verifying_campaign_cannot_be_given_a_stream_later():
+    with pytest.raises(fairloop.InputError, match="add_rows"):
+        verified(decided(200), budget=10).update(stream_rate=0.1)
+
+
 def test_a_campaigns_own_model_is_proved_on_added_rows_too():
     (table, answers), (more, more_answers) = hide(people(4000), 0), hide(people(4000, seed=1), 0)
     given = {"classes": ["no", "yes"], "budget": 1000, "batch_size": 200, "max_gap": 0.15}

@@ -148,6 +148,8 @@ def settings_change(rows: Rows, ledger: Ledger, given: Mapping[str, object], now
         raise InputError(f"`budget` cannot go under the {committed:,} labels that are spent or in flight.")
     if changes.get("batch_size", ledger.settings.batch_size) <= ledger.settings.known_answers:
         raise InputError("`batch_size` must be more than `known_answers`.")
+    if plan.settings.prediction and changes.get("stream_rate"):
+        raise InputError("A campaign with `prediction` takes no `stream_rate`. Give it new rows with `add_rows`.")
     if why := plan.mitigation.refusal(replace(ledger.settings, **changes).goal, plan.learner, 0, len(plan.classes)):
         raise InputError(why)
     if "show" in changes:
