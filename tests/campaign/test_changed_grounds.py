@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import fairloop
+from fairloop.campaign.events import Stopped
+from fairloop.campaign.measuring import measure
 from fairloop.campaign.status import status
 from tests.campaign.test_verify import decided, gap_of, verified
 from tests.people import SETTINGS, hide, people, play
@@ -26,6 +28,16 @@ def test_added_rows_take_a_pass_away_until_they_are_sampled():
 def test_a_verifying_campaign_cannot_be_given_a_stream_later():
     with pytest.raises(fairloop.InputError, match="add_rows"):
         verified(decided(200), budget=10).update(stream_rate=0.1)
+
+
+def test_an_early_stop_does_not_narrow_the_intervals():
+    table, answers = hide(people(2000))
+    campaign = fairloop.Campaign(table, **SETTINGS, budget=500, batch_size=100, stop_early=True)
+    play(campaign, answers, 1)
+    journal, before = campaign._journal, campaign.status()["fairness"]["interval"]
+    journal.record(Stopped(0.0, "More labels have stopped helping."))
+    after = measure(journal.data, journal.ledger, journal.trained().latest.model, None, 1)
+    assert after["models"]["current"]["fairness"]["interval"] == before
 
 
 def test_a_campaigns_own_model_is_proved_on_added_rows_too():

@@ -19,9 +19,10 @@ def final_look(ledger: Ledger, more_plans: int = 0) -> float:
 
 def present_look(ledger: Ledger, labels: int) -> float:
     """The critical value for now, with so many labels to measure on."""
-    if not ledger.settings.prediction:  # it is the model that changes from look to look, more than the sample
-        return final_look(ledger) if ledger.ending else any_look(TIGHTEST_AT)
-    return final_look(ledger) if ledger.ending and not ledger.stopped else any_look(labels)
+    if ledger.ending and not ledger.stopped:  # an early stop is timed by the figures, and so is no planned look
+        return final_look(ledger)
+    # A campaign's own model changes from look to look, more than the sample does.
+    return any_look(labels if ledger.settings.prediction else TIGHTEST_AT)
 
 
 def findings_at(ledger: Ledger, assessment: Assessment, z: float) -> Findings:

@@ -64,5 +64,5 @@ def sample_weights(waves: Sequence[Wave], returned: Array) -> Array:
         if share:
             weights[: len(wave.probabilities)] += share / np.array(wave.probabilities)
     first_open = np.searchsorted([wave.table_rows for wave in waves], drawn_rows(waves), side="right")
-    counts = returned & (weights > 0)
-    return np.divide(weights, reach[first_open] * back[wave_of], out=np.zeros(len(weights)), where=counts)
+    shares = reach[first_open] * back[wave_of]
+    return np.asarray(np.divide(weights, shares, out=np.zeros(len(weights)), where=returned & (weights > 0)))
