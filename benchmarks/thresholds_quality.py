@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     print("| Task | Metric | Group-aware | Gap | Fairlearn's gap | Accuracy | Fairlearn's accuracy |")
     print("|---|---|---|---|---|---|---|")
     for name in [name for name in tasks.NAMES if name in arguments] or tasks.NAMES:
-        for metric in tasks.METRICS:
+        for metric in [metric for metric in tasks.METRICS if metric in arguments] or tasks.METRICS:
             for peer, group_aware in PEERS.items():
                 theirs = tasks.reference()[peer][name][metric]
                 settings = {"metric": metric, "group_aware": group_aware, "max_gap": 1 - theirs["fairness"]}

@@ -12,6 +12,7 @@ from fairloop.rules.rules import Predictor, Thresholded
 from fairloop.rules.thresholds import Tuner
 
 _STEPS = 7
+_FEW_GROUPS = 3
 _NEAR_ENOUGH = 0.03  # of the goal
 _CHEAP_SHARES, _CHEAP = (0.75, 0.5, 0.25), 0.002  # shares of the goal to try, and the accuracy that one may cost
 _MAX_COST, _MAX_COST_SHARE = 0.006, 0.1  # in accuracy, and of the lead over giving everyone one answer
@@ -20,7 +21,7 @@ _MAX_COST, _MAX_COST_SHARE = 0.006, 0.1  # in accuracy, and of the lead over giv
 def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
     """The loosest rule that a look with the critical value `z` would pass.
 
-    If there is none, or it costs too much, the rule keeps as far inside the goal as costs next to nothing, to be
+    If there is none, or it costs too much, the rule keeps as far inside the goal as costs little, to be
     within it more often.
     """
     goal, loose = assessor.goal, tuner.rule(assessor.goal)
@@ -43,7 +44,12 @@ def tightened_rule(tuner: Tuner, assessor: Assessor, z: float) -> Thresholded:
         rule = tuner.rule(goal.tightened(share), assessor.corrected_probabilities(model))
     if passed and not _costs_too_much(tuner, goal, loose, passed[1]):
         return passed[1]
-    return _cheaply_inside(tuner, goal, loose, floored)
+    allowance = _CHEAP
+    if goal.needs_labels and not assessor.data.draws_evidence:  # a plain sample tells these rates far less well
+        allowance = _MAX_COST
+    elif assessor.data.design.large_groups.sum() > _FEW_GROUPS:  # a gap fitted among many is wider on other rows
+        allowance = 2 * _worth_of_proof(tuner, goal, loose)
+    return _cheaply_inside(tuner, goal, loose, floored, allowance)
 
 
 def would_tighten(tuner: Tuner, goal: Goal, share: float) -> bool:
@@ -55,12 +61,18 @@ def _costs_too_much(tuner: Tuner, goal: Goal, loose: Thresholded, tight: Thresho
     """Parity's interval narrows with unlabeled rows, which are free, so its proof is not worth much of the model."""
     if goal.needs_labels or goal.selection_rate:
         return False
+    return tuner.cost(tight, goal) - tuner.cost(loose, goal) > _worth_of_proof(tuner, goal, loose)
+
+
+def _worth_of_proof(tuner: Tuner, goal: Goal, loose: Thresholded) -> float:
     negatives, positives = tuner.population.whole(tuner.counts(loose)).sum(axis=1)
-    cost, one_answer = tuner.cost(loose, goal), 2 * min(goal.cutoff * negatives, (1 - goal.cutoff) * positives)
-    return tuner.cost(tight, goal) - cost > max(_MAX_COST, _MAX_COST_SHARE * (one_answer - cost))
+    one_answer = 2 * min(goal.cutoff * negatives, (1 - goal.cutoff) * positives)
+    return float(max(_MAX_COST, _MAX_COST_SHARE * (one_answer - tuner.cost(loose, goal))))
 
 
-def _cheaply_inside(tuner: Tuner, goal: Goal, loose: Thresholded, probabilities: Array | None) -> Thresholded:
-    affordable = tuner.cost(loose, goal) + _CHEAP
+def _cheaply_inside(
+    tuner: Tuner, goal: Goal, loose: Thresholded, probabilities: Array | None, allowance: float
+) -> Thresholded:
+    affordable = tuner.cost(loose, goal) + allowance
     rules = (tuner.rule(goal.tightened(share), probabilities) for share in _CHEAP_SHARES)
     return next((rule for rule in rules if tuner.cost(rule, goal) <= affordable), loose)
