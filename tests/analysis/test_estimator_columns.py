@@ -58,7 +58,7 @@ def test_bands_give_what_cutting_by_hand_does(bands):
     decisions, scaled = model.predict(X, ages.to_numpy()), (X - X.mean()) / X.std(ddof=0)
     assert (decisions == Thresholds(group_aware=True).fit(scaled, Y, by_hand).predict(scaled, by_hand)).mean() > 0.99
     found = fairloop.gap(Y, decisions, groups=ages, positive="yes", bands=bands, missing=-999)
-    assert found == pytest.approx(np.ptp(pd.Series(decisions == "yes").groupby(by_hand, dropna=False).mean()))
+    assert found == pytest.approx(np.ptp(pd.Series(decisions == "yes").groupby(by_hand).mean()))
 
 
 @pytest.mark.parametrize("estimator", [None, HistGradientBoostingClassifier(max_iter=5)], ids=str)

@@ -84,7 +84,7 @@ def test_a_column_of_ids_is_no_feature(name, is_id):
 
 def test_a_large_cost_in_accuracy_gets_a_note():
     def notes(table):
-        campaign = start(hide(table, 200)[0], validation=table[:200].assign(id="v" + table["id"][:200]))
+        campaign = start(hide(table[:-200], 200)[0], validation=table[-200:])
         play(campaign, hide(table)[1])
         status = campaign.status()
         return status["accuracy_cost"], any("Fairness is costly" in note for note in status["notes"])

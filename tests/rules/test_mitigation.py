@@ -204,7 +204,7 @@ def test_other_learners_are_mitigated_and_stored(mitigation, learner):
         ({"mitigation": "penalty", "learner": "random_forest"}, "its own logistic model"),
         ({"mitigation": "reweighing", "learner": KNeighborsClassifier()}, "sample_weight"),
         ({"mitigation": "thresholds", "classes": ["yes", "no", "maybe"]}, "two values"),
-        ({"mitigation": "thresholds", "sensitive": ["skill"]}, "at most 50 groups"),
+        ({"mitigation": "thresholds", "sensitive": ["skill"], "categorical": ["skill"]}, "at most 50 groups"),
     ],
 )
 def test_what_cannot_work_is_refused_at_creation(settings, message):

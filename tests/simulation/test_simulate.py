@@ -117,7 +117,7 @@ def test_the_command_compares_and_plots(file, tmp_path):
         (["--seeds", "many"], "`seeds`"),
         (["--budget", "-1"], "`budget`"),
         (["--sensitive", "colour", "--seeds", "2"], "colour"),
-        (["--positive", "maybe"], "maybe"),
+        (["--positive", "maybe"], "--positive is given 2 times"),
         (["--strategy", "entropy", "--fairness-share", "0.5"], "Falcon's lambda"),
         ([part for size in range(1, 102) for part in ("--batch-size", size)], "at most 100"),
         (["--report", "no/such/folder.html"], "folder that exists"),

@@ -8,7 +8,8 @@ from tests.people import SETTINGS, hide, people
 
 def three_classes(rows=600, seed=0):
     table = people(rows, seed)
-    return table.assign(hired=table["hired"].where((table["hired"] == "yes") | (table["network"] < -0.4), "later"))
+    others = np.where(table["network"] < -0.4, "never", "later")
+    return table.assign(hired=table["hired"].where(table["hired"] == "yes", others))
 
 
 def with_towns(table, towns=40):

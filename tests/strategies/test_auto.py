@@ -162,7 +162,7 @@ def test_a_goal_that_only_a_useless_model_could_meet_is_not_met(way):
     random = np.random.default_rng(1)
     table["network"] = (table["sex"] == "M") + random.normal(0, 0.1, len(table))
     table["hired"] = np.where(random.random(len(table)) < np.where(table["sex"] == "M", 0.9, 0.1), "yes", "no")
-    campaign = run(table[["id", "sex", "network", "hired"]], seed_rows=200, budget=400, **way)
+    campaign = run(table[["id", "sex", "network", "hired"]], seed_rows=200, budget=400, keep="network", **way)
     status = campaign.status()
     assert status["verdict"] == "not met"
     assert status["accuracy"] > (0.6 if way else 0.5)
