@@ -1,14 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# Tests that install, kill or restart services of their own, fuzz one, or do a whole job in a browser.
+SLOW := $(addprefix tests/processes/,packaging formats methods strategies analysis/test_fan_out.py campaign/test_text.py \
+	$(patsubst %,service/test_%.py,bad_requests bucket_permissions faults object_store own_redis serve shipping side_by_side) \
+	$(patsubst %,web/test_%.py,browser demo labeling_in_firefox managing tls_proxy) vendors/test_webhooks.py)
 
-.PHONY: demo test lint docs setup redis
+.PHONY: demo test test-slow test-library lint docs setup redis
 
 demo: setup
 	$(BIN)/fairloop demo
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) $(addprefix --ignore=,$(SLOW))
+
+test-slow: setup
+	$(PYTEST) $(SLOW)
+
+test-library: .venv/installed
+	$(PYTEST) --ignore=tests/processes
 
 lint: .venv/installed
 	$(BIN)/ruff check .
