@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +55,12 @@ class Service:
     def cli(self, *arguments, **options):
         command = [*FAIRLOOP, *map(str, arguments)]
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=200, **options)
+
+    def delete(self, campaign_ids):
+        """Several at a time, so that they share the rewrites of Redis's log."""
+        with ThreadPoolExecutor(8) as pool:
+            statuses = set(pool.map(lambda each: self.http("DELETE", f"/v1/campaigns/{each}").status, campaign_ids))
+        assert statuses <= {204, 404}
 
     @property
     def log(self):

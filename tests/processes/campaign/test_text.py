@@ -4,12 +4,10 @@ import os
 import signal
 
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 import fairloop
 from tests.processes.web.desk import press, row_on
-from tests.processes.web.visitor import CHROMIUM, chromium
 from tests.running import Cluster, eventually
 from tests.tickets import SETTINGS, text_model, tickets
 
@@ -17,8 +15,7 @@ SIGNATURE = "\n\n<img src=x onerror=alert(1)> " + "-" * 300
 INSTRUCTIONS = "Say <b>yes</b> if it cannot wait.\nOtherwise say no."
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-def test_from_a_csv_through_the_labeling_page_to_predictions(service, tmp_path):
+def test_from_a_csv_through_the_labeling_page_to_predictions(service, browser, tmp_path):
     table, unseen = pd.DataFrame(tickets(300)), pd.DataFrame(tickets(100, seed=1))
     table["message"] += SIGNATURE
     table.assign(urgent=None).to_csv(tmp_path / "tickets.csv", index=False)
@@ -27,8 +24,7 @@ def test_from_a_csv_through_the_labeling_page_to_predictions(service, tmp_path):
         "campaign", "create", tmp_path / "tickets.csv", *options.split(), "--instructions", INSTRUCTIONS
     )
     campaign = service.client.campaign(created.stdout.strip())
-    with chromium() as browser:
-        page = browser.new_page(viewport={"width": 400, "height": 800})
+    with browser.new_page(viewport={"width": 400, "height": 800}) as page:
         page.set_default_timeout(60_000)
         page.goto(f"{service.url}/label#{campaign.create_key('ann')}")
         for _ in range(60):

@@ -125,10 +125,9 @@ def test_an_upload_that_is_cut_short_stores_nothing(service):
     assert service.client.call("GET", "/v1/tables") == before
 
 
-def fuzz(service, operation, table_id):
+def fuzz(service, operation, table_id, campaign_id):
     """Requests made from the OpenAPI document, valid and not, on a campaign and a table that exist."""
-    body = SETTINGS | {"table": table_id, "budget": 50, "strategy": "falcon"}
-    campaign_id, answers = service.client.call("POST", "/v1/campaigns", json=body)["id"], []
+    answers = []
 
     @settings(max_examples=int(os.environ.get("FAIRLOOP_FUZZ_EXAMPLES", "8")), phases=[Phase.generate])
     @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
@@ -145,17 +144,18 @@ def fuzz(service, operation, table_id):
         answers.append((response.status_code, case.method, case.path, case.query, case.body))
 
     send()
-    service.http("DELETE", f"/v1/campaigns/{campaign_id}")
     return answers
 
 
 def test_no_request_made_from_the_openapi_document_brings_a_500(service, table_id):
     schema = schemathesis.openapi.from_dict(service.http("GET", "/openapi.json").json())
     service.client.call("POST", "/v1/campaigns", json=SETTINGS | {"table": table_id, "budget": 5})  # keeps the table
-    answers = []
+    body, answers, campaign_ids = SETTINGS | {"table": table_id, "budget": 50, "strategy": "falcon"}, [], []
     for operation in (found.ok() for found in schema.get_all_operations()):
         # These would have the service call made-up addresses.
         if operation.method == "get" or not ("connections" in operation.path or "webhook" in operation.path):
-            answers += fuzz(service, operation, table_id)
+            campaign_ids.append(service.client.call("POST", "/v1/campaigns", json=body)["id"])
+            answers += fuzz(service, operation, table_id, campaign_ids[-1])
+    service.delete(campaign_ids)
     assert [answer for answer in answers if answer[0] >= 500] == []
     assert {200, 202, 404, 422} <= {answer[0] for answer in answers}

@@ -75,7 +75,7 @@ def test_flushed_queues_change_nothing(cluster, undisturbed):
 
 
 def test_a_frozen_trainer_that_wakes_later_commits_nothing(cluster):
-    table, answers = hide(people(8000), seed_rows=7500)
+    table, answers = hide(people(3500), seed_rows=3000)
     settings = FALCON | {"learner": "mlp", "strategy": "entropy", "budget": 20}
     campaign, frozen = cluster.client.create(table, **settings), cluster.processes["trainer"]
     batches = [campaign.ask().ids]
@@ -237,23 +237,6 @@ def test_deleting_leaves_nothing_on_disk_not_even_of_a_killed_upload(cluster):
     assert [on_disk(cluster, text) for text in (secret, b"a-private-note", b"an-uploaded-row")] == [[], [], []]
 
 
-@pytest.fixture(scope="module")
-def capped(cluster):
-    cluster.kill("trainer")
-    cluster.env["FAIRLOOP_MAX_PROCESSES"] = "1"  # so that no new process, without the cap, takes an upload
-    processes = cap_memory(cluster.start("trainer"))
-    yield cluster
-    assert all(process.is_running() for process in processes)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-@pytest.mark.parametrize("kind", [kind for kind in TOO_LARGE if kind != "bytes"])  # that one unpacks 8 GiB
-def test_a_table_past_a_limit_is_refused_under_a_memory_cap(capped, kind):
-    response = capped.http("POST", "/v1/tables", body=TOO_LARGE[kind]())
-    assert response.status == 413, response.data[:300]
-    assert "'s memory" not in response.json()["detail"]
-
-
 @pytest.mark.parametrize(("path", "most"), [("/v1/tables", MAX_UPLOAD_BYTES), ("/v1/campaigns", MAX_JSON_BYTES)])
 def test_a_body_past_its_limit_is_refused_before_it_is_sent(cluster, path, most):
     connection = http.client.HTTPConnection("127.0.0.1", cluster.ports["gateway"], timeout=60)
@@ -318,3 +301,21 @@ def test_a_key_that_sends_much_junk_is_slowed_and_no_other(cluster):
         assert not slowed.done()
         assert slowed.result().status == 202
     assert time.monotonic() - started > 2
+
+
+@pytest.fixture(scope="module")
+def capped(cluster):
+    """The cap stays, and leaves too little to train with, so the tests that use this come last."""
+    cluster.kill("trainer")
+    cluster.env["FAIRLOOP_MAX_PROCESSES"] = "1"  # so that no new process, without the cap, takes an upload
+    processes = cap_memory(cluster.start("trainer"))
+    yield cluster
+    assert all(process.is_running() for process in processes)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@pytest.mark.parametrize("kind", [kind for kind in TOO_LARGE if kind != "bytes"])  # that one unpacks 8 GiB
+def test_a_table_past_a_limit_is_refused_under_a_memory_cap(capped, kind):
+    response = capped.http("POST", "/v1/tables", body=TOO_LARGE[kind]())
+    assert response.status == 413, response.data[:300]
+    assert "'s memory" not in response.json()["detail"]

@@ -55,7 +55,7 @@ def test_the_service_a_restored_backup_and_the_library_reach_the_same_model(fini
     assert local.model.predictor.scorer.estimator.booster_.num_trees() == 30
     assert finished.model.digest == local.model.digest
     with serving(folder / "restored") as other:
-        restored = other.cli("restore", folder / "backup.zip")
+        restored = other.cli("restore", folder / "backup.zip", "--campaign", finished.id)
         assert restored.returncode == 0, restored.stderr
         play(campaign := other.client.campaign(finished.id), ANSWERS)
         assert campaign.model.digest == local.model.digest

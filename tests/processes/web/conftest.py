@@ -1,17 +1,4 @@
 import pytest
-from playwright.sync_api import expect
-
-from tests.processes.web.visitor import CHROMIUM, chromium
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="package")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("Chromium is not installed")
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture

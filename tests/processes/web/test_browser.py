@@ -16,8 +16,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 @pytest.fixture
 def page(service, open_page):
-    for status in service.client.campaigns():
-        service.client.campaign(status["id"]).delete()
+    service.delete(status["id"] for status in service.client.campaigns())
     sign_in(opened := open_page(), service)
     return opened
 
