@@ -16,6 +16,7 @@ from fairloop.evidence.importance import importance
 from fairloop.evidence.measurement import WEIGHTED_SAMPLE
 from fairloop.evidence.ranking import UNRANKED, Ranking, ranking
 from fairloop.evidence.samples import PoolSample, Sample
+from fairloop.evidence.shortfall import allowing_for_added
 from fairloop.evidence.tally import Tally
 from fairloop.evidence.unseen import KnownMargins, held_out_margins
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
@@ -80,9 +81,30 @@ def _assessment(data: Dataset, goal: Goal, decided: Array, labeled: Tally) -> As
     return Assessment(goal, data.group_names, data.families, pool, labeled, tuned=not data.verified)
 
 
+def _added_starts(data: Dataset) -> Array:
+    """The first row of each table that joined the pool."""
+    sizes = np.array([table.num_rows for table in data.rows.added], dtype=np.intp)
+    starts = len(data.rows) - sizes[::-1].cumsum()[::-1]
+    return np.asarray(starts[[all(start not in span for span in data.rows.chosen) for start in starts.tolist()]])
+
+
+def _bought_sample(ledger: Ledger) -> Array:
+    return np.concatenate([ledger.rows_in(VALIDATION), unanswered_rows(ledger)])
+
+
+def _plain_sample(data: Dataset, ledger: Ledger) -> tuple[Array, Array]:
+    """The rows of a plain validation sample that count, and the added rows that it lacks."""
+    return allowing_for_added(data.design, _bought_sample(ledger), _added_starts(data))
+
+
 def unsampled_rows(data: Dataset, ledger: Ledger) -> int:
-    """How many of the pool's rows were added too lately for the drawn evidence to speak for them."""
-    return int(data.design.in_pool[Drawn(data.rows, ledger).table_rows :].sum())
+    """How many of the pool's rows were added too lately for the evidence to speak for them."""
+    if data.draws_evidence:
+        return int(data.design.in_pool[Drawn(data.rows, ledger).table_rows :].sum())
+    if data.design.validation_table or not len(lacking := _plain_sample(data, ledger)[1]):
+        return 0
+    starts = _added_starts(data)
+    return int(data.design.in_pool[starts[starts <= lacking.min()][-1] :].sum())
 
 
 def _drawn_assessment(data: Dataset, goal: Goal, drawn: Drawn, decisions: Array, probabilities: Array) -> Assessment:
@@ -109,10 +131,13 @@ def assess_verified(data: Dataset, ledger: Ledger) -> Assessment:
 class Assessor:
     """Assesses a campaign's own scorer under any rule, on the evidence as it stood when this was made.
 
-    `trained_on` are the scorer's rows, if those are not the campaign's present ones.
+    `trained_on` are the scorer's rows, if those are not the campaign's present ones. With `as_bought`, a plain
+    sample makes no allowance for added rows, which suits setting a rule but not judging one.
     """
 
-    def __init__(self, data: Dataset, ledger: Ledger, scorer: Scorer, trained_on: Array | None = None) -> None:
+    def __init__(
+        self, data: Dataset, ledger: Ledger, scorer: Scorer, trained_on: Array | None = None, *, as_bought: bool = False
+    ) -> None:
         self.data, self.goal, self.scorer = data, ledger.settings.goal, scorer
         self._rows = learning_rows(data.plan, ledger) if trained_on is None else trained_on
         self._labels = ledger.labels[self._rows]
@@ -120,11 +145,15 @@ class Assessor:
             self.drawn = Drawn(data.rows, ledger)
             self.probabilities = self._label_probabilities(ledger)
         else:
-            self._sample = data.design.validation_table or self._validation_sample(ledger)
+            self._sample = data.design.validation_table or self._validation_sample(ledger, as_bought)
 
-    def _validation_sample(self, ledger: Ledger) -> Sample:
-        data, rows = self.data, np.concatenate([ledger.rows_in(VALIDATION), unanswered_rows(ledger)])
-        return Sample(take_rows(data.matrix, rows, data.matrix.dtype), data.groups[rows], ledger.labels[rows])
+    def _validation_sample(self, ledger: Ledger, as_bought: bool) -> Sample:
+        """The added rows that it lacks count as unanswered."""
+        data = self.data
+        parts = (_bought_sample(ledger),) if as_bought else _plain_sample(data, ledger)
+        labels = ledger.labels[rows := np.concatenate(parts)]
+        labels[len(parts[0]) :] = NO_LABEL
+        return Sample(take_rows(data.matrix, rows, data.matrix.dtype), data.groups[rows], labels)
 
     @cached_property
     def _seen(self) -> tuple[Array, Array]:

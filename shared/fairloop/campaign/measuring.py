@@ -10,6 +10,7 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.leaks import leak_notes
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.looks import final_look, forecast, present_findings, present_look
+from fairloop.campaign.plan import POOL
 from fairloop.campaign.proving import evidence_planned
 from fairloop.campaign.rule_fitting import deferred_problem
 from fairloop.campaign.tightening import would_tighten
@@ -30,7 +31,7 @@ from fairloop.rules.thresholds import Tuner
 def checkpoint(data: Dataset, ledger: Ledger, model: Predictor | None, spent: int) -> Checkpoint:
     """A point of the history, for a campaign's own model or, with none, for the decisions that it verifies."""
     is_plain = not (data.draws_evidence or ledger.skips) and len(data.families) == 1
-    if model and is_plain and data.plan.learner.is_linear:
+    if model and is_plain and data.plan.learner.is_linear and POOL not in ledger.added.tables.values():
         return _counted_checkpoint(data, ledger, model, spent)
     assessment = Assessor(data, ledger, model.scorer).assess(model) if model else assess_verified(data, ledger)
     # Evidence that keeps step with the learning holds no learning up.

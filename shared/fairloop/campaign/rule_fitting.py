@@ -76,7 +76,7 @@ def with_rule(
         and basis.labels.still_holds(ledger, sum(ledger.use_counts[use] for use in uses), growth)
     ):
         return earlier if scorer is earlier.scorer else Predictor(scorer, earlier.rule), basis
-    assessor = Assessor(data, ledger, scorer) if mitigation.post_processes else None
+    assessor = Assessor(data, ledger, scorer, as_bought=True) if mitigation.post_processes else None
     problem = deferred_problem(data, ledger, scorer, assessor)
 
     def tune() -> DecisionRule:

@@ -1,0 +1,59 @@
+"""The evidence speaks for the whole pool, however the rows and the budget came."""
+
+import pandas as pd
+import pytest
+
+import fairloop
+from tests.people import SETTINGS, hide, people, play
+
+PLAIN = {"strategy": "random", "budget": 600, "batch_size": 200, "validation_share": 0.5, "min_accuracy": 0.6}
+
+
+def plain_campaign(rounds=None, **settings):
+    table, answers = hide(people(2000))
+    campaign = fairloop.Campaign(table, **SETTINGS, **PLAIN | {"max_gap": 0.9} | settings)
+    play(campaign, answers, rounds)
+    return campaign, answers
+
+
+def reversed_people(rows):
+    later = people(rows, seed=1)
+    return later.assign(hired=later["hired"].map({"yes": "no", "no": "yes"}))
+
+
+def accuracy_on(campaign, *tables):
+    everyone = pd.concat(tables, ignore_index=True)
+    return (campaign.model.predict(everyone) == everyone["hired"]).mean()
+
+
+@pytest.mark.parametrize("tables", [1, 3])
+def test_added_rows_that_a_plain_sample_lacks_take_a_pass_away(tables):
+    (campaign, _), later = plain_campaign(), reversed_people(6000)
+    assert campaign.status()["verdict"] == "met"
+    for part in range(tables):
+        campaign.add_rows(hide(later, 0)[0][part::tables].reset_index(drop=True))
+    status = campaign.status()
+    assert status["verdict"] == "not enough evidence"
+    assert "6,000 added rows" in status["verdict_reason"]
+    low, high = status["accuracy_interval"]
+    assert low < accuracy_on(campaign, people(2000), later) < min(high, 0.6)
+
+
+def test_a_plain_sample_that_was_topped_up_holds_added_rows_in_their_share():
+    (campaign, answers), later = plain_campaign(rounds=2, budget=1000, validation_share=0.4), reversed_people(6000)
+    more, more_answers = hide(later, 0)
+    campaign.add_rows(more)
+    play(campaign, answers | more_answers)
+    status = campaign.status()
+    assert status["rows"]["validation"] > 650
+    assert status["accuracy_measured_on"]["rows"] == pytest.approx(400, abs=15)
+    low, high = status["accuracy_interval"]
+    assert high - 0.12 < low < accuracy_on(campaign, people(2000), later) < high
+
+
+def test_a_few_added_rows_cost_a_plain_sample_nothing():
+    campaign, _ = plain_campaign()
+    campaign.add_rows(hide(people(20, seed=1), 0)[0])
+    status = campaign.status()
+    assert (status["verdict"], status["accuracy_measured_on"]["rows"]) == ("met", 300)
+    assert status["accuracy_interval"][1] - status["accuracy_interval"][0] < 0.13
