@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import fairloop
+from fairloop.campaign.looks import present_look
 from tests.people import SETTINGS, hide, people, play
 
 PLAIN = {"strategy": "random", "budget": 600, "batch_size": 200, "validation_share": 0.5, "min_accuracy": 0.6}
@@ -57,3 +58,32 @@ def test_a_few_added_rows_cost_a_plain_sample_nothing():
     status = campaign.status()
     assert (status["verdict"], status["accuracy_measured_on"]["rows"]) == ("met", 300)
     assert status["accuracy_interval"][1] - status["accuracy_interval"][0] < 0.13
+
+
+@pytest.mark.parametrize(
+    ("settings", "sizes", "evidence"),
+    [
+        ({"batch_size": 600}, [600], 60),
+        ({"batch_size": 590}, [590, 10], 60),
+        ({"batch_size": 600, "metric": "equal_opportunity"}, [600], 120),
+        ({"batch_size": 10, "budget": 25}, [10, 10, 5], 2),
+    ],
+)
+def test_a_first_batch_that_takes_the_budget_holds_the_evidence(settings, sizes, evidence):
+    table, answers = hide(people(4000), 0)
+    campaign = fairloop.Campaign(table, **SETTINGS, classes=["no", "yes"], **{"budget": 600} | settings)
+    assert [len(ids) for ids in play(campaign, answers)] == sizes
+    status = campaign.status()
+    assert status["rows"]["validation"] == status["accuracy_measured_on"]["rows"] == evidence
+    low, high = status["accuracy_interval"]
+    assert low < accuracy_on(campaign, people(10_000, seed=1)) < high
+
+
+@pytest.mark.parametrize(("batches", "look"), [(1, 1.96), (5, 2.5), (6, 2.5)])
+def test_a_late_refund_is_a_new_plan(batches, look):
+    campaign, answers = plain_campaign(rounds=batches - 1, batch_size=100)
+    campaign.tell({row_id: answers[row_id] for row_id in campaign.ask("hasty").ids}, labeler="hasty")
+    campaign.set_aside("hasty", refund=True)
+    play(campaign, answers)
+    assert campaign.status()["reason"] == "The budget is spent."
+    assert present_look(campaign._journal.ledger, 300) == pytest.approx(look, abs=0.01)

@@ -86,9 +86,19 @@ class Drawn:
 
         Waves grow with the sample, so each rests on clearly more than the last.
         """
-        ledger, frame, goal = self.ledger, data.design.measured, self.ledger.settings.goal
-        estimate, shares = self.estimate(frame, decisions, probabilities), np.zeros(len(data.rows))
-        shares[frame.rows] = importance(estimate, goal, data.families, tuned=not data.verified, is_fair=is_fair)
+        estimate, goal = self.estimate(data.design.measured, decisions, probabilities), self.ledger.settings.goal
+        shares = importance(estimate, goal, data.families, tuned=not data.verified, is_fair=is_fair)
+        return self._wave(data, shares, size, least)
+
+    def plain_wave(self, data: Dataset, size: int) -> Wave:
+        """With no model to aim by: groups get rows by the square root of their size, as in a plain sample."""
+        groups = data.design.measured.groups
+        shares = np.bincount(groups)[groups] ** -0.5
+        return self._wave(data, shares / shares.sum(), size, 0)
+
+    def _wave(self, data: Dataset, measured_shares: Array, size: int, least: int) -> Wave:
+        ledger, frame, shares = self.ledger, data.design.measured, np.zeros(len(data.rows))
+        shares[frame.rows] = measured_shares
         lottery = Stream.LOTTERY.generator(ledger.settings.seed).random(len(shares))
         for wave in self.given:  # as if those rows had held the lowest numbers
             lottery[: wave.table_rows] += wave.probabilities[0] * (1 - lottery[: wave.table_rows])

@@ -279,6 +279,10 @@ class Ledger(LedgerState):
         labeler, account, count = event.labeler, self.accounts[event.labeler], 0
         if labeler not in self.leases and not account.skipped and not account.labeled + account.spent * event.refund:
             return 0
+        if self.ending:  # the last look has been had
+            self.draws.plans += 1
+        elif event.refund:  # which moves that look as a larger budget does
+            self.draws.note_budget(self.settings.budget, self.settings.budget + account.spent, self.spent)
         self._dismiss(labeler)
         for row in sorted(account.skipped):
             self.skips[row].remove(labeler)

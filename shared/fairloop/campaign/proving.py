@@ -20,6 +20,7 @@ from fairloop.rules.rules import Predictor
 _RESERVE = 0.15  # of the budget
 _AMPLE_MARGIN, _BARE_MARGIN = 0.85, 1.0  # the share of the goal that the interval may take up
 _MIN_WAVE, _MIN_OWN_WAVE = 50, 20
+FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before any goes to evidence
 
 
 def has_verdict(data: Dataset, ledger: Ledger) -> bool:
@@ -63,11 +64,16 @@ def evidence_due(data: Dataset, ledger: Ledger, planned: int | None, size: int) 
     """How many of a batch's `size` new rows are evidence. `planned` is None until there is a model to measure.
 
     `validation_share` of the labels are bought along the way. The rest come late, when the draws can aim at a good
-    scorer's mistakes, but before a reserve that goes to evidence too if they tell less than was planned.
+    scorer's mistakes, but before a reserve that goes to evidence too if they tell less than was planned. With no
+    model yet, a large batch buys only what the rest of the budget could not.
     """
     settings, drawn = ledger.settings, len(ledger.draws.first_batch) - len(waiting_rows(ledger, ledger.free))
-    if data.verified or planned is None:
-        return size if data.verified else 0
+    if data.verified:
+        return size
+    if planned is None:
+        in_all = (ledger.spent + ledger.in_flight) / settings.votes + ledger.affordable_rows
+        due = round(settings.validation_share * in_all) - drawn - (ledger.affordable_rows - size)
+        return max(0, min(due, size - FIRST_SEED_ROWS))
     later = max(0, ledger.affordable_rows - size - round(_RESERVE * settings.budget / settings.votes))
     in_step = math.floor(settings.validation_share * ((ledger.spent + ledger.in_flight) / settings.votes + size) + 1e-9)
     is_extended = planned > round(settings.validation_share * (settings.budget // settings.votes))
@@ -81,11 +87,12 @@ def waiting_rows(ledger: Ledger, free: Array) -> Array:
 
 
 def draw_wave(data: Dataset, ledger: Ledger, model: Predictor | None, size: int) -> Wave:
-    """At least `size` more rows if there are so many, to measure this model or the one that the campaign verifies."""
+    """At least `size` more rows if there are so many, to measure this model, a verified one or one yet to come."""
     if model:
         assessor = Assessor(data, ledger, model.scorer)
         return assessor.drawn.next_wave(data, assessor.decisions(model), assessor.probabilities, size, _MIN_OWN_WAVE)
-    assert data.verified is not None
+    if not data.verified:
+        return Drawn(data.rows, ledger).plain_wave(data, size)
     found = present_findings(ledger, assess_verified(data, ledger))["comparison"]
     is_fair = ledger.settings.stop_early and outcome_of(fairness_checks(found, ledger.settings.goal)) == MET
     drawn, decisions = Drawn(data.rows, ledger), data.verified.decisions[data.design.measured.rows]

@@ -12,7 +12,14 @@ from fairloop.campaign.assessing import Assessor
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
-from fairloop.campaign.proving import draw_wave, evidence_due, evidence_planned, has_verdict, waiting_rows
+from fairloop.campaign.proving import (
+    FIRST_SEED_ROWS,
+    draw_wave,
+    evidence_due,
+    evidence_planned,
+    has_verdict,
+    waiting_rows,
+)
 from fairloop.campaign.training import Trained
 from fairloop.evidence.history import stopped_helping
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
@@ -25,7 +32,6 @@ from fairloop.strategies.picking import cover_groups
 from fairloop.strategies.refits import Executor, in_turn
 from fairloop.strategies.state import SteeringMemory, memory_from_format_1
 
-_FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before the rest goes to validation
 _PLANS, _LATE_PLANS = 20, 5
 _FOR_VALIDATION, _FOR_EVIDENCE = "validation: random sample", "evidence: drawn with a known probability"
 
@@ -255,7 +261,7 @@ def _sample_rows(data: Dataset, ledger: Ledger, context: Round | None, free: Arr
     if len(missing):
         free = free.copy()
         free[missing] = False
-    for_training = 0 if context else min(_FIRST_SEED_ROWS, size, int(free.sum()))
+    for_training = 0 if context else min(FIRST_SEED_ROWS, size, int(free.sum()))
     return missing[: size - for_training], free
 
 
