@@ -106,10 +106,11 @@ def test_no_two_campaigns_get_the_same_rows_and_none_gets_extra_columns(service)
 def test_an_alert_starts_a_campaign_that_verifies_even_from_the_named_columns_alone(service):
     client, (rows, outcomes) = service.client, decided(400, 1)
     origin = client.create(hide(people(500))[0], **SETTINGS, budget=50)
-    for posted, body, shown in ((rows, {"verify": True}, 3), (rows[["id", "sex", "decision"]], {}, 0)):
+    harmless = ["skill", "job"]  # `network` gives the decision away
+    for posted, body, shown in ((rows, {"verify": True}, harmless), (rows[["id", "sex", "decision"]], {}, [])):
         path, _ = alerting(client, {"campaign": origin.id}, posted)
         body |= {"budget": 200, "batch_size": 100, "metric": "equal_opportunity"}
         campaign = client.campaign(client.call("POST", f"{path}/alerts/1/campaign", json=body)["id"])
-        assert len(campaign.ask().items[0]["data"]) == shown
+        assert list(campaign.ask().items[0]["data"]) == shown
         play(campaign, outcomes)
         assert campaign.status()["verdict"] == "not met"
