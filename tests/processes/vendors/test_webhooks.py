@@ -308,6 +308,8 @@ def test_messages_outlive_a_restart_and_two_trainers_send_each_once(tmp_path):
                 batch = eventually(lambda number=number: messages(vendor, "batch.created")[number:])[0]
                 campaign.tell({item["id"]: ANSWERS[item["id"]] for item in batch["items"]}, "vendor")
             eventually(lambda: messages(vendor, "campaign.finished"))
+            # A trainer that is stopped before it has the answer rightly leaves the message to the other.
+            eventually(lambda: not status_of(campaign)["messages"]["waiting"])
     names = [headers["webhook-id"] for headers, _ in vendor.received]
     assert names[0] == names[1]
     assert len(names[1:]) == len(set(names)) == 5
