@@ -192,6 +192,8 @@ class _Search:
 
 def _signals(parts: Array, groups: Array, membership: Array) -> Array:
     """For each compared group, the correlation of being in it with its probability, in standard errors."""
+    if not len(groups):  # a pool of a few rows may have none to measure on
+        return np.zeros(len(parts))
     stride = len(groups) // _MAX_SIGNAL_ROWS + 1
     likely, actual = (
         one - one.mean(axis=1, keepdims=True) for one in (parts @ membership[:, ::stride], parts[:, groups[::stride]])
