@@ -34,6 +34,13 @@ def private_redis(service):
     return redis.Redis.from_url((service.folder / "redis.url").read_text())
 
 
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def contents(client):
     return [
         client.get(f"{PREFIX}:a:string"), client.hgetall(f"{PREFIX}:a:hash"), client.smembers(f"{PREFIX}:a:set"),
@@ -65,7 +72,8 @@ def test_a_campaign_outlives_kills_ctrl_c_and_a_move_to_a_new_server(tmp_path):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
             old.process.send_signal(number)
         assert old.process.wait(60) == 0
-        assert [each for each in family if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
+        # The workers' own children have been killed by now, but the kernel may still be taking them down.
+        eventually(lambda: not any(map(is_alive, family)), 5)
         assert not gateway_answers(old.url)
     assert run(old.env, "backup", backup) == (0, f"Wrote 1 campaign and 3 tables to {backup}.\n")
     assert backup.stat().st_mode & 0o077 == 0
