@@ -1,15 +1,19 @@
-"""Whole Falcon rounds over HTTP: COMPAS must get the library's batches, and income is timed against the baseline."""
+"""Whole Falcon rounds over HTTP: COMPAS must get the library's batches, and income is timed against the baseline.
+
+Default rounds' trips to the workers are counted.
+"""
 
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from threadpoolctl import threadpool_limits
 
 from benchmarks import tasks
 from benchmarks.round_speed import plain_round_seconds
 from tests.running import Cluster
+from tests.trips import trips_by_round
 
 FALCON = {"strategy": "falcon", "group_aware": True}
 
@@ -45,8 +49,24 @@ def ratio(service, repeats=3):
     return found
 
 
+def trips(service):
+    """For "trainer" and "selector": the mean and the most tasks that it claims in a default round, on income."""
+    task = tasks.load("income", 0)
+    client = service.client.create(task.table, **task.settings(budget=1000, batch_size=10))
+    client.ask()
+    with trips_by_round(service, client.id) as rounds:
+        tasks.play(client, task.answers)
+    found = {}
+    for worker in ("trainer", "selector"):
+        counts = [each[worker] for each in rounds]
+        found[worker] = mean(counts), max(counts)
+        print(f"income, {len(counts)} default rounds: {mean(counts):.2f} trips to the {worker}, {max(counts)} at most")
+    return found
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder) / "data") as service:
         service.start("redis", "gateway", "trainer", "selector")
         same_batches(service)
         ratio(service)
+        trips(service)

@@ -5,13 +5,14 @@ from functools import partial
 
 import orjson
 
-from fairloop.campaign.events import BatchLeased, Finished, LeasesExpired, RowsMoved, Stopped, WaveDrawn
+from fairloop.campaign.events import BatchLeased, Event, Finished, LeasesExpired, RowsMoved, Stopped, WaveDrawn
+from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.selection import Selection, select
 from fairloop.formats import json_bytes
 from fairloop.store.campaigns import Notice
 from fairloop.store.jobs import over_trainers
 from fairloop.store.journal import RedisJournal
-from fairloop.store.steps import Step
+from fairloop.store.steps import LULL_SECONDS, Step
 
 _MAX_EVENTS = 20  # in one step; then other campaigns go first
 
@@ -32,9 +33,20 @@ def select_batches(step: Step, journal: RedisJournal) -> float | None:
                 {"selection": json_bytes(fresh.to_json())},
                 event,
                 drop=["error:selector"],
-                wake_other=isinstance(event, RowsMoved | LeasesExpired | Stopped | WaveDrawn),
+                other_in=_trainer_due_in(event, ledger),
                 notice=Notice(journal.id, labeler) if isinstance(event, BatchLeased | Finished) else None,
             )
         if event is None:
             return min((lease.expires_at for lease in ledger.leases.values()), default=None)
     return time.time()
+
+
+def _trainer_due_in(event: Event | None, ledger: Ledger) -> float | None:
+    match event:
+        case RowsMoved(retrains=True) | LeasesExpired() | Stopped():
+            return 0
+        case WaveDrawn() if ledger.settings.prediction:
+            return 0
+        case WaveDrawn() if not ledger.free[event.wave.rows].all():  # their labels change only the figures
+            return LULL_SECONDS
+    return None

@@ -8,13 +8,15 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import measure
 from fairloop.campaign.training import Trained, train
 from fairloop.formats import json_bytes
+from fairloop.store.connections import sync_connections
 from fairloop.store.journal import RedisJournal
-from fairloop.store.steps import Step
+from fairloop.store.steps import LULL_SECONDS, Step
 from fairloop.tasks.embedding import embed_some
 
-# Measuring waits for a lull in the labels, so that it delays no batch; but the figures never get stale.
-_LULL_SECONDS = 0.05
-_STALEST_SECONDS = 1.0
+# Measuring follows retraining in the same step, but would hold up rounds that come faster than this. Those are measured
+# so often, in a lull, and whenever somebody reads the figures.
+_MEASURING_SECONDS = 1.0
+_ASKING_SECONDS = 0.5  # a labeler who has answered is expected to ask for more within this
 _BURST_REQUESTS, _BURST_SECONDS = 4, 0.1
 
 
@@ -29,15 +31,17 @@ def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
         return time.time()
     trained = journal.trained_from(stored)
     measured_revision, measured_at = orjson.loads(measured) if measured else (0, 0.0)
-    if trained.revision != ledger.revision:
+    if retrains := trained.revision != ledger.revision:
         trained = _retrain(step, journal, trained)
-        if not ledger.ending and time.time() - measured_at < _STALEST_SECONDS:
-            return time.time() + _LULL_SECONDS
+        if not ledger.ending and time.time() - measured_at < _MEASURING_SECONDS:
+            return time.time() + LULL_SECONDS
+        sync_connections(journal.store, journal.id)  # vendors need not wait for the figures
     fields = {}
     if measured_revision != ledger.revision:
         evidence = measure(journal.data, ledger, trained.latest.model, trained.first.model, trained.latest.version)
-        fields = {"evidence": json_bytes(evidence), "measured": orjson.dumps([ledger.revision, time.time()])}
-    step.commit(fields, drop=["error:trainer"], wake_other=True)
+        measured_at = time.time() if retrains else 0.0  # after a lull or a reader, the next round is measured at once
+        fields = {"evidence": json_bytes(evidence), "measured": orjson.dumps([ledger.revision, measured_at])}
+    step.commit(fields, drop=["error:trainer"], other_in=None if retrains and not ledger.ending else 0)
     return None
 
 
@@ -47,13 +51,18 @@ def _is_awaited(ledger: Ledger) -> bool:
 
 
 def _retrain(step: Step, journal: RedisJournal, trained: Trained) -> Trained:
-    fresh, event = train(journal.data, journal.ledger, trained, time.time())
+    ledger = journal.ledger
+    fresh, event = train(journal.data, ledger, trained, time.time())
     before, after = trained.models(), fresh.models()
     fields = {
         f"model:{version}": json_bytes(model.to_json()) for version, model in after.items() if version not in before
     }
-    fields["trained"] = json_bytes(fresh.to_json())
+    fields |= {"trained": json_bytes(fresh.to_json()), "reached": b"%d" % fresh.revision}
     outdated = [f"model:{version}" for version in before if version not in after]
-    step.commit(fields, event, drop=[*outdated, "error:trainer"], wake_other=True)
+    # Steering that cannot change the model waits for the labeler's request, so that the selector does both in one step.
+    is_answer = ledger.revision in ledger.revisions.by_labeler.values()
+    can_wait = is_answer and journal.plan.mitigation.guides_picks and not (ledger.ending or _is_awaited(ledger))
+    other_in = _ASKING_SECONDS if can_wait else 0
+    step.commit(fields, event, drop=[*outdated, "error:trainer"], other_in=other_in, position=ledger.position)
     journal.remember(fresh, fields["trained"])
     return fresh

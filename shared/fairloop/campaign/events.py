@@ -200,6 +200,7 @@ class RowsMoved(_Event, tag="moves"):
 
     at: float
     moves: list[MovedRows]
+    retrains: bool = True  # False where the model learns from postponed labels too, so that the trainer is not needed
 
 
 class Stopped(_Event, tag="stop"):

@@ -39,7 +39,7 @@ class Ledger(LedgerState):
             case events.ModelTrained():
                 self.history.extend(event)
             case events.RowsMoved():
-                self._move(event.moves)
+                self._move(event)
             case events.LeasesExpired():
                 self._expire(event.batches)
             case events.LabelerReleased():
@@ -61,7 +61,7 @@ class Ledger(LedgerState):
             case events.WaveDrawn():
                 self.draws.add(event.wave)
                 if not self.free[event.wave.rows].all():  # labels that were there already now count
-                    self._changed(in_batch=False)
+                    self._changed(in_batch=not self.settings.prediction)  # only a verdict is steered by them
             case events.Stopped():
                 if event.revision in (None, self.revision):
                     self.stopped, self.draws.stopped = event.reason, event.revision is not None
@@ -396,14 +396,15 @@ class Ledger(LedgerState):
         if not in_batch:
             self.revisions.settled = self.revision
 
-    def _move(self, moves: list[events.MovedRows]) -> None:
-        for move in moves:
+    def _move(self, event: events.RowsMoved) -> None:
+        for move in event.moves:
             for row in move.rows:
                 if self.use[row] in (TRAINING, POSTPONED) and self.use[row] != move.use:
                     self.moved[row] = (move.use, move.reason)
                     self._set_use(row, move.use)
-        self._changed(in_batch=False)
-        self.revisions.moves = self.revision
+        if event.retrains:
+            self._changed(in_batch=False)
+            self.revisions.moves = self.revision
 
     def _change_settings(self, event: events.SettingsChanged) -> None:
         changed = dataclasses.replace(self.settings, **event.changes)

@@ -6,6 +6,7 @@ The trainer and the selector never talk to each other. They hand over through th
 2. The trainer works until `Trained.revision` equals `latest`, and notes the `settled` that it saw.
 3. The selector steers (postpones or recalls rows) once for each `settled`. Its moves raise `settled` and `moves`,
    and it does nothing more until the trainer has reached `moves`. They take turns until no move is left.
+   The default model learns from postponed labels too, so its moves raise nothing, and a round has one turn each.
 4. The selector then leases a batch to each waiting labeler, once the trainer has reached `by_labeler` for them.
    So a labeler's next batch rests on their own last answers, and waits for nobody else's.
 """

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fairloop.arrays import Array, Json, one_thread
 from fairloop.campaign import events
-from fairloop.campaign.assessing import Assessor
+from fairloop.campaign.assessing import Assessor, learning_uses
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.plan import NO_LABEL
@@ -76,7 +76,8 @@ def select(
             selection, moves = _steer(data, ledger, trained, selection)
             if moves:
                 listed = [events.MovedRows(move.rows.tolist(), move.use, move.reason) for move in moves]
-                return selection, events.RowsMoved(now, listed)
+                retrains = any(move.use not in learning_uses(data.plan) for move in moves)
+                return selection, events.RowsMoved(now, listed, retrains or not data.plan.mitigation.guides_picks)
         if ledger.ending and not ledger.is_asked_for(now):
             is_due = not ledger.finished and trained.revision == ledger.revision
             return selection, events.Finished(now, ledger.revision) if is_due else None

@@ -22,27 +22,38 @@ from fairloop.store.transit import Transit
 CAMPAIGNS = f"{PREFIX}:campaigns"
 DELETED_TABLES = f"{PREFIX}:deleted-tables"  # ids only: they stop a campaign from starting on a table that is going
 
-# Schedules a campaign's step. It answers 1 if a wake-up is needed: the step was not due, and is not running.
+# Each schedules a campaign's step, and answers 1 if a wake-up is needed: the step is due sooner, and is not running.
+# `hasten` only brings forward one that is waiting.
 MARK_DUE = """
 local function mark_due(due, leased, campaign, now)
   return redis.call('ZADD', due, 'LT', 'CH', now, campaign) == 1 and not redis.call('ZSCORE', leased, campaign) and 1
 end
-"""
-# KEYS: state, log, the campaign's tables, the deleted ones, then those of the queue.
-# ARGV: event, position, campaign, now, epoch, the table that the event adds ('' for none), and whether it gives work.
-_APPEND = (
-    MARK_DUE
-    + """
-if redis.call('HGET', KEYS[1], 'epoch') ~= ARGV[5] then return 'gone' end
-if ARGV[6] ~= '' then
-  if redis.call('SISMEMBER', KEYS[4], ARGV[6]) == 1 then return 'no table' end
-  redis.call('SADD', KEYS[3], ARGV[6])
+local function hasten(due, leased, campaign, now)
+  return redis.call('ZSCORE', due, campaign) and mark_due(due, leased, campaign, now)
 end
-local length = redis.call('RPUSH', KEYS[2], ARGV[1])
-local earlier = length - 1 > tonumber(ARGV[2]) and redis.call('LRANGE', KEYS[2], ARGV[2], length - 2) or {}
-return {ARGV[7] == '1' and mark_due(KEYS[5], KEYS[6], ARGV[3], ARGV[4]) or 0, earlier, acknowledge()}
 """
-)
+_HASTEN = f"{MARK_DUE} return hasten(KEYS[1], KEYS[2], ARGV[1], ARGV[2])"
+# A request that must wait for the trainer leaves the selector alone, since the trainer calls it.
+_APPEND = f"""{MARK_DUE}
+local state, log, tables, deleted, trainer_due, trainer_leased, selector_due, selector_leased = unpack(KEYS)
+local event, position, campaign, now, epoch, added_table, stage, needed_revision = unpack(ARGV)
+if redis.call('HGET', state, 'epoch') ~= epoch then return 'gone' end
+if added_table ~= '' then
+  if redis.call('SISMEMBER', deleted, added_table) == 1 then return 'no table' end
+  redis.call('SADD', tables, added_table)
+end
+local length = redis.call('RPUSH', log, event)
+local earlier = length - 1 > tonumber(position) and redis.call('LRANGE', log, position, length - 2) or {{}}
+local woken = false
+if stage == 'trainer' then
+  woken = mark_due(trainer_due, trainer_leased, campaign, now) and stage
+elseif (tonumber(redis.call('HGET', state, 'reached')) or math.huge) < tonumber(needed_revision) then
+  woken = hasten(trainer_due, trainer_leased, campaign, now) and 'trainer'
+elseif stage == 'selector' then
+  woken = mark_due(selector_due, selector_leased, campaign, now) and stage
+end
+return {{woken, earlier, acknowledge()}}
+"""
 # KEYS: state, the campaign's tables, the deleted ones, all campaigns, due. ARGV: campaign, now, definition, tables.
 _CREATE = """
 if redis.call('EXISTS', KEYS[1]) == 1 then return false end
@@ -122,33 +133,36 @@ class Store:
         values: list[bytes | None] = self.redis.hmget(campaign_key(campaign_id, "state"), names)
         return values
 
-    def append(self, campaign_id: str, epoch: bytes, position: int, event: events.Event) -> list[bytes]:
-        """Store an event durably. Returns the events between `position` and it."""
+    def append(
+        self, campaign_id: str, epoch: bytes, position: int, event: events.Event, needed_revision: int = 0
+    ) -> list[bytes]:
+        """Store an event durably. Returns the events between `position` and it.
+
+        The selector can do nothing about the event until the trainer has reached `needed_revision`.
+        """
         queue = SELECTOR if isinstance(event, _FOR_SELECTOR) else TRAINER
+        stage = "" if isinstance(event, events.StreamAdvanced) else queue.name
         state, log, tables = (campaign_key(campaign_id, part) for part in ("state", "log", "tables"))
         table_id = event.table if isinstance(event, events.RowsAdded) else ""
         answer = self.acknowledged.run(
             _APPEND,
-            [state, log, tables, DELETED_TABLES, *queue.keys],
-            [
-                events.encode(event),
-                position,
-                campaign_id,
-                time.time(),
-                epoch,
-                table_id,
-                int(not isinstance(event, events.StreamAdvanced)),
-            ],
+            [state, log, tables, DELETED_TABLES, *TRAINER.keys[:2], *SELECTOR.keys[:2]],
+            [events.encode(event), position, campaign_id, time.time(), epoch, table_id, stage, needed_revision],
         )
         if answer == b"gone":
             raise ReplacedError if self.redis.exists(state) else no_campaign(campaign_id)
         if answer == b"no table":
             raise no_table(table_id)
-        should_wake, earlier, count = answer
+        woken, earlier, count = answer
         self.acknowledged.note(count)
-        if should_wake:
-            self.wake(queue)
+        if woken:
+            self.wake(TRAINER if woken == b"trainer" else SELECTOR)
         return list(earlier)
+
+    def hasten_trainer(self, campaign_id: str) -> None:
+        """Have the trainer do now what it has put off."""
+        if self.run(_HASTEN, TRAINER.keys, [campaign_id, time.time()]):
+            self.wake(TRAINER)
 
     def accept_loss(self) -> int:
         """Go on with what Redis holds. Returns how many acknowledged changes it lacks."""

@@ -3,16 +3,17 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from weakref import WeakValueDictionary
 
 import msgspec
 import orjson
+from redis import RedisError
 
 from fairloop import config
 from fairloop.arrays import nbytes
 from fairloop.broker.connection import campaign_key
-from fairloop.campaign.events import Event, decode
+from fairloop.campaign.events import BatchRequested, Event, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.model_file import pack_served, unpack_served
 from fairloop.campaign.rescue import Remains
@@ -141,11 +142,13 @@ class RedisJournal(Journal):
         """The workers take them: recording an event marks them as due."""
 
     def record(self, event: Event) -> int:
-        position = self.ledger.position
+        position, revisions, needed = self.ledger.position, self.ledger.revisions, 0
+        if isinstance(event, BatchRequested):
+            needed = max(revisions.moves, revisions.by_labeler.get(event.labeler, 0))
         self._recording += 1
         try:
             with self._stale_if_gone():
-                earlier = self.store.append(self.id, self._epoch, position, event)
+                earlier = self.store.append(self.id, self._epoch, position, event, needed)
             self._apply(position, [*earlier, event])
             return self._results.pop(position + len(earlier) + 1)
         finally:
@@ -165,7 +168,10 @@ class RedisJournal(Journal):
         if evidence != self._evidence[0]:
             with naming_damage("measurement"):
                 self._evidence = evidence, load_evidence(orjson.loads(evidence)) if evidence else None
-        return self._evidence[1], error
+        if (found := self._evidence[1]) and found["revision"] != self.ledger.revision and not error:
+            with suppress(RedisError):  # a full Redis still serves statuses
+                self.store.hasten_trainer(self.id)
+        return found, error
 
     @property
     def table_ids(self) -> list[str]:

@@ -19,12 +19,14 @@ from fairloop.store.runner import RETRY_SECONDS, Context, Handler
 log = logging.getLogger(__name__)
 
 TIMING_BOUNDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)  # seconds
+LULL_SECONDS = 3.0  # for so long, measuring that nobody waits for is left to the next round
 _MAX_ATTEMPTS = 5
 
 _COMMIT = f"""{MARK_DUE}
 local state, log, timings, other_due, other_leased = unpack(KEYS)
-local campaign, now, wake_other, event, seconds, bucket, notice = unpack(ARGV, 1, 7)
-for i = 8, #ARGV, 2 do
+local campaign, now, other_at, position, event, seconds, bucket, notice = unpack(ARGV, 1, 8)
+if other_at ~= '' and position ~= '' and redis.call('LLEN', log) > tonumber(position) then other_at = now end
+for i = 9, #ARGV, 2 do
   if ARGV[i + 1] == '' then redis.call('HDEL', state, ARGV[i]) else redis.call('HSET', state, ARGV[i], ARGV[i + 1]) end
 end
 if event ~= '' then
@@ -33,7 +35,7 @@ if event ~= '' then
   redis.call('HINCRBYFLOAT', timings, 'sum', seconds)
 end
 if notice ~= '' then redis.call('PUBLISH', '{CHANGES}', notice) end
-return wake_other == '1' and mark_due(other_due, other_leased, campaign, now)
+return other_at ~= '' and mark_due(other_due, other_leased, campaign, other_at) and other_at == now
 """
 
 
@@ -48,18 +50,23 @@ class Step:
         event: Event | None = None,
         *,
         drop: Iterable[str] = (),
-        wake_other: bool = False,
+        other_in: float | None = None,
+        position: int | None = None,
         notice: Notice | None = None,
     ) -> None:
-        """Write state and an event at once. `notice` tells the gateways which long polls to end."""
-        campaign_id, own = self._lease.subject, self._lease.queue
+        """Write state and an event at once. `notice` tells the gateways which long polls to end.
+
+        The other step is due in `other_in` seconds, or at once if the log has grown past a given `position`.
+        """
+        campaign_id, own, now = self._lease.subject, self._lease.queue, time.time()
         other = SELECTOR if own == TRAINER else TRAINER
         keys = [campaign_key(campaign_id, "state"), campaign_key(campaign_id, "log"), timings_key(own.name)]
         pairs = [part for pair in (fields | dict.fromkeys(drop, b"")).items() for part in pair]
         seconds = time.monotonic() - self._last_commit
         arguments = [
-            campaign_id, time.time(), int(wake_other), encode(event) if event else b"",
-            seconds, bisect_left(TIMING_BOUNDS, seconds), notice.encode() if notice else b"", *pairs,
+            campaign_id, now, "" if other_in is None else now + other_in, "" if position is None else position,
+            encode(event) if event else b"", seconds, bisect_left(TIMING_BOUNDS, seconds),
+            notice.encode() if notice else b"", *pairs,
         ]  # fmt: skip
         if self._lease.commit(self._store.redis, _COMMIT, [*keys, *other.keys], arguments):
             self._store.wake(other)
@@ -75,8 +82,7 @@ def step_handler(work: Callable[[Step, RedisJournal], float | None]) -> Handler:
             if lease.attempt > _MAX_ATTEMPTS:
                 raise FairloopError(f"It died {_MAX_ATTEMPTS} times in a row on this campaign, perhaps out of memory.")
             next_due = work(step, context.journals[campaign_id])
-            if lease.queue == SELECTOR:  # whatever changes a campaign leads to a step of the selector
-                sync_connections(context.store, campaign_id)
+            sync_connections(context.store, campaign_id)  # whatever changes a campaign leads to a step
             return next_due
         except (FencedError, RedisError):
             raise

@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 
 import fairloop
+from fairloop.campaign.events import RowsMoved, WaveDrawn
 from tests.people import SETTINGS, hide, people, play
 from tests.running import eventually
+from tests.trips import trips_by_round
 
 
 @pytest.mark.parametrize(
@@ -34,6 +36,20 @@ def test_http_gives_the_batches_and_the_results_of_the_library(service, settings
     assert remote.predict(new.to_dict("records"))["labels"] == local.model.predict(new).tolist()
     exported = pd.read_csv(io.BytesIO(remote.download("labels")))
     assert exported[["id", "label", "use"]].equals(local.labels()[["id", "label", "use"]])
+
+
+def test_a_default_round_takes_one_trip_to_the_trainer_and_one_to_the_selector(service):
+    table, answers = hide(people(), 100)
+    settings = SETTINGS | {"budget": 200, "max_gap": 0.03, "validation_share": 0.3}
+    local, remote = fairloop.Campaign(table, **settings), service.client.create(table, **settings)
+    remote.ask()
+    with trips_by_round(service, remote.id) as rounds:
+        batches = play(remote, answers)
+    assert batches == play(local, answers)
+    assert rounds == [{"trainer": 1, "selector": 1}] * (len(batches) - 1)
+    kinds = [type(event) for event in local._journal.events()]
+    assert kinds.count(RowsMoved) > 2  # so rounds that postpone, and rounds that draw evidence, are among them
+    assert kinds.count(WaveDrawn) > 1
 
 
 def test_labels_sent_one_by_one_give_the_same_batches(service):
