@@ -67,6 +67,7 @@ def test_a_few_added_rows_cost_a_plain_sample_nothing():
         ({"batch_size": 590}, [590, 10], 60),
         ({"batch_size": 600, "metric": "equal_opportunity"}, [600], 120),
         ({"batch_size": 10, "budget": 25}, [10, 10, 5], 2),
+        ({"batch_size": 40, "budget": 40}, [40], 4),
     ],
 )
 def test_a_first_batch_that_takes_the_budget_holds_the_evidence(settings, sizes, evidence):
@@ -77,6 +78,15 @@ def test_a_first_batch_that_takes_the_budget_holds_the_evidence(settings, sizes,
     assert status["rows"]["validation"] == status["accuracy_measured_on"]["rows"] == evidence
     low, high = status["accuracy_interval"]
     assert low < accuracy_on(campaign, people(10_000, seed=1)) < high
+
+
+def test_labelers_who_all_start_before_there_is_a_model_buy_the_evidence_too():
+    table, answers = hide(people(2000), 0)
+    campaign = fairloop.Campaign(table, **SETTINGS, classes=["no", "yes"], budget=200, batch_size=20)
+    batches = {labeler: campaign.ask(labeler) for labeler in "abcdefghij"}
+    for labeler, batch in batches.items():
+        campaign.tell({row_id: answers[row_id] for row_id in batch.ids}, labeler)
+    assert campaign.status()["accuracy_measured_on"]["rows"] == 20
 
 
 @pytest.mark.parametrize(("batches", "look"), [(1, 1.96), (5, 2.5), (6, 2.5)])

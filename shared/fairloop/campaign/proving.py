@@ -20,7 +20,7 @@ from fairloop.rules.rules import Predictor
 _RESERVE = 0.15  # of the budget
 _AMPLE_MARGIN, _BARE_MARGIN = 0.85, 1.0  # the share of the goal that the interval may take up
 _MIN_WAVE, _MIN_OWN_WAVE = 50, 20
-FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before any goes to evidence
+FIRST_SEED_ROWS = 40  # of a large first batch, so many train the first model before a plain sample is bought
 
 
 def has_verdict(data: Dataset, ledger: Ledger) -> bool:
@@ -65,7 +65,7 @@ def evidence_due(data: Dataset, ledger: Ledger, planned: int | None, size: int) 
 
     `validation_share` of the labels are bought along the way. The rest come late, when the draws can aim at a good
     scorer's mistakes, but before a reserve that goes to evidence too if they tell less than was planned. With no
-    model yet, a large batch buys only what the rest of the budget could not.
+    model yet, a batch buys only what the rest of the budget could not.
     """
     settings, drawn = ledger.settings, len(ledger.draws.first_batch) - len(waiting_rows(ledger, ledger.free))
     if data.verified:
@@ -73,7 +73,7 @@ def evidence_due(data: Dataset, ledger: Ledger, planned: int | None, size: int) 
     if planned is None:
         in_all = (ledger.spent + ledger.in_flight) / settings.votes + ledger.affordable_rows
         due = round(settings.validation_share * in_all) - drawn - (ledger.affordable_rows - size)
-        return max(0, min(due, size - FIRST_SEED_ROWS))
+        return max(0, min(due, size))
     later = max(0, ledger.affordable_rows - size - round(_RESERVE * settings.budget / settings.votes))
     in_step = math.floor(settings.validation_share * ((ledger.spent + ledger.in_flight) / settings.votes + size) + 1e-9)
     is_extended = planned > round(settings.validation_share * (settings.budget // settings.votes))
