@@ -5,6 +5,7 @@ from typing import TypedDict
 import numpy as np
 
 from fairloop.arrays import Array
+from fairloop.fairness.intervals import wilson
 
 _MAX_BINS, _MIN_BIN_ROWS = 10, 50
 
@@ -13,11 +14,12 @@ class Ranking(TypedDict):
     """Each figure is None until the sample has labels of both kinds."""
 
     auc: float | None
+    auc_interval: list[float] | None
     average_precision: float | None
     calibration_error: float | None  # between the mean score and the share of positives, in bins of equal weight
 
 
-UNRANKED: Ranking = {"auc": None, "average_precision": None, "calibration_error": None}
+UNRANKED: Ranking = {"auc": None, "auc_interval": None, "average_precision": None, "calibration_error": None}
 
 
 def ranking(scores: Array, positive: Array, weights: Array) -> Ranking:
@@ -32,8 +34,17 @@ def ranking(scores: Array, positive: Array, weights: Array) -> Ranking:
         return UNRANKED
     rows, found = positives + negatives, positives.cumsum()
     bins = int(np.clip(len(scores) // _MIN_BIN_ROWS, 2, _MAX_BINS)) * (rows.cumsum() - rows / 2) / rows.sum()
+    auc = float(negatives @ (found - positives / 2) / found[-1] / negatives.sum())
     return {
-        "auc": float(negatives @ (found - positives / 2) / found[-1] / negatives.sum()),
+        "auc": auc,
+        "auc_interval": _auc_interval(auc, weights[positive], weights[~positive]),
         "average_precision": float(positives @ (found / np.maximum(rows.cumsum(), 1e-300)) / found[-1]),
         "calibration_error": float(np.abs(np.bincount(bins.astype(int), positives + levels * rows)).sum() / rows.sum()),
     }
+
+
+def _auc_interval(auc: float, *weights_by_class: Array) -> list[float]:
+    """Wilson's interval on as many rows as give Hanley and McNeil's variance, with Kish's size for each class."""
+    sizes = [weights.sum() ** 2 / (weights @ weights) for weights in weights_by_class]
+    rows = np.prod(sizes) / (1 + (np.mean(sizes) - 1) * ((1 - auc) / (2 - auc) + auc / (1 + auc)))
+    return [float(end[0]) for end in wilson(np.array([min(auc, 1) * rows]), np.array([rows]))]

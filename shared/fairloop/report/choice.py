@@ -23,7 +23,7 @@ def trade_off_lines(status: Status) -> list[list[str]]:
 def ranking_figures(status: Status) -> dict[str, str]:
     ranking = status["ranking"]
     return {
-        "AUC": figure(ranking["auc"]),
+        "AUC": figure(ranking["auc"], ranking["auc_interval"]),
         "Average precision": figure(ranking["average_precision"]),
         "Calibration error": figure(ranking["calibration_error"]),
     }
