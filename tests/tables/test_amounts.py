@@ -23,3 +23,8 @@ def test_a_leading_dollar_or_pound_sign_settles_it(cells, values):
 def test_other_signs_do_not(cell):
     with pytest.raises(InputError, match="groups thousands"):
         numbers(pa.chunked_array([[cell, "950"]]), "pay")
+
+
+def test_a_percentage_is_the_number_that_a_person_would_write():
+    cells = [f"{tenths / 10}%" for tenths in range(1, 2000)]
+    assert numbers(pa.chunked_array([cells]), "share").tolist() == [float(f"{cell[:-1]}e-2") for cell in cells]

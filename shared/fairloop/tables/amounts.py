@@ -56,7 +56,7 @@ def parse_amounts(column: Any, cells: list[str], name: str, style: Style, hint: 
                 return Parsed(floats(attempt), spelling)
     spellings, codes = distinct(column)
     text = filled(pc.utf8_normalize(spellings, "NFKC"))
-    scale = np.where(_mask(pc.ends_with(text, "%")), 100, 1)
+    is_percentage = _mask(pc.ends_with(text, "%"))
     for pattern, replacement in _REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     fits = {mark: _mask(pc.match_substring_regex(text, number_pattern(mark))) for mark in ".,"}
@@ -72,7 +72,9 @@ def parse_amounts(column: Any, cells: list[str], name: str, style: Style, hint: 
     else:
         decimal = _point_or_comma(style, hint)
     digits = pc.replace_substring_regex(pc.if_else(fits[decimal], text, None), rf"[^-+\deE{decimal}]", "")
-    values = floats(pc.replace_substring(digits, ",", ".")) / scale
+    values = floats(pc.replace_substring(digits, ",", "."))
+    if is_percentage.any():  # rounded, or labelers would see 34.6% as 0.34600000000000003
+        values = np.where(is_percentage, (values / 100).round(15), values)
     if decimal == ",":
         spelling = GROUPING_POINTS if has["."].any() else DECIMAL_COMMA
     else:
