@@ -75,3 +75,18 @@ def test_none_is_a_class_and_the_other_missing_words_are_no_label():
         load_settings({"label": "harm", "positive": "mild", "sensitive": "sex", "budget": 1}), table, []
     )
     assert plan.labels_of(table).tolist() == [0, 1, -1, -1, -1]
+
+
+def test_scores_in_points_are_not_taken_for_decisions():
+    with pytest.raises(fairloop.InputError, match="probabilities or scores"):
+        fairloop.audit(
+            {"points": range(1000), "sex": ["f", "m"] * 500}, prediction="points", positive=1, sensitive="sex"
+        )
+
+
+def test_decisions_and_labels_in_other_words_are_told_how_to_go_on():
+    table = {"loan": ["approved", "declined"] * 50, "repaid": ["yes", "no"] * 50, "sex": ["f", "f", "m", "m"] * 25}
+    columns = {"prediction": "loan", "label": "repaid", "sensitive": "sex"}
+    with pytest.raises(fairloop.InputError, match="give `positive` a value of each"):
+        fairloop.audit(table, **columns, positive="approved")
+    assert fairloop.audit(table, **columns, positive=["approved", "yes"])["accuracy"] == 1

@@ -127,7 +127,8 @@ def _outcomes(table: pa.Table, settings: AuditSettings) -> ClassCodes:
     if prediction and len(positives) == 1:
         with field_errors("prediction"):
             names = f"Column {label!r}", f"Column {prediction!r}"
-            return read_outcomes(table[label] if label else None, table[prediction], positives[0], names, columns)
+            labels, advice = table[label] if label else None, "Spell them alike, or give `positive` a value of each."
+            return read_outcomes(labels, table[prediction], positives[0], names, columns, if_unlike=advice)
     wanted, seen = {outcome_key(value): value for value in positives}, set[str]()
     codes = {name: np.full(table.num_rows, -1) for name in ("prediction", "label")}
     for setting, name in (("prediction", prediction), ("label", label)):

@@ -12,6 +12,7 @@ from fairloop.checks import Bands, Words, checked
 from fairloop.errors import InputError, listing, unknown
 from fairloop.fairness.counts import METRICS, count, metric_gap
 from fairloop.fairness.groups import Groups, find_groups
+from fairloop.limits import MAX_CLASSES
 from fairloop.tables.cells import Categories, categories
 from fairloop.tables.columns import as_column
 from fairloop.tables.indexes import check_same_rows
@@ -100,11 +101,18 @@ def gap(
 
 
 def read_outcomes(
-    labels: Any, decisions: Any, positive: Any, names: tuple[str, str], settings: ColumnSettings | None = None
+    labels: Any,
+    decisions: Any,
+    positive: Any,
+    names: tuple[str, str],
+    settings: ColumnSettings | None = None,
+    *,
+    if_unlike: str = "Spell them alike.",
 ) -> ClassCodes:
     """Check a column of labels, or None, against a column of decisions. `names` are what errors call the two.
 
-    With `settings`, a label that no decision has is refused unless they say what it is.
+    With `settings`, a label that no decision has is refused unless they say what it is. `if_unlike` is the advice
+    for columns that use different words.
     """
     wanted, decided = outcome_key(positive), categories(decisions)
     known = Categories(np.zeros(len(decisions), dtype=np.int8), [""], [None]) if labels is None else categories(labels)
@@ -115,7 +123,8 @@ def read_outcomes(
         raise InputError(f"{names[1]} is empty in row {row + 1}. Leave such rows out.")
     label_keys -= empty
     unmatched = decision_keys - label_keys - {wanted}
-    if any(map(_is_fraction, unmatched)) or (len(label_keys) == 2 < len(unmatched) and all(map(_is_whole, unmatched))):
+    are_too_many = len(unmatched) > (2 if len(label_keys) == 2 else MAX_CLASSES)
+    if any(map(_is_fraction, unmatched)) or (are_too_many and all(map(_is_whole, unmatched))):
         raise InputError(
             f"{names[1]} holds probabilities or scores, but decisions are expected. Apply a threshold first."
         )
@@ -123,7 +132,7 @@ def read_outcomes(
         raise InputError(f"{names[0]} holds probabilities or scores, but labels are expected.")
     if len(label_keys) > 1 and (label_keys.isdisjoint(decision_keys) or (unmatched and wanted not in decision_keys)):
         raise InputError(
-            f"{names[1]} has {listing(decided.values)}, but {names[0]} has {listing(known.values)}. Spell them alike."
+            f"{names[1]} has {listing(decided.values)}, but {names[0]} has {listing(known.values)}. {if_unlike}"
         )
     classes = label_keys | decision_keys
     if wanted not in classes and classes != {opposite(positive)}:
