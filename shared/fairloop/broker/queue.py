@@ -34,6 +34,7 @@ class _Transport(kombu_redis.Transport):  # type: ignore[misc]
 def celery_app() -> Celery:
     app = Celery("fairloop", set_as_current=False)
     app.conf.update(
+        broker_url="redis://unused",  # `_Channel` has the real address; with none here, kombu warns
         broker_transport=f"{__name__}:_Transport",
         accept_content=["json"],
         task_serializer="json",
