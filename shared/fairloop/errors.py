@@ -52,6 +52,11 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> str:
     return f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 40)}."
 
 
+def needs_extra(subject: str, extra: str) -> str:
+    """Say how to get an extra. pip takes the Fairloop that is installed, wherever that came from."""
+    return f'{subject} needs the {extra} extra: pip install "fairloop[{extra}]"'
+
+
 @contextmanager
 def field_errors(setting: str) -> Iterator[None]:
     """Mark input errors as caused by one setting, so that a form can show them beside it."""

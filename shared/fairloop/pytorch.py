@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 import orjson
 
-from fairloop.errors import FairloopError, InputError
+from fairloop.errors import FairloopError, InputError, needs_extra
 from fairloop.files import write_private
 from fairloop.formats import FORMAT, json_bytes, migrated
 
@@ -19,9 +19,7 @@ try:
     from torch import Tensor as Tensor
     from torch import nn as nn
 except ModuleNotFoundError as error:
-    raise FairloopError(
-        f'This needs PyTorch, and {error.name} is not installed. In a clone of Fairloop, run: pip install ".[torch]"'
-    ) from None
+    raise FairloopError(needs_extra(f"{error.name} is not installed. This", "torch")) from None
 
 Weights = dict[str, Tensor]
 About = TypeVar("About", bound=msgspec.Struct)

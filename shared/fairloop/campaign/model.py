@@ -16,7 +16,7 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.model_file import deciding_parts, model_digest, verify_checksum, with_checksum
 from fairloop.campaign.plan import Plan
 from fairloop.campaign.training import Trained, train
-from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError
+from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, needs_extra
 from fairloop.features.encoder import Encoder
 from fairloop.files import write_private
 from fairloop.formats import FORMAT, json_bytes, migrated
@@ -214,10 +214,8 @@ class Model:
         """
         try:
             from fairloop.onnx_export.file import onnx_file
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f'Converting to ONNX needs {error.name}. In a clone of Fairloop, run: pip install ".[onnx]"'
-            ) from None
+        except ModuleNotFoundError:
+            raise InputError(needs_extra("Converting to ONNX", "onnx")) from None
         facts = {"digest": self.digest, "version": self.version, "positive": self.classes[1]}
         metadata = {f"model_{name}": str(value) for name, value in facts.items()} | {"fairloop": __version__}
         content = onnx_file(self.encoder, self.classes, self.predictor, metadata)

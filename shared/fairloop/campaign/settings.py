@@ -24,7 +24,7 @@ from fairloop.checks import (
     share,
     with_lists,
 )
-from fairloop.errors import InputError, field_errors
+from fairloop.errors import InputError, field_errors, needs_extra
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import Goal, default_min_ratio
 from fairloop.learners import LEARNERS
@@ -255,7 +255,7 @@ def load_settings(given: Json) -> Settings:
         with field_errors("learner_params"):
             raise InputError("`learner_params` are for the `lightgbm` learner. Choose that one, or leave them out.")
     if settings.learner == "cfa" and not find_spec("torch"):
-        raise InputError('The cfa learner needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"')
+        raise InputError(needs_extra("The cfa learner", "torch"))
     mitigation = MITIGATIONS[settings.mitigation]
     refits = mitigation.enforces_goal and not mitigation.post_processes
     if settings.strategy != "auto" or settings.prediction or refits:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from cachetools import LRUCache, cached
 
 from fairloop.arrays import Array
-from fairloop.errors import InputError
+from fairloop.errors import InputError, needs_extra
 
 # In order of preference. 8-bit weights are about twice as fast.
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model_quint8_avx2.onnx", "onnx/model.onnx", "model.onnx")
@@ -122,7 +122,7 @@ def _loaded(model: SentenceModel) -> _Loaded:
 def _folder(source: str, revision: str | None, names: list[str]) -> Path:
     """A folder with those of the named files that the encoder has. The hub's client keeps what it has fetched."""
     if not all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):
-        raise InputError('A `text_model` needs the text extra. In a clone of Fairloop, run: pip install ".[text]"')
+        raise InputError(needs_extra("A `text_model`", "text"))
     if Path(source).is_absolute():
         return Path(source)
     from huggingface_hub import hf_hub_download, snapshot_download

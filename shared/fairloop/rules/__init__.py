@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from fairloop.arrays import one_thread
+from fairloop.errors import needs_extra
 from fairloop.fairness.counts import METRICS
 from fairloop.fairness.goal import MAX_ENFORCED_GROUPS, Goal
 from fairloop.learners.base import Learner
@@ -56,7 +57,7 @@ class Mitigation:
         if not self.accepts(learner):
             return f"`{self.name}` {self.requirement}. With this learner, use `thresholds`."
         if self.needs_torch and not find_spec("torch"):
-            return f'`{self.name}` needs PyTorch. In a clone of Fairloop, run: pip install ".[torch]"'
+            return needs_extra(f"`{self.name}`", "torch")
         return None
 
     def preload(self) -> None:

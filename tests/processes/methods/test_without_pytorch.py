@@ -41,7 +41,7 @@ def test_the_services_pick_as_the_library_does_and_the_model_needs_no_pytorch(se
         text=True,
     )
     assert plain.stdout.split() == local.model.predict(new).tolist()
-    assert plain.stderr.endswith('run: pip install ".[torch]"\n')
+    assert plain.stderr.endswith('pip install "fairloop[torch]"\n')
     assert "Traceback" not in plain.stderr
 
 
