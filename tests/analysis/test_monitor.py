@@ -299,3 +299,12 @@ def test_the_named_columns_alone_start_a_campaign_that_verifies():
 
 def test_a_default_column_name_gives_way_to_the_users():
     assert Monitor(**PLAIN, label="decision").status()["settings"]["prediction"] == "model_decision"
+
+
+def test_outcomes_may_come_as_a_table_whose_empty_cells_take_nothing_back(tmp_path):
+    monitor = Monitor(sensitive="sex", positive="yes")
+    monitor.record({"id": ["007", "8", "9"], "sex": ["f", "m", "m"], "decision": ["yes"] * 3})
+    monitor.outcomes({"9": "yes"})
+    (path := tmp_path / "outcomes.csv").write_text("ID;Outcome\n007;No\n8;Yes\n9;\n")
+    assert monitor.outcomes(path)["accepted"] == 2
+    assert monitor.rows()["outcome"].tolist() == ["no", "yes", "yes"]

@@ -1,13 +1,14 @@
 """A monitor in one process."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import orjson
 import pyarrow as pa
 
 from fairloop.analysis.monitor import responding, views
+from fairloop.analysis.monitor.outcomes import outcome_pairs
 from fairloop.analysis.monitor.state import MonitorState
 from fairloop.analysis.monitor.tracker import Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import make_watch
@@ -69,7 +70,7 @@ class Monitor:
         """Record what really happened. A second outcome corrects the first, and None takes it back.
 
         Args:
-            outcomes: A mapping or a Series from id to outcome.
+            outcomes: A mapping or a Series from id to outcome, or a table with the `id_column` and the `label`.
 
         Returns:
             As `record`, with the number of `unknown` ids, which were never sent or are no longer kept, and the
@@ -81,7 +82,11 @@ class Monitor:
             >>> monitor.outcomes({"a": 0, "b": 1})
             {'accepted': 1, 'duplicates': 0, 'unknown': 1, 'unknown_ids': ['b'], 'alerts': []}
         """
-        codes = self._watch.read_outcomes(outcomes.items())
+        if isinstance(outcomes, Mapping) or getattr(outcomes, "ndim", None) == 1:
+            pairs = outcomes.items()
+        else:
+            pairs = outcome_pairs(read_table(outcomes), self._watch.settings.id_column, self._watch.settings.label)
+        codes = self._watch.read_outcomes(pairs)
         return self._keep(self._tracker().take_outcomes(codes, list(map(self._marks.get, codes))))
 
     def status(self) -> views.MonitorStatus:

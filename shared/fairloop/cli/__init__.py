@@ -25,6 +25,7 @@ COMMANDS = {
     "report": ("report:report", "Write a campaign's report as one HTML file."),
     "connect": ("connect:connect", "Connect a campaign to Label Studio or to a vendor's URL."),
     "audit": ("audit:audit", "Check anyone's predictions for gaps between groups, and for proxies."),
+    "monitor": ("monitors:monitor", "Watch a model in use: post its decisions and outcomes, and see the alerts."),
     "compare": ("compare:compare", "Compare the ways to mitigate bias on a labeled table."),
     "clover": ("clover:clover", "Train and use a fair recommender for new users."),
     "cfa": ("cfa:cfa", "Train a robust classifier that protects its weakest class."),
@@ -101,4 +102,4 @@ def _refuse_repeats(command: click.Command | None, args: list[str]) -> None:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__)
 def main() -> None:
-    """Choose the rows to label so that a model becomes fair and stays accurate."""
+    """Build a fair model, verify your own, or watch one in use, on as few labels as it takes."""

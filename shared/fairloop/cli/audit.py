@@ -9,7 +9,7 @@ from fairloop.analysis.audit_checks import FAIL, PASS, UNDECIDED, Check
 from fairloop.analysis.proxies import Auc, Proxies
 from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.output import json_option, print_line, print_table, show
 from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import listing
 from fairloop.phrases import figure, rate_text
@@ -32,7 +32,7 @@ def audit(file: str, report: Path | None, as_json: bool, **options: Any) -> None
     """
     check_outputs([report], [file])
     result = run_audit(file, **given_settings(options))
-    print_json(result) if as_json else _print_audit(result)
+    show(result, as_json, _print_audit)
     if report:
         from fairloop.report.audit import audit_report
 
@@ -58,8 +58,8 @@ def _print_audit(result: AuditResult) -> None:
     print_table(["check", "groups", "value", "must be", "as observed", "result"], map(_check_line, result["checks"]))
     click.echo()
     for note in result["notes"]:
-        click.echo(printable(note))
-    click.echo(printable(result["verdict_reason"]))
+        print_line(note)
+    print_line(result["verdict_reason"])
     click.echo(f"Verdict: {result['verdict']}")
 
 
@@ -82,7 +82,7 @@ def _print_breakdown(breakdown: Breakdown, rates: tuple[str, ...]) -> None:
     print_table(header, lines.values())
     for metric, found in breakdown["gaps"].items():
         shown = "".join(found["undefined"][:1]) or figure(found["gap"], found["interval"])
-        click.echo(printable(f"  {_words(metric)} gap: {shown}"))
+        print_line(f"  {_words(metric)} gap: {shown}")
     click.echo(f"  impact ratio: {rate_text(breakdown['impact_ratio'])}")
 
 
@@ -101,7 +101,7 @@ def _print_proxies(entry: Proxies) -> None:
     )
     for item in shown:
         for group, words in item.get("words", {}).items():
-            click.echo(printable(f"Words in {item['name']} that point to {group}: {listing(words)}."))
+            print_line(f"Words in {item['name']} that point to {group}: {listing(words)}.")
 
 
 def _check_line(check: Check) -> tuple[str, ...]:

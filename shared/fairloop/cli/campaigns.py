@@ -11,7 +11,7 @@ from fairloop.api.client import Client
 from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable, progress, say, working
+from fairloop.cli.output import json_option, print_line, print_table, progress, say, show, working
 from fairloop.cli.paths import FILE, deliver, kind_of, output_option
 from fairloop.cli.remote import GOAL_NOT_MET, NOT_READY, campaign_argument, service
 from fairloop.errors import InputError
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.25
 _SETTLE_SECONDS = 5  # how long `status` gives the trainer to take in the latest labels
-
-
-def _show(result: Any, as_json: bool, readable: Callable[[Any], None]) -> None:
-    (print_json if as_json else readable)(result)
 
 
 def _settled(client: Client, seconds: float) -> "Status":
@@ -68,7 +64,7 @@ def create(table: Path, validation: Path | None, test: Path | None, as_json: boo
     with working(f"Uploading and checking {table.name}"):
         client = service().create(table, validation=validation, test=test, **settings)
     status = client.status()
-    _show(status, as_json, lambda status: click.echo(status["id"]))
+    show(status, as_json, lambda status: click.echo(status["id"]))
     for note in status["notes"]:
         say(note)
     if status["preparing"]:
@@ -80,7 +76,7 @@ def create(table: Path, validation: Path | None, test: Path | None, as_json: boo
 @json_option
 def list_all(as_json: bool) -> None:
     """Show every campaign, newest first."""
-    _show(service().campaigns(), as_json, views.print_campaigns)
+    show(service().campaigns(), as_json, views.print_campaigns)
 
 
 @campaign.command()
@@ -92,7 +88,7 @@ def status(context: click.Context, client: Client, check: bool, as_json: bool) -
     """Show the budget, and the model's fairness and accuracy."""
     with working("Waiting for the trainer"):
         found = _settled(client, _SETTLE_SECONDS)
-    _show(found, as_json, views.print_status)
+    show(found, as_json, views.print_status)
     if found["state"] == "failed":
         context.exit(1)
     if check and not found["model"]["up_to_date"]:
@@ -120,7 +116,7 @@ def watch(context: click.Context, client: Client, timeout: float | None, as_json
                 break
             time.sleep(_POLL_SECONDS)
             found = client.status()
-    _show(_settled(client, _SETTLE_SECONDS), as_json, views.print_status)
+    show(_settled(client, _SETTLE_SECONDS), as_json, views.print_status)
     context.exit({"finished": 0, "failed": 1}.get(found["state"], NOT_READY))
 
 
@@ -134,7 +130,7 @@ def history(client: Client, as_json: bool) -> None:
         gap, accuracy = figure(point["gap"], point["interval"]), figure(point["accuracy"], point["accuracy_interval"])
         return [f"{point['spent']:,}", gap, accuracy]
 
-    _show(client.history(), as_json, lambda points: print_table(["spent", "gap", "accuracy"], map(line, points)))
+    show(client.history(), as_json, lambda points: print_table(["spent", "gap", "accuracy"], map(line, points)))
 
 
 @campaign.command()
@@ -142,7 +138,7 @@ def history(client: Client, as_json: bool) -> None:
 @json_option
 def labelers(client: Client, as_json: bool) -> None:
     """Show each labeler's progress and agreement, and disagreement by group."""
-    _show(client.labelers(), as_json, views.print_labelers)
+    show(client.labelers(), as_json, views.print_labelers)
 
 
 @campaign.command()
@@ -173,7 +169,7 @@ def set_aside(client: Client, labeler: str, refund: bool) -> None:
 @json_option
 def bounds(client: Client, labeler: str, as_json: bool, **changes: Any) -> None:
     """Show LABELER's bounds, or change those that are named."""
-    _show(client.set_bounds(labeler, **changes), as_json, lambda found: _columns(*found)([found]))
+    show(client.set_bounds(labeler, **changes), as_json, lambda found: _columns(*found)([found]))
 
 
 def _columns(*names: str) -> Callable[[Sequence[Mapping[str, object]]], None]:
@@ -186,7 +182,7 @@ def _columns(*names: str) -> Callable[[Sequence[Mapping[str, object]]], None]:
 @json_option
 def models(client: Client, as_json: bool) -> None:
     """Show every version of the model."""
-    _show(client.models(), as_json, _columns("version", "at", "spent", "training_rows"))
+    show(client.models(), as_json, _columns("version", "at", "spent", "training_rows"))
 
 
 @campaign.command()
@@ -194,7 +190,7 @@ def models(client: Client, as_json: bool) -> None:
 @json_option
 def pause(client: Client, as_json: bool) -> None:
     """Make no new batches. Labels are still taken."""
-    _show(client.pause(), as_json, views.print_state)
+    show(client.pause(), as_json, views.print_state)
 
 
 @campaign.command()
@@ -202,7 +198,7 @@ def pause(client: Client, as_json: bool) -> None:
 @json_option
 def resume(client: Client, as_json: bool) -> None:
     """Make batches again."""
-    _show(client.resume(), as_json, views.print_state)
+    show(client.resume(), as_json, views.print_state)
 
 
 @campaign.command()
@@ -211,7 +207,7 @@ def resume(client: Client, as_json: bool) -> None:
 @json_option
 def update(client: Client, as_json: bool, **options: Any) -> None:
     """Change the budget, the goal, the batches or what labelers see. What is not named stays as it is."""
-    _show(client.update(**given_settings(options)), as_json, views.print_state)
+    show(client.update(**given_settings(options)), as_json, views.print_state)
 
 
 @campaign.command("add-rows")
@@ -222,7 +218,7 @@ def add_rows(client: Client, table: Path, as_json: bool) -> None:
     """Add TABLE's rows to the pool. Any that have a label are further seed rows."""
     with working(f"Uploading and checking {table.name}"):
         found = client.add_rows(table)
-    _show(found, as_json, views.print_state)
+    show(found, as_json, views.print_state)
 
 
 @campaign.command()
@@ -232,7 +228,7 @@ def add_rows(client: Client, table: Path, as_json: bool) -> None:
 def offer(client: Client, table: Path, as_json: bool) -> None:
     """Show the campaign TABLE's rows as a stream, and print the ids of those that are sent for labeling."""
     ids = client.offer(table)
-    _show({"ids": ids}, as_json, _print_ids)
+    show({"ids": ids}, as_json, _print_ids)
     say(f"{sum(row_id is not None for row_id in ids):,} of {counted(len(ids), 'row')} will be labeled.")
 
 
@@ -242,12 +238,12 @@ def offer(client: Client, table: Path, as_json: bool) -> None:
 @json_option
 def synthesize(client: Client, count: int, as_json: bool) -> None:
     """Make up to COUNT new rows near the decision boundary, to be labeled next, and print their ids."""
-    _show({"ids": client.synthesize(count)}, as_json, _print_ids)
+    show({"ids": client.synthesize(count)}, as_json, _print_ids)
 
 
-def _print_ids(answer: dict[str, list[str | None]]) -> None:
+def _print_ids(answer: Mapping[str, Sequence[str | None]]) -> None:
     for row_id in filter(None, answer["ids"]):
-        click.echo(printable(row_id))
+        print_line(row_id)
 
 
 @campaign.command()
@@ -270,7 +266,7 @@ def keys() -> None:
 @json_option
 def create_key(client: Client, labeler: str, as_json: bool) -> None:
     """Print a new key for LABELER. It is shown only this once."""
-    _show({"token": client.create_key(labeler)}, as_json, lambda key: click.echo(key["token"]))
+    show({"token": client.create_key(labeler)}, as_json, lambda key: click.echo(key["token"]))
 
 
 @keys.command("list")
@@ -278,7 +274,7 @@ def create_key(client: Client, labeler: str, as_json: bool) -> None:
 @json_option
 def list_keys(client: Client, as_json: bool) -> None:
     """Show the keys that are in force."""
-    _show(client.keys(), as_json, _columns("id", "labeler", "created_at"))
+    show(client.keys(), as_json, _columns("id", "labeler", "created_at"))
 
 
 @keys.command("revoke")

@@ -9,7 +9,7 @@ import click
 from fairloop.checks import fields_of
 from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable, working
+from fairloop.cli.output import json_option, print_json, print_line, print_table, show, working
 from fairloop.cli.paths import NEW_FILE, check_outputs, deliver, kind_of, report_option
 from fairloop.errors import InputError
 from fairloop.learners.cfa.settings import Settings
@@ -78,8 +78,8 @@ def train(
     if not holds_images(data) and "label" not in columns:
         raise InputError("Name the table's label column with --label.")
     settings |= {"network": _network(network) or "mlp", "device": device}
-    with stages() as show:
-        settings["progress"] = show
+    with stages() as on_progress:
+        settings["progress"] = on_progress
         if holds_images(data):
             pixels, labels = _labeled_images(data, None, size)
             held = _labeled_images(validation, pixels.shape[1:]) if validation else None
@@ -95,7 +95,7 @@ def train(
     click.echo(describe_checkpoint(model.training))
     _print_scores(model.training["validation"])
     for line in [CHOSEN_ON, *model.training["notes"], f"Saved the model to {output}."]:
-        click.echo(printable(line))
+        print_line(line)
 
 
 @cfa.command()
@@ -125,10 +125,7 @@ def evaluate(
         scores = model.evaluate(*labeled, **given_settings(attack))
     if report:
         model.report(scores).save(report)
-    if as_json:
-        print_json(scores)
-    else:
-        _print_scores(scores)
+    show(scores, as_json, _print_scores)
 
 
 @cfa.command()

@@ -9,7 +9,7 @@ import click
 from fairloop.checks import fields_of
 from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.output import json_option, print_json, print_line, print_table, show
 from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.methods import clover as method
@@ -51,12 +51,12 @@ def train(
     """Train on three tables, and score on users that training never saw."""
     check_outputs([output, report], [ratings, users, items])
     counts = [count for count in questions if count] if questions else QUESTIONS
-    with stages() as show:
-        study = method.train(ratings, users, items, questions=counts, progress=show, **given_settings(options))
+    with stages() as on_progress:
+        study = method.train(ratings, users, items, questions=counts, progress=on_progress, **given_settings(options))
     study.model.save(output)
     if report:
         study.report().save(report)
-    (print_json if as_json else _print_results)(study.results)
+    show(study.results, as_json, _print_results)
 
 
 def print_summaries(title: str, summaries: dict[str, Summary]) -> None:
@@ -72,7 +72,7 @@ def _print_results(results: "Results") -> None:
         print_summaries("chosen by", trial["test"])
     click.echo()
     for note in results["notes"]:
-        click.echo(printable(note))
+        print_line(note)
 
 
 def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

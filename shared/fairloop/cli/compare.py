@@ -7,7 +7,7 @@ from fairloop.analysis.compare import TITLES, ComparisonResult, MethodResult, ro
 from fairloop.analysis.compare import compare as run_comparison
 from fairloop.analysis.settings import COMPARE_FIELDS
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable, progress
+from fairloop.cli.output import json_option, print_line, print_table, progress, show
 from fairloop.cli.paths import NEW_FILE, check_outputs, report_option
 from fairloop.files import write_private
 from fairloop.phrases import figure
@@ -31,7 +31,7 @@ def compare(file: str, report: Path | None, weights: Path | None, as_json: bool,
     settings, table = given_settings(options), read_table(file)
     with progress("Fitting", len(set(settings.get("methods", TITLES)))) as advance:
         result = run_comparison(table, lambda _: advance(1), **settings)
-    print_json(result) if as_json else _print_comparison(result)
+    show(result, as_json, _print_comparison)
     if weights:
         write_private(weights, csv_bytes(row_weights(table, **settings)))
     if report:
@@ -55,7 +55,7 @@ def _print_comparison(result: ComparisonResult) -> None:
             f"The most accurate within the goal of {result['settings']['max_gap']:g}: {result['recommended']}."
         )
     for line in lines + result["notes"]:
-        click.echo(printable(line))
+        print_line(line)
 
 
 def _line(method: MethodResult) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import click
 
 from fairloop.api.client import Client
 from fairloop.cli.options import Command
-from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.output import json_option, print_json, print_line, print_table
 from fairloop.cli.remote import campaign_argument
 from fairloop.errors import InputError, NotFoundError, unknown
 from fairloop.vendors.connections import Connected, ConnectionStatus
@@ -78,7 +78,7 @@ def label_studio(client: Client, labelers: tuple[str, ...], as_json: bool, **bod
     for labeler in labelers:
         connections.append(made := _post(client, "label-studio", body | {"labeler": labeler, "token": token}))
         if not as_json:
-            click.echo(printable(f"{made['labeler']} labels at {made['project_url']}"))
+            print_line(f"{made['labeler']} labels at {made['project_url']}")
         for note in made["notes"]:
             click.echo(note, err=True)
     if as_json:
@@ -101,8 +101,8 @@ def webhook(client: Client, events_only: bool, as_json: bool, **body: Any) -> No
         print_json(made)
     else:
         change = "Connected" if made["created"] else "Changed the connection of"
-        click.echo(printable(f"{change} {made['labeler']}: messages go to {made['to']}"))
-        click.echo(printable(f"Labels come back to {made['callback_url']}"))
+        print_line(f"{change} {made['labeler']}: messages go to {made['to']}")
+        print_line(f"Labels come back to {made['callback_url']}")
         if not body["gateway_url"]:
             click.echo("If the vendor reaches Fairloop at another address, run this again with --gateway-url.")
         if made["secret"]:
@@ -160,4 +160,4 @@ def retry(client: Client, labeler: str) -> None:
 def remove(client: Client, labeler: str) -> None:
     """Disconnect a labeler, and give its open batch back. Its labels stay."""
     client.request("DELETE", _path_of(client, labeler), repeatable=False)
-    click.echo(printable(f"Disconnected {labeler}."))
+    print_line(f"Disconnected {labeler}.")

@@ -12,9 +12,10 @@ import click
 from fairloop.api.campaign import Campaign
 from fairloop.api.client import Client
 from fairloop.api.options import CampaignSettings
-from fairloop.cli.output import print_before_and_after, printable
+from fairloop.cli.output import printable
 from fairloop.cli.paths import NEW_FILE
 from fairloop.cli.supervisor import Supervisor
+from fairloop.cli.views import print_before_and_after
 from fairloop.files import check_writable
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, hide_labels, play

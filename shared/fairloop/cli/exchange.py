@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from fairloop.api.client import Client
-from fairloop.cli.output import json_option, print_json, printable, say, working
+from fairloop.cli.output import json_option, print_json, print_line, printable, say, show, working
 from fairloop.cli.paths import FILE, NEW_FILE, deliver
 from fairloop.cli.remote import FINISHED, NOT_READY, campaign_argument
 from fairloop.cli.views import print_budget
@@ -113,7 +113,7 @@ def import_labels(client: Client, file: Path, as_json: bool, **options: Any) -> 
             more = " --json lists more." * (len(error.errors) > _MAX_PROBLEMS)
             raise InputError(f"Nothing was stored. Correct these lines, and import the file again.{more}") from None
         raise
-    (print_json if as_json else _print_receipt)(receipt)
+    show(receipt, as_json, _print_receipt)
 
 
 def _print_receipt(receipt: ImportReceipt) -> None:
@@ -133,7 +133,7 @@ def _print_receipt(receipt: ImportReceipt) -> None:
         (receipt["open"], "Rows of the batch still open (label them, or give them up with --skip-empty)"),
     ):
         if count:
-            click.echo(printable(f"{meaning}: {count:,}"))
+            print_line(f"{meaning}: {count:,}")
     print_budget(receipt["budget"])
 
 

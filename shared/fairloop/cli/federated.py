@@ -8,7 +8,7 @@ import click
 from fairloop.checks import fields_of
 from fairloop.cli.methods import model_output_option, stages
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_json, print_table, printable
+from fairloop.cli.output import json_option, print_line, print_table, show
 from fairloop.cli.paths import check_outputs, report_option
 from fairloop.errors import InputError
 from fairloop.methods import federated as method
@@ -62,10 +62,10 @@ def train(
         raise InputError("Name the clients, each with --client FILE or --worker NAME.")
     federation = method.Federation(_clients(files, workers), validation, test=test, **given_settings(options))
     check_outputs([output], federation.files)
-    with stages() as show:
-        outcome = federation.train(show)
+    with stages() as on_progress:
+        outcome = federation.train(on_progress)
     federation.save(output)
-    (print_json if as_json else _print_outcome)(outcome)
+    show(outcome, as_json, _print_outcome)
 
 
 @federated.command()
@@ -97,10 +97,10 @@ def forget(
         model, _clients(files, workers), validation, test=test, **given_settings(options)
     )
     check_outputs([report], [model, *federation.files])
-    with stages() as show:
-        outcome = federation.forget(leaver, show)
+    with stages() as on_progress:
+        outcome = federation.forget(leaver, on_progress)
     federation.save(model)
-    (print_json if as_json else _print_outcome)(outcome)
+    show(outcome, as_json, _print_outcome)
     if report:
         method.forgetting_report(outcome).save(report)
 
@@ -109,7 +109,7 @@ def _print_outcome(outcome: Outcome) -> None:
     click.echo(f"\nFairness is 1 less the {outcome['metric']} gap. On the {role_of(outcome)} rows, with 95% intervals:")
     print_table(HEADER, stage_lines(outcome))
     for line in ([headline(outcome)] if "leaver" in outcome else []) + caveats(outcome):
-        click.echo(printable(line))
+        print_line(line)
 
 
 @federated.command()
@@ -136,9 +136,9 @@ def simulate(file: str | None, clients: int, runs: int, as_json: bool, **options
     from fairloop.tables.read import ADULT
 
     settings = ({} if file else ADULT_SETTINGS | {"metric": "equal_opportunity"}) | given_settings(options)
-    with stages() as show:
-        found = method.simulate(file or ADULT, clients=clients, runs=runs, progress=show, **settings)
-    (print_json if as_json else print_comparison)(found)
+    with stages() as on_progress:
+        found = method.simulate(file or ADULT, clients=clients, runs=runs, progress=on_progress, **settings)
+    show(found, as_json, print_comparison)
 
 
 def print_comparison(found: RepairComparison) -> None:

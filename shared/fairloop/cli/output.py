@@ -1,17 +1,15 @@
 """Tables, progress and JSON for the terminal. Users' text is never read as markup or control codes."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import click
 
 from fairloop.formats import json_bytes
-from fairloop.phrases import figure
 
-if TYPE_CHECKING:
-    from fairloop.campaign.status import Status, TestSummary
+Result = TypeVar("Result")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 
@@ -22,6 +20,15 @@ def printable(value: Any) -> str:
 
 def print_json(value: Any) -> None:
     click.echo(json_bytes(value))
+
+
+def show(result: Result, as_json: bool, readable: Callable[[Result], None]) -> None:
+    """Print a command's result: as JSON, or for people."""
+    (print_json if as_json else readable)(result)
+
+
+def print_line(text: str = "") -> None:
+    click.echo(printable(text))
 
 
 def print_table(header: Sequence[str], lines: Iterable[Sequence[Any]]) -> None:
@@ -68,27 +75,3 @@ def working(title: str) -> Iterator[None]:
 def say(message: str) -> None:
     """A line for people, on standard error, so that standard output holds only the result."""
     click.echo(printable(message), err=True)
-
-
-def print_before_and_after(status: "Status", others: "Mapping[str, TestSummary | None] | None" = None) -> None:
-    """A simulated campaign's results on its test rows, and any `others` on the same rows."""
-    rows, before, after = status["rows"], status["start"]["test"] if status["start"] else None, status["test"]
-    if before is None or after is None or after["measured_on"] is None:
-        click.echo(status["verdict_reason"])
-        return
-    click.echo(f"\nOn {after['measured_on']['rows']:,} held-out rows, with 95% intervals:")
-    print_table(
-        ["", f"{status['fairness']['metric']} gap", "accuracy"],
-        [
-            (title, figure(scores["gap"], scores["interval"]), figure(scores["accuracy"], scores["accuracy_interval"]))
-            for title, scores in {"before": before, "after": after, **(others or {})}.items()
-            if scores
-        ],
-    )
-    click.echo(
-        f"\n{status['budget']['spent']:,} labels bought; "
-        f"{rows['training']:,} rows are in the training set and {rows['postponed']:,} are postponed."
-    )
-    click.echo(f"Goal, by the campaign's own measure: {status['verdict']}. {printable(status['verdict_reason'])}")
-    for note in after["undefined"][:5] + status["notes"]:
-        click.echo(printable(note))

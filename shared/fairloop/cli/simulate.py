@@ -13,9 +13,9 @@ from fairloop.arrays import Json
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.campaign.status import Status
 from fairloop.cli.options import given_settings, setting_options
-from fairloop.cli.output import json_option, print_before_and_after, print_json, print_table, printable, progress
+from fairloop.cli.output import json_option, print_json, print_table, printable, progress, show
 from fairloop.cli.paths import check_outputs, report_option
-from fairloop.cli.views import print_status
+from fairloop.cli.views import print_before_and_after, print_status
 from fairloop.errors import InputError
 from fairloop.phrases import figure
 from fairloop.simulation import ADULT_SETTINGS, play
@@ -70,7 +70,7 @@ def simulate(
     with progress("Replaying", comparison.runs) as advance:
         client = Client() if service else None
         result = run_simulation(file or ADULT, client=client, processes=processes, on_runs=advance, **settings)
-    print_json(result) if as_json else _print_comparison(result)
+    show(result, as_json, _print_comparison)
     if report:
         from fairloop.report.simulation import simulation_report
 
@@ -88,7 +88,7 @@ def _replay_one(source: Any, settings: Json, as_json: bool) -> None:
     table = read_table(source)
     status = _final_status(table, settings, "Labeling")
     if settings.get("prediction"):
-        print_json(status) if as_json else print_status(status)
+        show(status, as_json, print_status)
         return
     at_random = settings | {"strategy": "random", "budget": status["budget"]["spent"] or 1, "stop_early": False}
     is_random = settings["strategy"] == "random"
