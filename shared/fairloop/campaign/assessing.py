@@ -4,6 +4,7 @@ from functools import cache, cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import LRUCache
 
 from fairloop.arrays import Array, take_rows
 from fairloop.campaign.dataset import Dataset
@@ -29,6 +30,8 @@ from fairloop.rules.population import Population
 from fairloop.rules.rules import Predictor
 
 _MAX_LIKELY_GROUPS = 8
+_KEPT_TALLIES = 8  # a model's decisions on the pool stand for many rounds, and with them all that they show
+_pool_tallies: WeakKeyDictionary[Dataset, LRUCache[bytes, Tally]] = WeakKeyDictionary()
 _group_models: WeakKeyDictionary[PoolSample, GroupModel] = WeakKeyDictionary()
 
 
@@ -76,9 +79,12 @@ def tally_on(data: Dataset, model: Predictor, sample: Sample, source: str, sizes
 
 def _assessment(data: Dataset, goal: Goal, decided: Array, labeled: Tally) -> Assessment:
     """`decided` counts the measured rows by [group, decision]."""
-    source = "table" if data.verified else "pool"
-    pool = Tally.of_counts(source, CountTable.of(np.stack([decided, 0 * decided], axis=1)), data.design.pool_sizes)
-    return Assessment(goal, data.group_names, data.families, pool, labeled, tuned=not data.verified)
+    if (tallies := _pool_tallies.get(data)) is None:
+        tallies = _pool_tallies[data] = LRUCache(_KEPT_TALLIES)
+    if (key := decided.tobytes()) not in tallies:
+        source, table = "table" if data.verified else "pool", CountTable.of(np.stack([decided, 0 * decided], axis=1))
+        tallies[key] = Tally.of_counts(source, table, data.design.pool_sizes)
+    return Assessment(goal, data.group_names, data.families, tallies[key], labeled, tuned=not data.verified)
 
 
 def _added_starts(data: Dataset) -> Array:

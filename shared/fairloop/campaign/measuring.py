@@ -12,9 +12,8 @@ from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.looks import final_look, forecast, present_findings, present_look
 from fairloop.campaign.plan import POOL
 from fairloop.campaign.proving import evidence_planned
-from fairloop.campaign.rule_fitting import deferred_problem
 from fairloop.campaign.tightening import would_tighten
-from fairloop.campaign.trade_off import trade_off
+from fairloop.campaign.trade_off import Forecaster, trade_off
 from fairloop.evidence.assessment import Assessment
 from fairloop.evidence.history import point_of
 from fairloop.evidence.measurement import NO_FORECAST, Checkpoint, Evidence, Figures, ModelFigures, PoolGroup
@@ -24,7 +23,7 @@ from fairloop.fairness.counts import count
 from fairloop.fairness.goal import MIN_STEERING_ROWS
 from fairloop.fairness.intervals import Z
 from fairloop.formats import FORMAT
-from fairloop.rules.rules import Predictor, Thresholded
+from fairloop.rules.rules import Predictor
 from fairloop.rules.thresholds import Tuner
 
 
@@ -117,11 +116,11 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
             assessor = Assessor(data, ledger, model.scorer)
             current = assessor.assess(model)
             ranking, tuner = assessor.ranking(), None
-            if isinstance(model.rule, Thresholded):
-                tuner = Tuner(deferred_problem(data, ledger, model.scorer, assessor)())
+            if data.plan.mitigation.post_processes:
+                tuner = Forecaster(data, ledger, assessor)
                 if (accuracy := current.labeled.accuracy(Z)["value"]) is not None:
                     margin = current.margin_needed(present_look(ledger, 0))
-                    options = trade_off(tuner, assessor, model.rule, accuracy, margin)
+                    options = trade_off(tuner, assessor.goal, model, accuracy, margin)
             figures["current"] = _current_figures(data, ledger, current, model, tuner)
             figures |= _other_figures(data, ledger, assessor, current, model, first or model)
         if data.verified:

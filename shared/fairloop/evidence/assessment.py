@@ -10,11 +10,10 @@ from fairloop.evidence.measurement import NO_FORECAST, Comparison, Figures, Find
 from fairloop.evidence.tally import Tally
 from fairloop.evidence.verdict import fairness_checks
 from fairloop.fairness.count_table import CountTable
-from fairloop.fairness.counts import Rate
 from fairloop.fairness.figures import counts_for, gap_figures, group_figures, impact_figures
 from fairloop.fairness.goal import Goal
 from fairloop.fairness.groups import Family
-from fairloop.fairness.intervals import RateBounds, Z, shared_among
+from fairloop.fairness.intervals import Z, shared_among
 
 
 def compare_groups(
@@ -49,9 +48,9 @@ def compare_groups(
     z, ratio_of = shared_among(z, len(families)), goal.metric if goal.min_ratio else "demographic_parity"
     gaps, ratios = [], []
     for names, codes in families:
-        tables = decided.merged(codes), labeled.merged(codes)
-        gaps.append(gap_figures(names, counts_for(goal.metric, *tables), goal.metric, z, tuned=tuned))
-        ratios.append(impact_figures(names, counts_for(ratio_of, *tables), ratio_of, z, tuned=tuned))
+        tables = {metric: counts_for(metric, decided, labeled).merged(codes) for metric in {goal.metric, ratio_of}}
+        gaps.append(gap_figures(names, tables[goal.metric], goal.metric, z, tuned=tuned))
+        ratios.append(impact_figures(names, tables[ratio_of], ratio_of, z, tuned=tuned))
     widest = max(gaps, key=lambda found: found["partial_gap"] or 0)
     undefined = [sentence for found in gaps for sentence in found["undefined"]]
     intervals = [found["interval"] or [0.0, 1.0] for found in gaps]
@@ -65,15 +64,6 @@ def compare_groups(
         "ratio": min(values, default=None),
         "ratio_interval": np.min(ratio_intervals, axis=0).tolist() if values else None,
     }
-
-
-class _Levelled(CountTable):
-    def bounds(self, rate: Rate, z: float) -> RateBounds:
-        values, low, high, defined = super().bounds(rate, z)
-        shifts = (
-            (np.average(values, weights=rate.parts(self.counts)[1] + 1e-9) - values) * defined if len(values) else 0
-        )
-        return RateBounds(values + shifts, (low + shifts).clip(0), (high + shifts).clip(max=1), defined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,21 +91,22 @@ class Assessment:
 
     def levelled(self) -> Self:
         """As it would stand if a rule made the groups' estimates equal, and left them as uncertain as they are."""
-        decided, labeled = (
-            replace(tally, table=_Levelled(**vars(tally.table))) for tally in (self.decided, self.labeled)
-        )
-        return replace(self, decided=decided, labeled=labeled)
+        return replace(self, decided=self.decided.levelled, labeled=self.labeled.levelled)
 
     def margin_needed(self, z: float) -> float:
         """The share of the goal that the intervals take up. Beyond 1, no rule could be shown to meet it."""
         return 1 + max(check.excess for check in fairness_checks(self.levelled().comparison(z), self.goal))
 
     def comparison(self, z: float) -> Comparison:
-        decided, labeled = (
-            tally.table.scaled(tally.weights) if len(self.families) > 1 else tally.table
-            for tally in (self.decided, self.labeled)
-        )
-        return compare_groups(decided, labeled, self.families, self.goal, z, tuned=self.tuned)
+        # Parity rests on the decisions alone, so its figures hold for any number of labels.
+        known = {} if self.goal.needs_labels else self.decided.comparisons
+        if (self.goal, z) not in known:
+            decided, labeled = (
+                tally.table.scaled(tally.weights) if len(self.families) > 1 else tally.table
+                for tally in (self.decided, self.labeled)
+            )
+            known[self.goal, z] = compare_groups(decided, labeled, self.families, self.goal, z, tuned=self.tuned)
+        return known[self.goal, z]
 
     def findings(self, z: float, gap_z: float | None = None) -> Findings:
         """With intervals that reach `z` standard errors, or for the gap and the ratio `gap_z` if that is given."""

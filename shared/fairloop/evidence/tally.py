@@ -1,7 +1,7 @@
 """A model's counts on one sample, and what they say of its accuracy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,15 +9,26 @@ import numpy as np
 
 from fairloop.arrays import Array
 from fairloop.evidence.estimates import AssistedEstimate, LabeledDraws
+from fairloop.evidence.measurement import Comparison
 from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.counts import RATES, Rate, count
 from fairloop.fairness.figures import RateFigure, rate_figures
 from fairloop.fairness.goal import Goal
-from fairloop.fairness.intervals import Estimate
+from fairloop.fairness.intervals import Estimate, RateBounds
 
 _ACCURACY = Rate((1, 0, 0, 1), (1, 1, 1, 1), "labeled rows")
 _POSITIVES = Rate((0, 0, 1, 1), (1, 1, 1, 1), "labeled rows")
+_AMONG_YES_AND_NO = RATES["precision"], RATES["false_omission_rate"]
 UNMEASURED: Estimate = {"value": None, "interval": None}
+
+
+class _Levelled(CountTable):
+    def _bounds(self, rates: tuple[Rate, ...], z: float) -> RateBounds:
+        values, low, high, defined = super()._bounds(rates, z)
+        rows = np.array([rate.parts(self.counts)[1] for rate in rates]) + 1e-9
+        levels = (values * rows).sum(axis=1) / rows.sum(axis=1).clip(1e-9)
+        shifts = (levels[:, None] - values) * defined
+        return RateBounds(values + shifts, (low + shifts).clip(0), (high + shifts).clip(max=1), defined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +93,23 @@ class Tally:
 
     def with_rows(self, size: float) -> Self:
         """The same figures, as certain as they would be from a sample of this size."""
-        return replace(self, table=self.grown(size))
+        if size not in self._by_size:
+            self._by_size[size] = replace(self, table=self.grown(size))
+        return self._by_size[size]
+
+    @cached_property
+    def _by_size(self) -> dict[float, Self]:
+        return {}
+
+    @cached_property
+    def comparisons(self) -> dict[tuple[Goal, float], Comparison]:
+        """Those that were made on these counts alone, by their goal and critical value."""
+        return {}
+
+    @cached_property
+    def levelled(self) -> Self:
+        """With all groups' rates moved to their mean, and as uncertain as they were."""
+        return replace(self, table=_Levelled(*(getattr(self.table, part.name) for part in fields(self.table))))
 
     @cached_property
     def whole(self) -> CountTable:
@@ -114,9 +141,7 @@ class Tally:
         elif (positives := self.positives) and positives < 1:
             # With a fixed number of places, no single answer is open to the user, and the rival is a lottery.
             cutoff = goal.cutoff if goal.selection_rate is None else positives
-            among_yes, among_no = (
-                np.ravel(self.whole.bounds(RATES[name], z)[:3]) for name in ("precision", "false_omission_rate")
-            )
+            among_yes, among_no = (np.ravel(found[:3]) for found in self.whole.bounds_of(_AMONG_YES_AND_NO, z))
             saved = np.minimum(yeses * (among_yes - cutoff), (1 - yeses) * (cutoff - among_no[[0, 2, 1]]))
             gains = saved / max(min((1 - cutoff) * positives, cutoff * (1 - positives)), 1e-9)
         else:

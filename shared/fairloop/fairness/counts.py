@@ -1,6 +1,7 @@
 """The table of counts, indexed [group, label, decision], and the rates and gaps that follow from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,13 +16,17 @@ class Rate:
     denominator: tuple[int, int, int, int]
     needs: str  # the rows that the denominator counts
 
-    @property
+    @cached_property
     def needs_labels(self) -> bool:
         return any(mask[:2] != mask[2:] for mask in (self.numerator, self.denominator))
 
     def parts(self, counts: Array) -> tuple[Array, Array]:
         cells = counts.reshape(*counts.shape[:-2], 4)
-        return cells @ self.numerator, cells @ self.denominator
+        return cells @ self._masks[0], cells @ self._masks[1]
+
+    @cached_property
+    def _masks(self) -> tuple[Array, Array]:
+        return np.array(self.numerator), np.array(self.denominator)
 
     def values(self, counts: Array) -> Array:
         """The rate of each group; NaN where it has no denominator."""

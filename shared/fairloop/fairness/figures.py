@@ -3,7 +3,7 @@
 `decided` counts every row and gives the selection rates. `labeled` counts the rows with a label and gives the rest.
 """
 
-from functools import cache
+from functools import partial
 from operator import itemgetter
 from typing import TypedDict, TypeVar
 
@@ -67,15 +67,22 @@ def _table(counts: Counts) -> CountTable:
 def rate_figures(counts: Counts, rate: Rate) -> list[RateFigure]:
     """One rate, for each group."""
     table = _table(counts)
-    found = zip(*(part.tolist() for part in (*table.bounds(rate, Z), table.rows_behind(rate))), strict=True)
+    return _rate_figures(table.bounds(rate, Z), table.rows_behind(rate))
+
+
+def _rate_figures(bounds: RateBounds, rows_behind: Array) -> list[RateFigure]:
     return [
         {"value": value if defined else None, "interval": [low, high] if defined else None, "rows": rows}
-        for value, low, high, defined, rows in found
+        for value, low, high, defined, rows in zip(*(part.tolist() for part in (*bounds, rows_behind)), strict=True)
     ]
 
 
 def group_figures(names: list[str], decided: Counts, labeled: Counts) -> list[GroupFigures]:
-    rates = {name: rate_figures(labeled if rate.needs_labels else decided, rate) for name, rate in RATES.items()}
+    rates = {}
+    for table, needs_labels in ((_table(decided), False), (_table(labeled), True)):
+        own = {name: rate for name, rate in RATES.items() if rate.needs_labels == needs_labels}
+        for (name, rate), bounds in zip(own.items(), table.bounds_of(tuple(own.values()), Z), strict=True):
+            rates[name] = _rate_figures(bounds, table.rows_behind(rate))
     return [
         {
             "name": name,
@@ -125,7 +132,7 @@ def impact_figures(
 
 
 def _bounds_at(table: CountTable, metric: str) -> BoundsAt:
-    return cache(lambda z: [table.bounds(RATES[name], z) for name in METRICS[metric]])
+    return partial(table.bounds_of, tuple(RATES[name] for name in METRICS[metric]))
 
 
 def _ends(names: list[str], rates: RateBounds) -> tuple[str, str]:

@@ -66,7 +66,7 @@ def score_interval(hits: Array, total: Array, z: float) -> tuple[Array, Array]:
     rows = np.where(total > 0, total, 1)
     centre = (hits + z * z / 2) / (rows + z * z)
     half = np.where(total > 0, z * np.sqrt(hits * (total - hits) / rows + z * z / 4) / (rows + z * z), 1)
-    return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)
+    return np.maximum(centre - half, 0), np.minimum(centre + half, 1)
 
 
 def wilson(hits: Array, total: Array, alpha: float = ALPHA) -> tuple[Array, Array]:
