@@ -7,7 +7,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 from fairloop.learners import load_scorer, make_learner
-from fairloop.learners.boosted import BoostedLearner
+from fairloop.learners.additive import Additive, Curve
+from fairloop.learners.boosted import Boosted, BoostedLearner
+from fairloop.learners.dense_columns import BLOCK_ROWS, DenseColumns
+from fairloop.learners.trees import Trees, fit_trees
 
 
 def problem(rows, seed=0):
@@ -36,7 +39,30 @@ def test_trees_score_exactly_as_lightgbm_does_even_at_their_thresholds():
     thresholds = [line[10:].split() for line in trees.text.splitlines() if line.startswith("threshold=")]
     matrix[:1000, :4] = np.random.default_rng(0).choice(np.concatenate(thresholds).astype(np.float32), (1000, 4))
     expected = lightgbm.Booster(model_str=trees.text).predict(matrix[:, trees.columns], raw_score=True, num_threads=1)
-    assert trees.decision_function(matrix) == pytest.approx(expected, abs=1e-12)
+    for rows in (1, 7, 9, len(matrix)):
+        assert trees.sums(DenseColumns.of(matrix[:rows], trees.columns)) == pytest.approx(expected[:rows], abs=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(15, 3), (40, 1), (60, 4), (600, 7)])
+def test_trees_of_any_number_and_of_mixed_sizes_score_as_lightgbm_does(rows, count):
+    matrix, labels, _ = problem(rows)
+    text = fit_trees(matrix[:, :4], labels, np.zeros(rows), trees=count, leaves=16, learning_rate=0.5, seed=0)
+    expected = lightgbm.Booster(model_str=text).predict(matrix[:, :4], raw_score=True, num_threads=1)
+    assert Trees(np.arange(4), text).sums(DenseColumns.of(matrix, np.arange(4))) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_curves_are_interpolated_as_numpy_does_across_blocks_of_rows(form):
+    random = np.random.default_rng(0)
+    matrix = (
+        random.normal(size=(BLOCK_ROWS + 5, 4)) * random.integers(2, size=4 * (BLOCK_ROWS + 5)).reshape(-1, 4)
+    ).astype(np.float32)
+    knots = {0: [0.5], 2: [-1.0, 0.0, 2**-10, 2.0], 3: [-0.5, 0.25]}
+    curves = [Curve(column, np.array(own), random.normal(size=len(own))) for column, own in knots.items()]
+    expected = sum(np.interp(matrix[:, curve.column], curve.knots, curve.values) for curve in curves)
+    scorer = Boosted(Additive(np.zeros(4, dtype=np.float32), curves))
+    assert scorer.decision_function(form(matrix)) == pytest.approx(expected, abs=1e-12)
+    assert scorer.decision_function(form(matrix[:0])).shape == (0,)
 
 
 def test_the_stored_form_and_sparse_rows_give_the_same_scores():

@@ -5,15 +5,17 @@ noise. Cross-validation then sets the weight of each part, which calibrates thei
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, Matrix, pack, remembered, take_rows, unpack
-from fairloop.learners.additive import Additive, AdditiveBasis, Curve, columns_of
+from fairloop.arrays import Array, Json, Matrix, pack, remembered, take_rows, take_unchecked, unpack
+from fairloop.learners.additive import Additive, AdditiveBasis, Curve
 from fairloop.learners.base import BinaryScorer, Learner, Scorer
+from fairloop.learners.dense_columns import BLOCK_ROWS, DenseColumns
 from fairloop.learners.logistic import Logistic
 from fairloop.learners.trees import MAX_LEAVES, Trees, fit_trees, tree_columns
 
@@ -23,7 +25,6 @@ _ROWS_PER_LEAF, _MIN_LEAVES = 300, 6
 _ADDITIVE_SHARE = 0.5
 # The blend's scale, its tilt from the trees (-1) to the additive model (1), and its shift.
 _BLEND_PRIOR, _BLEND_PRECISION, _MIN_SCALE = np.array([1.0, 0, 0]), np.diag([4.0, 10, 1]), 0.2
-_BLOCK_ROWS = 2**16
 
 
 class OutOfFold(NamedTuple):
@@ -44,15 +45,7 @@ class Boosted(BinaryScorer):
 
     @remembered
     def decision_function(self, matrix: Matrix) -> Array:
-        if (rows := matrix.shape[0]) <= _BLOCK_ROWS:
-            return self._margins(matrix)
-        return np.concatenate(
-            [self._margins(matrix[start : start + _BLOCK_ROWS]) for start in range(0, rows, _BLOCK_ROWS)]
-        )
-
-    def _margins(self, matrix: Matrix) -> Array:
-        margins = self.additive.decision_function(matrix)
-        return margins + self.tree_weight * self.trees.decision_function(matrix) if self.trees else margins
+        return np.asarray(margins_of([self], matrix)[0])
 
     def to_json(self) -> Json:
         curves = [[curve.column, curve.knots.tolist(), curve.values.tolist()] for curve in self.additive.curves]
@@ -71,6 +64,20 @@ class Boosted(BinaryScorer):
         trees = stored["trees"] and Trees(np.array(stored["trees"]["columns"]), stored["trees"]["text"])
         out_of_fold = stored["out_of_fold"] and OutOfFold(*map(unpack, stored["out_of_fold"]))
         return cls(Additive(unpack(stored["weights"]), curves), trees, stored["tree_weight"], out_of_fold)
+
+
+def margins_of(scorers: Sequence[Boosted], matrix: Matrix) -> Array:
+    """Log-odds by [scorer, row]. The scorers share the work of taking their columns out of the matrix."""
+    margins = np.array([matrix @ scorer.additive.weights.astype(matrix.dtype) for scorer in scorers], dtype=np.float64)
+    parts = [part for scorer in scorers for part in (scorer.additive, scorer.trees) if part]
+    columns = np.bincount(np.concatenate([part.columns_read for part in parts])).nonzero()[0]
+    for start in range(0, matrix.shape[0], BLOCK_ROWS):
+        block = DenseColumns.of(matrix, columns, start, start + BLOCK_ROWS)
+        for scorer, own in zip(scorers, margins[:, start : start + BLOCK_ROWS], strict=True):
+            own += scorer.additive.curve_sums(block)
+            if scorer.trees:
+                own += scorer.tree_weight * scorer.trees.sums(block)
+    return margins
 
 
 @dataclass(frozen=True)
@@ -95,8 +102,8 @@ class BoostedLearner(Learner):
             for fold in range(_FOLDS):
                 seen, unseen = everything[folds != fold], everything[folds == fold]
                 own, own_centre, own_trees = self._fit_parts(training, basis, seen, labels)
-                additive = _ADDITIVE_SHARE * (own.decision_function(basis.matrix[unseen]) - own_centre)
-                boosted = own_trees.decision_function(training[unseen]) if own_trees else additive
+                additive = _ADDITIVE_SHARE * (own.decision_function(basis.matrix)[unseen] - own_centre)
+                boosted = own_trees.sums(_tree_values(training, own_trees.columns, unseen)) if own_trees else additive
                 terms[unseen, :2] = np.column_stack([additive + boosted, additive - boosted])
             scale, tilt, shift = blend = _fit_blend(terms, labels, centre)
             out_of_fold = OutOfFold(rows.astype(np.int32), (centre + terms @ blend).astype(np.float32))
@@ -123,7 +130,7 @@ class BoostedLearner(Learner):
         if not self.grows_trees or len(labels) < _MIN_TREE_ROWS or not len(columns):
             return linear, centre, None
         text = fit_trees(
-            columns_of(training, columns)[:, rows].T,
+            _tree_values(training, columns, rows).values.T,
             labels[rows],
             centre + _ADDITIVE_SHARE * (margins - centre),
             trees=math.ceil(min(_MAX_TREES, math.sqrt(len(labels))) * 0.1 / self.learning_rate),
@@ -132,6 +139,10 @@ class BoostedLearner(Learner):
             seed=self.seed,
         )
         return linear, centre, Trees(columns, text)
+
+
+def _tree_values(training: Matrix, columns: Array, rows: Array) -> DenseColumns:
+    return DenseColumns(columns, take_unchecked(DenseColumns.of(training, columns).values, rows, 1))
 
 
 def _fit_blend(terms: Array, labels: Array, offset: float) -> Array:

@@ -13,6 +13,7 @@ from fairloop.arrays import Array, Matrix, row_width, take_unchecked
 _NOTHING = np.zeros(1, dtype=np.float32)  # the weight of column -1
 _MIN_ROWS = 5000
 _ROWS_A_COMBINATION = 64
+_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,10 @@ def factored(matrix: Matrix) -> Matrix:
     rows = matrix.shape[0]
     if isinstance(matrix, np.ndarray) or rows < _MIN_ROWS or not row_width(matrix):
         return matrix
-    columns, values = matrix.indices.reshape(rows, -1).T, matrix.data.reshape(rows, -1).T
+    columns, values = _by_slot(matrix.indices.reshape(rows, -1)), _by_slot(matrix.data.reshape(rows, -1))
     fixed: list[int] = []
     blocks: list[tuple[Array, Array]] = []
-    for slot in range(len(columns)):
-        own, filled = np.ascontiguousarray(columns[slot]), np.ascontiguousarray(values[slot])
+    for slot, (own, filled) in enumerate(zip(columns, values, strict=True)):
         if own.min() == own.max():
             fixed.append(slot)
         elif ((filled == 0) | (filled == 1)).all():
@@ -65,10 +65,18 @@ def factored(matrix: Matrix) -> Matrix:
                 blocks.append((combinations, codes))
         else:
             return matrix
-    numbers = np.ascontiguousarray(values[fixed])
+    numbers = values[fixed]
     return Factored(
         numbers, columns[fixed, 0], [block[0] for block in blocks], [block[1] for block in blocks], matrix.shape[1]
     )
+
+
+def _by_slot(entries: Array) -> Array:
+    """Transposed, a block at a time, so that memory is read once and not once for each slot."""
+    slots = np.empty(entries.shape[::-1], entries.dtype)
+    for start in range(0, len(entries), _BLOCK_ROWS):
+        slots[:, start : start + _BLOCK_ROWS] = entries[start : start + _BLOCK_ROWS].T
+    return slots
 
 
 def _merged(combinations: Array, codes: Array, others: Array, other_codes: Array) -> tuple[Array, Array] | None:

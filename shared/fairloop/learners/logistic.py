@@ -7,12 +7,13 @@ inverse and reaches the same weights, bit for bit.
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import blas, lapack
 from scipy.special import expit
 
-from fairloop.arrays import Array, Json, Matrix, dense, pack, take_rows, transposed, unpack
+from fairloop.arrays import Array, Json, Matrix, dense, pack, take_rows, take_unchecked, transposed, unpack
 from fairloop.errors import FairloopError
 from fairloop.learners.base import BinaryScorer
 
@@ -22,7 +23,9 @@ _DENSE_COLUMNS = 256  # columns of least curvature are nearly diagonal, and are 
 _STEPS_PER_ANCHOR = 12
 _LONG_ROW = 48  # entries
 _DENSE_ROW = 24  # entries in the head, from which a dense product is the faster
+_BLOCK_ROWS = 512  # of a dense product, so that its scaled copy stays in the cache
 _MAX_ANCHORS = 100
+_UNSOLVED = "The logistic model did not converge. Look for extreme values in the number columns."
 SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
 
 
@@ -31,7 +34,7 @@ def exact_probabilities(margins: Array) -> Array:
 
 
 def fast_probabilities(margins: Array) -> Array:
-    """Several times as fast as `exact_probabilities`, but with no relative precision near 0."""
+    """For single precision, where it is the faster, but with no relative precision near 0."""
     predicted: Array = margins * 0.5
     np.tanh(predicted, out=predicted)
     predicted *= 0.5
@@ -41,21 +44,29 @@ def fast_probabilities(margins: Array) -> Array:
 
 @dataclass(frozen=True)
 class InverseHessian:
+    """Diagonal, but for the `head` columns, where it is `root @ root.T`."""
+
     diagonal: Array
     head: Array
-    block: Array
+    root: Array  # upper triangular
 
     def __call__(self, vector: Array) -> Array:
-        if len(self.head) == len(vector):
-            return np.asarray(self.block @ vector)
+        is_whole = len(self.head) == len(vector)
+        block = blas.dtrmv(self.root, blas.dtrmv(self.root, vector if is_whole else vector[self.head], trans=1))
+        if is_whole:
+            return np.asarray(block)
         result = vector * self.diagonal
-        result[self.head] = self.block @ vector[self.head]
+        result[self.head] = block
         return np.asarray(result)
+
+    @cached_property
+    def block(self) -> Array:
+        return np.asarray(self.root @ self.root.T)
 
     def variances(self) -> Array:
         """The diagonal."""
         variances = self.diagonal.copy()
-        variances[self.head] = self.block.diagonal()
+        variances[self.head] = np.einsum("ij,ij->i", self.root, self.root)
         return variances
 
 
@@ -65,9 +76,11 @@ class Anchor:
     weights: Array
     _inverse: list[InverseHessian] = field(default_factory=list, repr=False, compare=False)
 
-    def inverse(self, matrix: Matrix) -> InverseHessian:
+    def inverse(self, matrix: Matrix, training: Matrix | None = None) -> InverseHessian:
+        """`training` is `matrix[self.rows]`, if the caller has that."""
         if not self._inverse:
-            self._inverse.append(_invert_hessian(take_rows(matrix, self.rows), self.weights))
+            training = take_rows(matrix, self.rows) if training is None else training
+            self._inverse.append(_invert_hessian(training, self.weights))
         return self._inverse[0]
 
 
@@ -113,7 +126,8 @@ def fit_logistic(
     matrix: Matrix, rows: Array, labels: Array, start: Logistic | None = None, tolerance: float = TOLERANCE
 ) -> Logistic:
     """Fit on `matrix[rows]`, whose last column is ones. `labels` must hold both 0 and 1."""
-    training = take_rows(matrix, rows)
+    is_whole = matrix.dtype == np.float64 and np.array_equal(rows, np.arange(matrix.shape[0]))
+    training, targets = matrix if is_whole else take_rows(matrix, rows), labels.astype(np.float64)
     weights = start.weights if start else np.zeros(matrix.shape[1])
     stale = start is None or abs(len(rows) - len(start.anchor.rows)) > 0.2 * len(rows)
     anchor = start.anchor if start and not stale else Anchor(rows, weights)
@@ -121,13 +135,12 @@ def fit_logistic(
     patience = _STEPS_PER_ANCHOR * (8 if getattr(training, "nnz", 0) > _LONG_ROW * len(rows) else 1)
     steps = patience if start else patience // 3
     for _ in range(_MAX_ANCHORS):
-        weights, converged = _descend(
-            training, labels.astype(np.float64), weights, anchor.inverse(matrix), steps, tolerance
-        )
+        inverse = anchor.inverse(matrix, training if anchor.rows is rows else None)
+        weights, converged = _descend(training, targets, weights, inverse, steps, tolerance)
         if converged:
             return Logistic(weights, anchor)
         anchor, steps = Anchor(rows, weights), patience
-    raise FairloopError("The logistic model did not converge. Look for extreme values in the number columns.")
+    raise FairloopError(_UNSOLVED)
 
 
 def _descend(
@@ -138,7 +151,7 @@ def _descend(
     direction = last_gradient = np.zeros(len(weights))
     last_decrement, length = np.inf, 0.0
     for _ in range(steps):
-        predicted = fast_probabilities(margins)
+        predicted = expit(margins)
         gradient = by_column @ (predicted - labels)
         gradient[:-1] += weights[:-1]
         newton = inverse(gradient)
@@ -173,11 +186,37 @@ def _invert_hessian(training: Matrix, weights: Array) -> InverseHessian:
     predicted = expit(training @ weights)
     curvature = np.maximum(predicted * (1 - predicted), 1e-6)
     penalty = np.append(np.ones(len(weights) - 1), 1e-6)
-    from_rows = (training**2).T @ curvature
+    from_rows = _weighted_squares(training, curvature)
     ranked = np.argsort(-from_rows[:-1], kind="stable")[: _DENSE_COLUMNS - 1]
     head = np.append(np.sort(ranked[from_rows[ranked] > 0]), len(weights) - 1)
-    own = training[:, head]
-    scaled = (dense(own) if getattr(own, "nnz", 0) > _DENSE_ROW * len(predicted) else own) * np.sqrt(curvature)[:, None]
-    hessian = dense(scaled.T @ scaled) + np.diag(penalty[head])
-    block = linalg.cho_solve(linalg.cho_factor(hessian), np.eye(len(head)))
-    return InverseHessian(1 / (from_rows + penalty), head, block)
+    hessian = _upper_products(training, head, np.sqrt(curvature))
+    hessian[np.diag_indices(len(head))] += penalty[head]
+    factor, failed = lapack.dpotrf(hessian, overwrite_a=True)
+    if failed or not np.isfinite(from_rows).all():
+        raise FairloopError(_UNSOLVED)
+    return InverseHessian(1 / (from_rows + penalty), head, lapack.dtrtri(factor, overwrite_c=True)[0])
+
+
+def _weighted_squares(training: Matrix, curvature: Array) -> Array:
+    """Summed by column."""
+    if isinstance(training, np.ndarray):
+        return np.asarray(sum(curvature[rows] @ np.square(training[rows]) for rows in _blocks(len(curvature))))
+    squares = np.square(training.data) * curvature.repeat(np.diff(training.indptr))
+    return np.bincount(training.indices, squares, training.shape[1])
+
+
+def _upper_products(training: Matrix, columns: Array, scales: Array) -> Array:
+    """Of each two of the columns, with each row scaled. Only the upper triangle is to be read."""
+    own = training if len(columns) == training.shape[1] or isinstance(training, np.ndarray) else training[:, columns]
+    if not isinstance(own, np.ndarray) and own.nnz <= _DENSE_ROW * len(scales):
+        scaled = type(own)((own.data * scales.repeat(np.diff(own.indptr)), own.indices, own.indptr), own.shape)
+        return dense(scaled.T @ scaled)
+    own, products = dense(own), np.zeros((len(columns), len(columns)), order="F")
+    for rows in _blocks(len(scales)):
+        block = own[rows] if own.shape[1] == len(columns) else take_unchecked(own[rows], columns, 1)
+        products = blas.dsyrk(1.0, (block * scales[rows, None]).T, beta=1.0, c=products, overwrite_c=True)
+    return products
+
+
+def _blocks(rows: int) -> list[slice]:
+    return [slice(start, start + _BLOCK_ROWS) for start in range(0, max(rows, 1), _BLOCK_ROWS)]

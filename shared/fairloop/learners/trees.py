@@ -1,32 +1,35 @@
 """Boosted trees: fitted by LightGBM, stored as its model text, and scored with NumPy alone.
 
-Scoring follows QuickScorer (Lucchese et al., 2015). It is about twice as fast as LightGBM's for trees this small,
-and no native code ever parses a model file.
+Each distinct comparison is made once, and its results are packed into bits, so that one operation sends eight rows a
+byte down a split. That is many times as fast as LightGBM's own scoring, and no native code ever parses a model file.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix
+from fairloop.arrays import Array, take_unchecked
 from fairloop.errors import FairloopError
-from fairloop.learners.additive import columns_of
+from fairloop.learners.dense_columns import DenseColumns
 
-MAX_LEAVES = 16  # a tree's leaves are the bits of one 16-bit number
+MAX_LEAVES = 16  # so the leaves that a row reaches in two trees make one byte
 _MAX_COLUMNS = 128
 _MIN_LEAF_ROWS = 10
-_BLOCK_COMPARISONS = 2**19  # made at once, within the processor's cache
+_LEAVES_WITH_BIT = np.array([[leaf for leaf in range(MAX_LEAVES) if leaf >> bit & 1] for bit in range(4)])
+_BIT_SHIFTS = np.arange(8, dtype=np.uint64)[:, None, None]
 
 
 class _Splits(NamedTuple):
-    """By [tree, split]. Smaller trees are padded with splits that rule nothing out."""
+    """An even number of equally large trees. LightGBM's split k divides a leaf, and its right side is leaf k + 1."""
 
-    columns: Array  # places in `Trees.columns`
+    columns: Array  # of the matrix, for each distinct comparison
     thresholds: Array
-    ruled_out: Array  # the leaves that a value over the threshold cannot reach, as bits from left to right
-    leaf_values: Array  # by [tree, leaf]
+    comparisons: Array  # by [split, tree]; padding has the one after the last, which no row passes
+    divided: Array  # by [split, tree]: the place of its leaf among all [leaf, tree]
+    pair_values: Array  # by [pair of trees, both leaves]
 
 
 @dataclass(frozen=True)
@@ -36,55 +39,62 @@ class Trees:
     columns: Array
     text: str
 
-    def decision_function(self, matrix: Matrix) -> Array:
-        splits, values = self._splits, columns_of(matrix, self.columns[self._read])
-        places = self._read.searchsorted(splits.columns)
-        first_leaves = np.arange(len(places))[:, None] * MAX_LEAVES - 1
-        sums, step = np.empty(values.shape[1]), max(256, _BLOCK_COMPARISONS // places.size)
-        for start in range(0, len(sums), step):
-            goes_right = values[:, start : start + step][places] > splits.thresholds[..., None]
-            ruled_out = np.bitwise_or.reduce(goes_right * splits.ruled_out[..., None], axis=1)
-            leaves = first_leaves + np.bitwise_count(ruled_out ^ (ruled_out + 1))  # the leftmost that remains
-            sums[start : start + step] = splits.leaf_values.take(leaves, mode="wrap").sum(axis=0)
+    @property
+    def columns_read(self) -> Array:
+        return self._splits.columns
+
+    def sums(self, block: DenseColumns) -> Array:
+        """For the rows of a block that has the `columns_read`."""
+        planes, values = self._leaf_bits(block), self._splits.pair_values
+        sums, firsts = np.zeros(block.rows), np.arange(0, values.size, MAX_LEAVES**2)[:, None]
+        for pairs in block.in_parts(len(values)):
+            bits = np.unpackbits(planes[:, pairs], axis=2).view(np.uint64)  # eight rows are shifted at once
+            bits <<= _BIT_SHIFTS
+            leaves = np.bitwise_or.reduce(bits).view(np.uint8)[:, : block.rows]
+            sums += take_unchecked(values.ravel(), leaves + firsts[pairs]).sum(axis=0)
         return sums
 
-    @cached_property
-    def _read(self) -> Array:
-        return np.unique(self._splits.columns)
+    def _leaf_bits(self, block: DenseColumns) -> Array:
+        """By [bit, pair of trees, row], with the rows packed: the numbers of the two leaves that a row reaches."""
+        splits, width = self._splits, (block.rows + 7) // 8
+        passed = np.zeros((len(splits.columns) + 1, width), dtype=np.uint8)
+        for part in block.in_parts(len(splits.columns)):
+            passed[:-1][part] = np.packbits(block.take(splits.columns[part]) > splits.thresholds[part, None], axis=1)
+        trees = splits.divided.shape[1]
+        in_leaf = np.zeros((MAX_LEAVES, trees, width), dtype=np.uint8)
+        in_leaf[0], in_any = 255, in_leaf.reshape(MAX_LEAVES * trees, width)
+        for divided, passes, right in zip(splits.divided, passed[splits.comparisons], in_leaf[1:], strict=False):
+            rows = take_unchecked(in_any, divided)
+            in_any[divided] = rows ^ np.bitwise_and(rows, passes, out=right)
+        by_tree = np.bitwise_or.reduce(in_leaf[_LEAVES_WITH_BIT], axis=1)
+        return np.concatenate([by_tree[:, 1::2], by_tree[:, ::2]])
 
     @cached_property
     def _splits(self) -> _Splits:
-        blocks = self.text.partition("end of trees")[0].split("\nTree=")[1:]
-        trees = [dict(line.split("=") for line in block.split("\n")[1:] if line) for block in blocks]
-        shape = len(trees), max(1, *(len(tree["threshold"].split()) for tree in trees))
-        splits = _Splits(
-            np.zeros(shape, np.intp),
-            np.zeros(shape, np.float32),
-            np.zeros(shape, np.uint16),
-            np.zeros((len(trees), MAX_LEAVES)),
+        leaves = np.array(re.findall(r"\nnum_leaves=(\d+)", self.text), dtype=int)
+        leaves = np.append(leaves, np.zeros(len(leaves) % 2, dtype=int))
+        is_leaf = np.arange(MAX_LEAVES) < leaves[:, None]
+        is_split, trees = is_leaf[:, 1 : max(2, leaves.max())], np.arange(len(leaves))[:, None]
+
+        def read(field: str, where: Array, padding: float) -> Array:
+            found = np.full(where.shape, padding)
+            found[where] = np.array(" ".join(re.findall(f"\n{field}=(.*)", self.text)).split(), dtype=found.dtype)
+            return found
+
+        divided = left = read("left_child", is_split, -1)
+        for _ in range(left.shape[1]):  # down to each split's leftmost leaf, which LightGBM writes as ~leaf
+            divided = np.where(divided < 0, divided, left[trees, np.maximum(divided, 0)])
+        features, thresholds = read("split_feature", is_split, 0), rounded_down(read("threshold", is_split, 0.0))
+        distinct, places = np.unique((features + 1j * thresholds)[is_split], return_inverse=True)
+        comparisons, values = np.full(is_split.shape, len(distinct)), read("leaf_value", is_leaf, 0.0)
+        comparisons[is_split] = places
+        return _Splits(
+            self.columns[distinct.real.astype(np.intp)],
+            distinct.imag.astype(np.float32),
+            comparisons.T,
+            (~divided * len(leaves) + trees).T,
+            (values[::2, :, None] + values[1::2, None]).reshape(-1, MAX_LEAVES**2),
         )
-        for tree, *own in zip(trees, *splits, strict=True):
-            _read_tree(tree, _Splits(*own))
-        return splits
-
-
-def _read_tree(tree: dict[str, str], into: _Splits) -> None:
-    left, right = ([int(child) for child in tree[side].split()] for side in ("left_child", "right_child"))
-    leaves: list[int] = []
-
-    def visit(node: int) -> None:
-        if node < 0:
-            leaves.append(~node)
-            return
-        first = len(leaves)
-        visit(left[node])
-        into.ruled_out[node] = (1 << len(leaves)) - (1 << first)
-        visit(right[node])
-
-    visit(0 if left else -1)
-    into.leaf_values[: len(leaves)] = np.array(tree["leaf_value"].split(), dtype=float)[leaves]
-    into.columns[: len(left)] = tree["split_feature"].split()
-    into.thresholds[: len(left)] = rounded_down(np.array(tree["threshold"].split(), dtype=float))
 
 
 def rounded_down(thresholds: Array) -> Array:
@@ -113,6 +123,7 @@ def fit_trees(
         ) from error
     parameters = {
         "objective": "binary",
+        "num_iterations": trees,
         "num_leaves": leaves,
         "learning_rate": learning_rate,
         "min_data_in_leaf": _MIN_LEAF_ROWS,
@@ -127,5 +138,7 @@ def fit_trees(
         "num_threads": 1,
         "verbosity": -1,
     }
-    rows = lightgbm.Dataset(values, labels, init_score=margins)
-    return lightgbm.train(parameters, rows, trees, keep_training_booster=True).model_to_string()
+    booster = lightgbm.Booster(parameters, lightgbm.Dataset(values, labels, init_score=margins, params=parameters))
+    for _ in range(trees):
+        booster.update()
+    return booster.model_to_string()

@@ -3,17 +3,18 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import expit
 
 from fairloop.arrays import Array, Json, Matrix, pack, remembered, unpack
 from fairloop.fairness.groups import UNKNOWN
 from fairloop.features.columns import CategoryFeature
 from fairloop.features.encoder import Encoder
-from fairloop.learners.boosted import Boosted, BoostedLearner
+from fairloop.learners.boosted import Boosted, BoostedLearner, margins_of
 from fairloop.learners.logistic import ROUGH_TOLERANCE, fit_logistic
 from fairloop.rules.population import Population
 
 CERTAIN = 60.0  # log-odds that leave no doubt about a group
+_LEAST_ODDS = -700.0  # whose probability is still over zero
 _MAX_ROWS = 20_000
 _MAX_TREE_GROUPS, _MIN_TREE_ROWS = 6, 100
 _OTHERS_PER_MEMBER, _MIN_OTHERS = 5, 1000
@@ -35,11 +36,14 @@ class GroupModel:
     def membership(self, matrix: Matrix) -> Array:
         """By [group, row]."""
         odds = np.array((matrix @ self.weights.astype(matrix.dtype)).T, dtype=np.float64, order="C")
-        for group, scorer in self.boosted.items():
-            odds[group] += scorer.decision_function(matrix)
-        odds = log_expit(odds) if self.against_rest else odds
-        odds -= odds.max(axis=0)
-        np.exp(odds, out=odds)
+        if self.boosted:
+            for group, margins in zip(self.boosted, margins_of([*self.boosted.values()], matrix), strict=True):
+                odds[group] += margins
+        if self.against_rest:
+            expit(np.maximum(odds, _LEAST_ODDS, out=odds), out=odds)
+        else:
+            odds -= odds.max(axis=0)
+            np.exp(odds, out=odds)
         return np.asarray(np.divide(odds, odds.sum(axis=0), out=odds))
 
     def to_json(self) -> Json:
