@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix
+from fairloop.arrays import Array, Matrix, take_unchecked
 from fairloop.fairness.goal import MAX_ENFORCED_GROUPS, MIN_STEERING_ROWS, Goal
 from fairloop.fairness.groups import Family
 
@@ -51,24 +51,31 @@ class Population:
         """Marks the rows' groups that are compared, and large enough to fit a model to."""
         return np.asarray(self.compared[0].any(axis=0) & (self.sizes >= MIN_STEERING_ROWS))
 
-    @cached_property
-    def _codes(self) -> Array:
-        return self.groups.astype(np.intp)  # or `bincount` converts them each time
-
     def counts(self, decisions: Array) -> Array:
         """The expected table of counts."""
-        rows = np.bincount(self._codes, decisions, len(self.sizes))
-        positives = np.bincount(self._codes, decisions * self.probabilities, len(self.sizes))
-        chosen = np.column_stack([rows - positives, positives])
-        return np.stack([self.totals - chosen, chosen], axis=2).clip(0)
+        return self.counts_of(self.expected(np.flatnonzero(decisions)))
+
+    def expected(self, rows: Array, signs: Array | None = None) -> Array:
+        """Of these rows, how many are expected in each [group, label]. Those with a sign of -1 are taken away."""
+        groups, probabilities = take_unchecked(self.groups, rows), take_unchecked(self.probabilities, rows)
+        found = np.empty((len(self.sizes), 2))
+        found[:, 1] = np.bincount(groups, probabilities if signs is None else signs * probabilities, len(found))
+        found[:, 0] = np.bincount(groups, signs, len(found)) - found[:, 1]
+        return found
+
+    def counts_of(self, chosen: Array) -> Array:
+        """The table of counts, from the `expected` rows that get a yes."""
+        counts = np.empty((*chosen.shape, 2))
+        counts[..., 0], counts[..., 1] = self.totals - chosen, chosen
+        return np.maximum(counts, 0, out=counts)
 
     def whole(self, counts: Array) -> Array:
         """Shares of the whole population, by [label, decision]."""
-        return np.tensordot(self.row_shares, counts, 1)
+        return np.asarray(self.row_shares @ counts.reshape(-1, 4)).reshape(2, 2)
 
     def merged(self, counts: Array) -> Array:
         """The table of the `compared` groups, in shares of the whole population."""
-        return np.tensordot(self.compared[0] * self.row_shares, counts, 1)
+        return np.asarray(self.compared[0] * self.row_shares @ counts.reshape(-1, 4)).reshape(-1, 2, 2)
 
     def excess(self, goal: Goal, counts: Array) -> float:
         """By how much these counts break the goal in their worst family."""

@@ -93,8 +93,15 @@ class Thresholded(DecisionRule):
 
 
 def priced_margins(probabilities: Array, membership: Array, prices: Array) -> Array:
-    if_negative, if_positive = prices @ membership
-    return np.asarray(probabilities * (1 - if_positive) - (1 - probabilities) * (1 + if_negative))
+    return np.asarray(2 * probabilities - 1 - price_of_yes(probabilities, membership, prices))
+
+
+def price_of_yes(probabilities: Array, membership: Array, prices: Array) -> Array:
+    """For each row, the `prices` by [label, group], weighted by how likely each label and group is."""
+    if_negative, more_if_positive = prices[0] @ membership, prices[1] - prices[0]
+    if more_if_positive.any():  # under parity, the label makes no difference
+        if_negative += more_if_positive @ membership * probabilities
+    return np.asarray(if_negative)
 
 
 @dataclass(eq=False)

@@ -8,11 +8,12 @@ programming. Each step is planned with the likely groups, all that the rule sees
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 
-from fairloop.arrays import Array
+from fairloop.arrays import Array, take_unchecked
 from fairloop.fairness.goal import NEGLIGIBLE_GAP, Goal, goal_loss
 from fairloop.rules.population import Population
+from fairloop.rules.rules import price_of_yes
 
 _INSIDE = 3e-4  # steps aim this and half a row inside each limit, since rates move a row at a time
 _NEAR_MISS = 0.005  # and further inside after a step that misses by less than this
@@ -50,7 +51,7 @@ def solve(population: Population, scores: Array, membership: Array, goal: Goal) 
         if not holds or step == _HARD_STEPS:
             trial, softness = accurate, max(_FIRST_SOFTNESS, 4 * softness)
     for _ in range(_HALVINGS if fair.cells.trace() < floor < accurate.cells.trace() else 0):
-        middle = search.trial((accurate.multipliers + fair.multipliers) / 2)
+        middle = search.trial((accurate.multipliers + fair.multipliers) / 2, (accurate.margins + fair.margins) / 2)
         accurate, fair = (middle, fair) if middle.cells.trace() >= floor else (accurate, middle)
     return search.prices(accurate)
 
@@ -73,10 +74,12 @@ class _Search:
 
     def __init__(self, population: Population, scores: Array, membership: Array, goal: Goal) -> None:
         self._population, self._goal = population, goal
-        self._shares = population.row_shares[population.groups]
+        self._shares = take_unchecked(population.row_shares, population.groups)
         self._gap, self._unpriced = max(goal.max_gap, NEGLIGIBLE_GAP), 2 * scores - 1
         shift = 1 - 2 * goal.cutoff if goal.selection_rate is None else self._shift_to_quota(self._unpriced)
-        counts = population.counts(self._unpriced + shift > 0)
+        self._plain_yes = (margins := self._unpriced + shift) > 0
+        self._plain_chosen = population.expected(np.flatnonzero(self._plain_yes))
+        counts = population.counts_of(self._plain_chosen)
         cells, merged, (parts, families) = population.whole(counts), population.merged(counts), population.compared
         one_row = merged.sum(axis=(1, 2)) / np.maximum(parts @ counts.sum(axis=(1, 2)), 1)
         totals = np.array([rate.parts(merged)[1] for rate in goal.rates])
@@ -84,7 +87,7 @@ class _Search:
         totals = totals[self._rates]
 
         # What a yes adds to each rate, by [rate, label, group], for a row that stands for everyone.
-        levels = np.nan_to_num([rate.values(cells) for rate in goal.rates])[kinds]
+        levels = np.fmax([rate.values(cells) for rate in goal.rates], 0)[kinds]
         numerators, denominators = np.array([(rate.numerator, rate.denominator) for rate in goal.rates])[
             kinds
         ].swapaxes(0, 1)
@@ -104,7 +107,7 @@ class _Search:
         self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
         self._half_rows = np.abs(self._limits[:-2, :-1]) @ (one_row[compared] / totals) / 2
         self._damping = _MIN_DAMPING
-        self.plain = self.trial(np.zeros(len(kinds) + 1))
+        self.plain = self.trial(np.zeros(len(kinds) + 1), margins)
 
     def _limits_on(self, sets: Array, slack: Array, cells: Array) -> tuple[Array, Array]:
         """For each pair of rates in one set, and last for the share of yeses."""
@@ -125,23 +128,24 @@ class _Search:
             return 0.0
         return -quota_threshold(margins, self._shares, self._goal.selection_rate)
 
-    def _falls(self, multipliers: Array) -> Array:
-        """By how much these multipliers lower each row's margin."""
-        if_negative, if_positive = np.tensordot(multipliers, self._slopes, 1) @ self._membership
-        return np.asarray(if_negative + (if_positive - if_negative) * self._scores)
+    def _priced(self, multipliers: Array) -> Array:
+        """What these multipliers add to the prices, by [label, group]."""
+        return np.asarray(multipliers @ self._slopes.reshape(len(multipliers), -1)).reshape(2, -1)
 
     def prices(self, trial: _Trial) -> Array:
-        return np.asarray(np.tensordot(trial.multipliers, self._slopes, 1) - self._centre)
+        return self._priced(trial.multipliers) - self._centre
 
-    def trial(self, multipliers: Array) -> _Trial:
+    def trial(self, multipliers: Array, margins: Array) -> _Trial:
+        """`margins` are those that the multipliers give."""
         population, goal = self._population, self._goal
-        margins = self._unpriced + self._centre - self._falls(multipliers)
-        shift = self._shift_to_quota(margins)
-        margins, multipliers = margins + shift, np.append(multipliers[:-1], multipliers[-1] - shift)
-        counts = population.counts(margins > 0)
+        if shift := self._shift_to_quota(margins):
+            margins, multipliers = margins + shift, np.append(multipliers[:-1], multipliers[-1] - shift)
+        turned = np.flatnonzero((margins > 0) != self._plain_yes)  # few, so only those are counted
+        signs = 1.0 - 2.0 * take_unchecked(self._plain_yes, turned)
+        counts = population.counts_of(self._plain_chosen + population.expected(turned, signs))
         cells, merged = population.whole(counts), population.merged(counts)
         values = np.array([rate.values(merged) for rate in goal.rates])[self._rates]
-        values = np.append(np.nan_to_num(values), cells[:, 1].sum())
+        values = np.append(np.fmax(values, 0), cells[:, 1].sum())
         broken = (self._limits @ values - self._bounds)[: None if goal.selection_rate is None else -2]
         excess = float(broken[broken > 1e-9].max(initial=0))
         return _Trial(multipliers, margins, values, excess, goal.cost(cells), cells)
@@ -157,33 +161,38 @@ class _Search:
             curvature = near + np.diag(give + self._damping * (near.diagonal() + 1e-3))
             broken = self._limits @ (trial.values + curvature @ trial.multipliers - give * trial.multipliers) - bounds
             step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
-            if (falls := self._falls(step)).std() <= _MAX_SHIFT or self._damping > _MAX_DAMPING:
+            falls = price_of_yes(self._scores, self._membership, self._priced(step))
+            if falls @ falls / len(falls) - falls.mean() ** 2 <= _MAX_SHIFT**2 or self._damping > _MAX_DAMPING:
                 break
             self._damping *= 4
         planned = curvature @ step - give * step
         if np.abs(planned).max() < (1e-6 if trial.excess else 2 * inside):
             return None
-        return self.trial(trial.multipliers + self._stretch(trial.margins, step, falls, step @ planned) * step)
+        stretch = self._stretch(trial.margins, step, falls, step @ planned)
+        return self.trial(trial.multipliers + stretch * step, trial.margins - stretch * falls)
 
     def _curvature(self, margins: Array) -> Array:
         """By how much each multiplier lowers each rate."""
         distances = np.abs(margins)
-        reach = max(float(np.quantile(distances[:: len(margins) // 2000 + 1], _NEAR_SHARE)), 0.01)
+        sample = np.sort(distances[:: len(margins) // 2000 + 1])
+        reach = max(float(np.interp(_NEAR_SHARE * (len(sample) - 1), np.arange(len(sample)), sample)), 0.01)
         near = np.flatnonzero(distances <= reach + _TIE)
-        likely, scores = self._membership[:, near], self._scores[near]
-        effects = self._slopes.reshape(len(self._slopes), -1) @ np.vstack([likely * (1 - scores), likely * scores])
-        return np.asarray(effects * self._shares[near] @ effects.T / (2 * reach))
+        likely, slopes = take_unchecked(self._membership, near, 1), self._slopes[:, 0]
+        likely *= np.sqrt(self._shares[near] / (2 * reach))
+        if (more_if_positive := self._slopes[:, 1] - slopes).any():
+            likely, slopes = np.vstack([likely, likely * self._scores[near]]), np.hstack([slopes, more_if_positive])
+        return np.asarray(slopes @ (likely @ likely.T) @ slopes.T)
 
     def _stretch(self, margins: Array, step: Array, falls: Array, planned: float) -> float:
         """The least multiple of the step at which the true rates have fallen as planned, or else by most."""
         population = self._population
-        rows = np.flatnonzero(((margins > 0) == (falls > 0)) & (np.abs(margins) < _MAX_STRETCH * np.abs(falls)))
-        rows = rows[np.argsort(margins[rows] / falls[rows])]
-        turns = np.append(margins[rows] / falls[rows], _MAX_STRETCH)
-        if_negative, if_positive = np.tensordot(step, self._slopes, 1)[:, population.groups[rows]]
+        rows = np.flatnonzero((margins > 0) != (margins > _MAX_STRETCH * falls))
+        turns = margins[rows] / falls[rows]
+        rows, turns = rows[order := np.argsort(turns)], np.append(turns[order], _MAX_STRETCH)
+        if_negative, if_positive = take_unchecked(self._priced(step), population.groups[rows], 1)
         effects = if_negative + (if_positive - if_negative) * population.probabilities[rows]
         gains = np.cumsum(np.sign(falls[rows]) * effects * self._shares[rows])
-        gains[np.diff(turns) < _TIE] = -np.inf
+        gains[turns[1:] - turns[:-1] < _TIE] = -np.inf
         if gains.max(initial=0) <= 0:
             return 1.0
         last = (gains >= min(planned, gains.max())).argmax()
@@ -195,11 +204,11 @@ def _signals(parts: Array, groups: Array, membership: Array) -> Array:
     if not len(groups):  # a pool of a few rows may have none to measure on
         return np.zeros(len(parts))
     stride = len(groups) // _MAX_SIGNAL_ROWS + 1
-    likely, actual = (
-        one - one.mean(axis=1, keepdims=True) for one in (parts @ membership[:, ::stride], parts[:, groups[::stride]])
-    )
-    spread = np.sqrt(np.square(likely).mean(axis=1) * np.square(actual).sum(axis=1))
-    return np.asarray((likely * actual).sum(axis=1) / np.maximum(spread, 1e-12))
+    likely, groups = parts @ membership[:, ::stride], groups[::stride]
+    likely -= likely.mean(axis=1, keepdims=True)
+    shares = parts @ np.bincount(groups, minlength=parts.shape[1]) / len(groups)
+    spread = np.sqrt(np.einsum("ij,ij->i", likely, likely) * shares * (1 - shares))
+    return np.asarray(np.einsum("ij,ij->i", likely, take_unchecked(parts, groups, 1)) / np.maximum(spread, 1e-9))
 
 
 def _cheapest_multipliers(curvature: Array, limits: Array, broken: Array) -> Array:
@@ -207,16 +216,16 @@ def _cheapest_multipliers(curvature: Array, limits: Array, broken: Array) -> Arr
 
     Few of the limits bind, so the most broken are taken in by turns.
     """
-    root, size = linalg.cholesky(curvature), len(curvature)
-    taken, left, multipliers = np.zeros(0, dtype=np.intp), broken, np.zeros(size)
+    root, size = np.linalg.cholesky(curvature), len(curvature)
+    taken, left, multipliers, target = np.zeros(0, dtype=np.intp), broken, np.zeros(size), np.eye(1, size + 1, size)[0]
     for _ in range(_MAX_STEPS):
         worst = np.flatnonzero(left > 1e-7)
-        if not len(worst := np.setdiff1d(worst[np.argsort(-left[worst])[: 8 * size]], taken)):
+        if not (new := sorted({*worst[np.argsort(-left[worst])[: 8 * size]].tolist()} - {*taken.tolist()})):
             break
-        taken = np.concatenate([taken, worst])
-        system = np.vstack([root @ limits[taken].T, broken[taken]])
-        weights, _ = optimize.nnls(system, np.eye(size + 1)[-1], maxiter=100 * len(taken))
-        multipliers = limits[taken].T @ weights / max(1 - broken[taken] @ weights, 1e-9)
+        taken = np.concatenate([taken, new])
+        system = np.column_stack([limits[taken] @ root, broken[taken]]).T
+        weights, _ = optimize.nnls(system, target, maxiter=100 * len(taken))
+        multipliers = weights @ limits[taken] / max(1 - broken[taken] @ weights, 1e-9)
         taken, left = taken[weights > 0], broken - limits @ (curvature @ multipliers)
     return multipliers
 
