@@ -4,10 +4,14 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Event
 
 from fairloop.errors import InputError
+
+_SYNC_PAUSE_SECONDS = 0.005
 
 
 @contextmanager
@@ -27,6 +31,24 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[Path]:
     finally:
         os.close(descriptor)
         Path(temporary).unlink(missing_ok=True)
+
+
+@contextmanager
+def syncing(descriptor: int) -> Iterator[None]:
+    """Have the disk take a file while the block writes it, so that the last sync finds little left to do."""
+    is_written = Event()
+
+    def sync() -> None:
+        while not is_written.wait(_SYNC_PAUSE_SECONDS):
+            os.fsync(descriptor)
+
+    with ThreadPoolExecutor(1) as thread:
+        synced = thread.submit(sync)
+        try:
+            yield
+        finally:
+            is_written.set()
+        synced.result()
 
 
 def hold(descriptor: int) -> None:

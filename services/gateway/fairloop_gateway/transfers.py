@@ -1,13 +1,17 @@
 """Large bodies, passed in pieces between a client and the files that workers read and write."""
 
+import io
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import gevent
-from flask import Response, after_this_request, request
+from flask import Response, after_this_request, g, request
+from werkzeug.datastructures import FileStorage
 from werkzeug.exceptions import BadRequest, UnsupportedMediaType
+from werkzeug.formparser import FormDataParser, default_stream_factory
 
 from fairloop.limits import MAX_UPLOAD_BYTES
 from fairloop.store.transit import PIECE_BYTES
@@ -15,51 +19,112 @@ from fairloop.tasks.bodies import Body
 from fairloop_gateway.context import context
 
 
+def _let_others_in() -> None:
+    """However fast the other side is. With 0, gevent would not look at the sockets; with more, it rounds up to 1 ms."""
+    gevent.sleep(1e-9)
+
+
 def _yielding(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Let other requests in between the pieces, however fast the other side is."""
     for piece in pieces:
         yield piece
-        gevent.sleep(0.0001)  # with 0, gevent would not look at the sockets
+        _let_others_in()
 
 
-def _put(pieces: Iterable[bytes]) -> str:
-    file_id = context().store.transit.put(pieces)
+class _RequestBody(io.RawIOBase):
+    """Other requests go on between its pieces."""
+
+    def __init__(self) -> None:
+        self._stream: Any = request.stream
+        self.size = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self.size >= PIECE_BYTES:
+            _let_others_in()
+        count = int(self._stream.readinto(buffer))
+        self.size += count
+        return count
+
+
+@contextmanager
+def _handing_over() -> Iterator[tuple[str, IO[bytes]]]:
+    """A file that a worker can take after the block, and its id."""
+    transit, file_id = context().store.transit, uuid.uuid4().hex
 
     @after_this_request
-    def remove_if_failed(response: Response) -> Response:  # the worker may have died, or never have taken it
-        if response.status_code >= 400:
+    def remove_if_left(response: Response) -> Response:  # the worker may have died, or never have been asked
+        if response.status_code >= 400 or file_id in g.get("unclaimed_files", {}).values():
             with suppress(OSError):
-                context().store.transit.delete(file_id)
+                transit.delete(file_id)
         return response
 
-    return file_id
+    with transit.writing(file_id) as file:
+        yield file_id, file
 
 
-def hand_over(file: IO[bytes], length: int = 0) -> str:
-    """Put a file, of at least `length` bytes, where a worker can take it. Returns its id there."""
-
-    def pieces() -> Iterator[bytes]:
-        missing = length
-        while piece := file.read(PIECE_BYTES):
-            missing -= len(piece)
-            yield piece
-        if missing > 0:
-            raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
-
-    return _put(_yielding(pieces()))
-
-
-def receive_upload() -> str:
-    """Hand over the request's body, which is a file's bytes."""
+def _upload() -> _RequestBody:
     if request.mimetype == "multipart/form-data":
         raise UnsupportedMediaType("Send the file's bytes as the body, not a form: `curl --data-binary @FILE`.")
     request.max_content_length = MAX_UPLOAD_BYTES
-    return hand_over(request.stream, request.content_length or 0)
+    return _RequestBody()
+
+
+def _hand_over_rest(body: _RequestBody) -> str:
+    piece = memoryview(bytearray(min(PIECE_BYTES, request.content_length or PIECE_BYTES)))
+    with _handing_over() as (file_id, file):
+        while count := body.readinto(piece):
+            file.write(piece[:count])
+        if body.size < (request.content_length or 0):
+            raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
+    return file_id
+
+
+def receive_upload() -> str:
+    """Hand over the request's body, which is a file's bytes. Returns the id by which a worker takes it."""
+    return _hand_over_rest(_upload())
+
+
+def receive_headed_upload(head_bytes: int) -> tuple[bytes, str]:
+    """The start of the request's body, and the id of the file that follows it."""
+    body = _upload()
+    return body.read(head_bytes) or b"", _hand_over_rest(body)
 
 
 def receive_json() -> str:
     """Hand over the request's body, which the route has read and checked."""
-    return _put([request.get_data()])
+    with _handing_over() as (file_id, file):
+        file.write(request.get_data())
+    return file_id
+
+
+class _FormParser(FormDataParser):
+    """Hands a form's files over as they arrive."""
+
+    def parse(self, stream: IO[bytes], *arguments: Any, **options: Any) -> Any:
+        g.unclaimed_files = {}
+
+        def file_for(filename: str | None = None, **about: Any) -> IO[bytes]:
+            if not filename:  # a field in which no file was chosen
+                return default_stream_factory(filename=filename, **about)
+            file_id, file = files.enter_context(_handing_over())
+            g.unclaimed_files[file] = file_id
+            return file
+
+        self.stream_factory = file_for  # type: ignore[assignment]
+        with ExitStack() as files:
+            return super().parse(io.BufferedReader(_RequestBody(), PIECE_BYTES), *arguments, **options)
+
+
+def expect_form_files() -> None:
+    """Let this request's form bring files as large as an upload."""
+    request.max_content_length, request.form_data_parser_class = MAX_UPLOAD_BYTES, _FormParser
+
+
+def claim_form_file(file: FileStorage) -> str:
+    """The id by which a worker takes it. A file that nothing claims is removed."""
+    return str(g.unclaimed_files.pop(file.stream))
 
 
 def respond(body: Body, status: int = 200) -> Response:

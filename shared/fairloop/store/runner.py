@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from threading import Lock
 
 import msgspec
+import pyarrow as pa
 from redis import RedisError
 
 from fairloop.campaign.operations import Operations
@@ -57,6 +58,7 @@ def run_tasks(pipe: Connection, handlers: Mapping[Task, Handler], threads: int, 
     def tidy() -> None:
         with suppress(RedisError):
             context.journals.tidy()
+        pa.default_memory_pool().release_unused()
 
     tidying = pool.submit(lambda: None)
     with suppress(EOFError, ConnectionError):

@@ -16,10 +16,11 @@ import pyarrow.fs
 from fairloop import config
 from fairloop.campaign.archive import read_table_file, write_table
 from fairloop.errors import DamagedError, FairloopError, NotFoundError, NotReadyError
-from fairloop.files import hold, replacing
+from fairloop.files import hold, replacing, syncing
 from fairloop.store import objects
 
 _MIN_MAPPED_BYTES = 2**20  # a stream adds many small tables, and a process may map only some 65,000 files
+_WRITE_BYTES = 2**21  # the system caches, and later maps, large writes in large pages
 
 
 def no_table(table_id: str) -> NotFoundError:
@@ -112,8 +113,13 @@ class TableStore(FileStore):
     def writing(self, table_id: str) -> Iterator[Any]:
         """A file that becomes the table, whole and durable, if the block succeeds."""
         if self._is_local:
-            with replacing(Path(self._path(table_id))) as path, pa.OSFile(str(path), "wb") as file:
-                yield file
+            with (
+                replacing(Path(self._path(table_id))) as path,
+                pa.OSFile(str(path), "wb") as file,
+                pa.BufferedOutputStream(file, _WRITE_BYTES) as buffered,
+                syncing(file.fileno()),
+            ):
+                yield buffered
         else:
             with self._uploading(table_id) as file:
                 yield file

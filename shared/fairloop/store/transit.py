@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from fairloop import config
 from fairloop.files import remove_unheld, replacing
@@ -26,14 +27,19 @@ class Transit(FileStore):
     def __init__(self, transfer: Transfer) -> None:
         super().__init__(".1.transit", transfer)
 
-    def put(self, pieces: Iterable[bytes]) -> str:
-        file_id = uuid.uuid4().hex
+    @contextmanager
+    def writing(self, file_id: str) -> Iterator[IO[bytes]]:
+        """A file that a worker or a gateway can take, if the block succeeds."""
         if self._is_local:
-            with replacing(Path(self._path(file_id)), sync=False) as draft, draft.open("wb") as file:
-                file.writelines(pieces)
+            with replacing(Path(self._path(file_id)), sync=False) as draft, draft.open("r+b") as file:
+                yield file
         else:
             with self._uploading(file_id) as file:
-                file.writelines(pieces)
+                yield file
+
+    def put(self, pieces: Iterable[bytes]) -> str:
+        with self.writing(file_id := uuid.uuid4().hex) as file:
+            file.writelines(pieces)
         return file_id
 
     def take(self, file_id: str) -> Iterator[bytes]:

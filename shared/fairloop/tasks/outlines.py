@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,6 +10,7 @@ from fairloop.report.charts import thinned
 from fairloop.store.calls import call
 from fairloop.store.runner import Context
 from fairloop.tables.text import plain, texts
+from fairloop.tasks.tables import storing_upload
 
 _MAX_CELLS, _MIN_ROWS, _MAX_VALUES = 1_000_000, 200, 20
 _LABEL_NAMES = ("label", "target", "outcome")
@@ -49,14 +51,30 @@ class Outline:
 def sample_of(table: pa.Table) -> pa.Table:
     """Evenly spread rows, few enough to read while somebody fills in a form."""
     most = max(_MIN_ROWS, _MAX_CELLS // table.num_columns)
-    return table if table.num_rows <= most else table.take(thinned(table.num_rows, most))
+    if table.num_rows <= most:
+        return table
+    rows, batches = thinned(table.num_rows, most), table.to_batches()  # a table's `take` would first copy all of it
+    starts = np.cumsum([0, *map(len, batches[:-1])])
+    own = np.split(rows, np.searchsorted(rows, starts[1:]))
+    parts = [batch.take(places - start) for batch, places, start in zip(batches, own, starts, strict=True)]
+    return pa.Table.from_batches(parts).combine_chunks()
+
+
+@call
+def store_outlined(context: Context, file_id: str) -> tuple[str, Outline]:
+    """Keep an upload's table. Returns its id and its outline."""
+    with storing_upload(context, file_id) as (table_id, table):
+        return table_id, _outline(table)
 
 
 @call
 def outline_table(context: Context, table_id: str) -> Outline:
-    table = context.store.tables.get(table_id)
+    return _outline(context.store.tables.get(table_id))
+
+
+def _outline(table: pa.Table) -> Outline:
     sample = sample_of(table)
-    return Outline(table.num_rows, sample.num_rows, [_column(name, sample[name]) for name in sample.column_names])
+    return Outline(table.num_rows, sample.num_rows, list(map(_column, sample.column_names, sample.columns)))
 
 
 def _column(name: str, cells: pa.ChunkedArray) -> Column:
@@ -64,7 +82,10 @@ def _column(name: str, cells: pa.ChunkedArray) -> Column:
         written = texts(plain(cells))
     except pa.ArrowException:  # lists, records or bytes, which have no spelling
         return Column(name, cells.null_count / len(cells), 0, [])
-    filled = written.filter(pc.not_equal(written, ""))
-    tally = pc.value_counts(filled)
-    commonest = pc.array_sort_indices(tally.field("counts"), order="descending")[:_MAX_VALUES]
-    return Column(name, 1 - len(filled) / len(cells), len(tally), tally.field("values").take(commonest).to_pylist())
+    values, counts = pc.value_counts(written).flatten()
+    counts, blank = counts.to_numpy().copy(), values.index("").as_py()
+    if blank >= 0:
+        counts[blank] = 0
+    distinct = len(counts) - (blank >= 0)
+    commonest = np.argsort(-counts, kind="stable")[: min(distinct, _MAX_VALUES)]
+    return Column(name, 1 - int(counts.sum()) / len(cells), distinct, values.take(commonest).to_pylist())

@@ -1,6 +1,9 @@
 """Calls that read, store and delete tables."""
 
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TypedDict
 
 import pyarrow as pa
@@ -38,15 +41,28 @@ def read_upload(context: Context, file_id: str) -> pa.Table:
         return read_table(path)
 
 
+@contextmanager
+def storing_upload(context: Context, file_id: str) -> Iterator[tuple[str, pa.Table]]:
+    """An upload's table and its new id. It is stored while the block works on it, and kept if the block succeeds."""
+    tables, table_id = context.store.tables, uuid.uuid4().hex
+    try:
+        with ThreadPoolExecutor(2) as threads, ExitStack() as upload:
+            table = read_table(upload.enter_context(context.store.transit.taken_as_file(file_id)))
+            chores = [threads.submit(tables.put, table, table_id), threads.submit(upload.pop_all().close)]
+            yield table_id, table
+            for chore in chores:
+                chore.result()
+    except Exception:
+        with suppress(OSError):
+            tables.delete(table_id)
+        raise
+
+
 @call
 def store_table(context: Context, file_id: str) -> NewTable:
     """Read an upload, and keep the table in its place."""
-    try:
-        table = read_upload(context, file_id)
-        return {"id": context.store.tables.put(table), "rows": table.num_rows, "columns": table.column_names}
-    finally:
-        table = None
-        pa.default_memory_pool().release_unused()
+    with storing_upload(context, file_id) as (table_id, table):
+        return {"id": table_id, "rows": table.num_rows, "columns": table.column_names}
 
 
 @call

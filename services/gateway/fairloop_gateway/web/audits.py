@@ -8,11 +8,12 @@ from markupsafe import Markup
 from fairloop.analysis.settings import AUDIT_FIELDS, GAP_LIMITS
 from fairloop.phrases import words
 from fairloop.tasks.audits import audit_file, audit_page, audit_table
-from fairloop.tasks.outlines import Outline, outline_table
+from fairloop.tasks.outlines import Outline
 from fairloop_gateway.context import run
 from fairloop_gateway.transfers import respond
 from fairloop_gateway.web.forms import FILE, Field, Form, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route
+from fairloop_gateway.web.uploads import outline_of
 
 _TRADE_OFF = Field(
     "trade_off",
@@ -80,13 +81,13 @@ def upload_decisions() -> Page:
 
 @route("GET", "/audit/<table_id>")
 def set_up_audit(table_id: str) -> Page:
-    outline = run(outline_table, table_id)
+    outline = outline_of(table_id)
     return _page("set_up_audit.html", 200, outline, _form(outline))
 
 
 @route("POST", "/audit/<table_id>")
 def audit(table_id: str) -> Page:
-    outline = run(outline_table, table_id)
+    outline = outline_of(table_id)
     with (form := _form(outline)).catching():
         settings = form.read()
         settings |= {name: None for name in _LIMITS if request.form.get(name) == ""}  # a blanked limit is off

@@ -10,9 +10,8 @@ from flask import request
 
 from fairloop.campaign.settings import SETTING_FIELDS
 from fairloop.errors import InputError
-from fairloop.tasks.tables import store_table
-from fairloop_gateway.context import run
-from fairloop_gateway.transfers import hand_over
+from fairloop_gateway.transfers import claim_form_file
+from fairloop_gateway.web.uploads import store_upload
 
 Kind = Literal[
     "text", "paragraphs", "lines", "password", "whole", "share", "file", "bytes", "select", "radios", "boxes", "box"
@@ -114,8 +113,8 @@ class Form:
             if kept := request.form.get(f"{each.name}.kept"):
                 self.values[each.name] = Upload(kept, request.form.get(f"{each.name}.name", ""))
             if file := request.files.get(each.name):
-                kept = hand_over(file.stream)
-                kept = run(store_table, kept)["id"] if each.kind == "file" else kept
+                kept = claim_form_file(file)
+                kept = store_upload(kept) if each.kind == "file" else kept
                 self.values[each.name] = Upload(kept, file.filename or "")
             return kept
         self.values[each.name] = request.form.getlist(each.name) if each.kind == "boxes" else text

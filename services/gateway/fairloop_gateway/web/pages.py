@@ -13,10 +13,11 @@ from werkzeug.exceptions import Forbidden, MethodNotAllowed, NotFound
 from werkzeug.http import generate_etag
 
 from fairloop.digests import json_digest
-from fairloop.limits import MAX_COLUMNS, MAX_UPLOAD_BYTES
+from fairloop.limits import MAX_COLUMNS
 from fairloop.report.page import TEMPLATES
 from fairloop_gateway.access import View, unguarded
 from fairloop_gateway.problems import explain
+from fairloop_gateway.transfers import expect_form_files
 from fairloop_gateway.web import sessions
 
 Page = wrappers.Response
@@ -105,7 +106,7 @@ def _guard() -> Page | None:
             return go_to("sign_in", next=request.path if request.method == "GET" and request.path != "/" else None)
         g.signed_in, request.max_form_parts = True, _MAX_FIELDS
     if request.endpoint in _uploads:
-        request.max_content_length = MAX_UPLOAD_BYTES
+        expect_form_files()
     elif request.endpoint in _public:
         request.max_content_length = 2**16
     if request.method == "POST" and not sessions.is_own_form():

@@ -12,13 +12,14 @@ from fairloop.simulation import ADULT_SETTINGS
 from fairloop.strategies import STRATEGIES
 from fairloop.tables.names import unused_name
 from fairloop.tables.text import MISSING_LABELS, key
-from fairloop.tasks.outlines import Column, Outline, outline_table
+from fairloop.tasks.outlines import Column, Outline
 from fairloop.tasks.practice import start_practice
 from fairloop.tasks.previews import Preview, preview_campaign
 from fairloop_gateway.campaigns import start_campaign
 from fairloop_gateway.context import run
 from fairloop_gateway.web.forms import FILE, Field, Form, Upload, setting
 from fairloop_gateway.web.pages import Page, go_to, render, route, submission_id
+from fairloop_gateway.web.uploads import outline_of
 
 JOBS = {
     "build": ("Build a fair model", "You have rows with few labels or none. Fairloop chooses which to label."),
@@ -169,20 +170,20 @@ def _page(template: str, table_id: str, outline: Outline, form: Form, code: int 
 
 @route("GET", "/campaigns/new/<table_id>")
 def set_up(table_id: str) -> Page:
-    outline = run(outline_table, table_id)
+    outline = outline_of(table_id)
     return _page("set_up.html", table_id, outline, _form(outline))
 
 
 @route("POST", "/campaigns/new/<table_id>/preview")
 def preview(table_id: str) -> Page:
     """The part of the page beside the form, which its script asks for as the form changes."""
-    outline = run(outline_table, table_id)
+    outline = outline_of(table_id)
     return _page("preview.html", table_id, outline, _form(outline))
 
 
 @route("POST", "/campaigns/new/<table_id>", uploads=True)
 def start(table_id: str) -> Page:
-    outline, campaign_id = run(outline_table, table_id), submission_id()
+    outline, campaign_id = outline_of(table_id), submission_id()
     with (form := _form(outline)).catching():
         _check(outline, given := form.read())
         settings = _settings(given) | {"name": campaign_name(given, request.args.get("file"))}
