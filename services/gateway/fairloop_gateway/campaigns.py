@@ -35,11 +35,11 @@ class UnreadableCampaign(TypedDict):
     reason: str
 
 
-def start_campaign(body: Mapping[str, object], campaign_id: str | None = None) -> str:
-    """Check the tables and settings in `body`, and store the campaign."""
+def start_campaign(body: Mapping[str, object], campaign_id: str | None = None, file_id: str | None = None) -> str:
+    """Check the tables and settings in `body`, and store the campaign. `file_id` is an upload of its main table."""
     settings = {name: value for name, value in body.items() if name not in _ROLES}
     table_ids = {role: str(body[role]) for role in _ROLES if body.get(role) is not None}
-    run(tasks.create_campaign, campaign_id := campaign_id or uuid.uuid4().hex, settings, table_ids)
+    run(tasks.create_campaign, campaign_id := campaign_id or uuid.uuid4().hex, settings, table_ids, file_id)
     _log_change(campaign_id, "started")
     return campaign_id
 

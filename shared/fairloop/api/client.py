@@ -7,6 +7,8 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 from urllib.parse import quote, urlencode
@@ -84,7 +86,7 @@ class Client(Results):
         self.id = campaign
         self._patience = patience
         self._token = token or config.token()
-        self._http = urllib3.PoolManager(retries=False, maxsize=8, blocksize=2**20)
+        self._http = urllib3.PoolManager(retries=False, maxsize=8)
 
     def campaign(self, campaign_id: str) -> "Client":
         """Work on a campaign that exists.
@@ -104,7 +106,7 @@ class Client(Results):
         return bound
 
     def upload(self, table: Any) -> str:
-        """Store a table on the service, for routes that take a table's id. `create` does this itself.
+        """Store a table on the service, for routes that take a table's id. `create` needs no such step.
 
         Args:
             table: A path, a DataFrame or a list of records.
@@ -161,13 +163,13 @@ class Client(Results):
         from fairloop.tables.indexes import check_row_numbers
 
         check_row_numbers(table, settings.get("id_column"))
-        tables = {"table": table, "validation": validation, "test": test}
+        tables = {"validation": validation, "test": test}
         ids: dict[str, str] = {}
         once = {"Idempotency-Key": uuid.uuid4().hex}
         with self._discarding_if_refused(ids.values()):
             ids.update((role, self.upload(given)) for role, given in tables.items() if given is not None)
-            body = ids | with_name(settings, table)
-            return self.campaign(self.call("POST", "/v1/campaigns", json=body, headers=once)["id"])
+            sent = {"json": ids | with_name(settings, table), "body": table_body(table), "headers": once}
+            return self.campaign(self.call("POST", "/v1/campaigns/with-table", **sent)["id"])
 
     def campaigns(self) -> "list[Status]":
         """List the service's campaigns.
@@ -528,7 +530,7 @@ class Client(Results):
             path: Such as "/v1/campaigns".
             query: Parameters to add to the address.
             json: A value to send as JSON.
-            body: Else, bytes or a file to send as they are.
+            body: Bytes or a file to send as they are, after any JSON.
             headers: Further headers.
             repeatable: Whether the call may be sent again when it is unknown if it arrived.
             allow: Statuses to return, not raise.
@@ -565,14 +567,14 @@ class Client(Results):
     def _send(
         self, method: str, url: str, json: Any, body: bytes | Path | None, headers: dict[str, str]
     ) -> urllib3.BaseHTTPResponse:
-        kind = "application/octet-stream" if json is None else "application/json"
+        kind = "application/json" if json is not None and body is None else "application/octet-stream"
         headers = headers | {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
         timeout = urllib3.Timeout(connect=5, read=_POLL_SECONDS + 10 if url.count("/batch?") else 600)
-        if isinstance(body, Path):
-            with body.open("rb") as file:
-                headers["Content-Length"] = str(body.stat().st_size)
-                return self._http.request(method, url, body=file, headers=headers, timeout=timeout)
-        content = body if json is None else orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+        content: Any = None if json is None else orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+        if body is not None:
+            head, size = content or b"", body.stat().st_size if isinstance(body, Path) else len(body)
+            headers |= {"Content-Length": str(len(head) + size), "Fairloop-Json-Length": str(len(head))}
+            content = chain([head], _pieces(body))
         return self._http.request(method, url, body=content, headers=headers, timeout=timeout)
 
 
@@ -599,6 +601,14 @@ def table_body(table: Any) -> bytes | Path:
     words = [field.name for field in rows.schema if not pyarrow.types.is_floating(field.type)]
     pyarrow.parquet.write_table(rows, content, use_dictionary=words, write_statistics=False)
     return content.getvalue()
+
+
+def _pieces(body: bytes | Path) -> Iterator[bytes]:
+    if isinstance(body, bytes):
+        yield body
+        return
+    with body.open("rb") as file:
+        yield from iter(partial(file.read, 2**20), b"")
 
 
 def _naming(labeler: str | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypedDict
 
@@ -24,7 +25,7 @@ from fairloop.store.runner import Context
 from fairloop.tables.read import read_table
 from fairloop.tables.write import MEDIA_TYPES, table_pieces
 from fairloop.tasks.bodies import Body, body_of, json_body, streamed_body
-from fairloop.tasks.tables import named_table, read_upload
+from fairloop.tasks.tables import named_table, read_upload, storing_upload
 
 _CLEAN_UP_SECONDS = 3600
 _ROWS = "rows"  # new rows are checked against all before them, so a campaign takes one set at a time
@@ -44,20 +45,32 @@ class StreamReceipt(TypedDict):
     sent: int
 
 
-@call
+@call(exclusive="start")
 def create_campaign(
-    context: Context, campaign_id: str, settings: Mapping[str, object], table_ids: dict[str, str]
+    context: Context,
+    campaign_id: str,
+    settings: Mapping[str, object],
+    table_ids: dict[str, str],
+    file_id: str | None = None,
 ) -> None:
-    """Check the settings and the tables, whose ids are given by role, and store the campaign."""
-    store, checked = context.store, load_settings(dict(settings))
+    """Check the settings and the tables, whose ids are given by role, and store the campaign.
+
+    With a `file_id`, that upload is the main table. It is stored while it is encoded.
+    """
+    store = context.store
+    if store.fields(campaign_id, "epoch") != [None]:  # the request was sent again
+        store.transit.delete(file_id or "")
+        return
+    checked = load_settings(dict(settings))
     tables = {role: named_table(context, table_id, role) for role, table_id in table_ids.items()}
-    table = tables.pop("table")
-    data = prepare(replace(checked, text_model=None), table, tables)  # embedding is left to the trainer's steps
-    plan = plan_for(checked, table, tables)[0] if checked.text_model else data.plan
-    store.matrices.put(campaign_id, plan.encoder, data.rows)
+    main = storing_upload(context, file_id) if file_id else nullcontext((table_ids["table"], tables.pop("table")))
     try:
-        store.create(campaign_id, Definition(plan, table_ids, time.time()))
-    except (RedisError, NotFoundError):
+        with main as (table_id, table):
+            data = prepare(replace(checked, text_model=None), table, tables)  # embedding is left to the trainer's steps
+            plan = plan_for(checked, table, tables)[0] if checked.text_model else data.plan
+            store.matrices.put(campaign_id, plan.encoder, data.rows)
+        store.create(campaign_id, Definition(plan, {"table": table_id} | table_ids, time.time()))
+    except (RedisError, NotFoundError, OSError):
         store.matrices.delete(campaign_id)
         raise
 

@@ -48,10 +48,10 @@ def storing_upload(context: Context, file_id: str) -> Iterator[tuple[str, pa.Tab
     try:
         with ThreadPoolExecutor(2) as threads, ExitStack() as upload:
             table = read_table(upload.enter_context(context.store.transit.taken_as_file(file_id)))
-            chores = [threads.submit(tables.put, table, table_id), threads.submit(upload.pop_all().close)]
+            stored, removed = threads.submit(tables.put, table, table_id), threads.submit(upload.pop_all().close)
             yield table_id, table
-            for chore in chores:
-                chore.result()
+            stored.result()
+            removed.result()
     except Exception:
         with suppress(OSError):
             tables.delete(table_id)

@@ -3,6 +3,7 @@
 import os
 import socket
 
+import orjson
 import pytest
 import schemathesis
 from hypothesis import Phase, given, settings
@@ -13,7 +14,7 @@ from tests.processes.service.test_openapi import CONFORMANCE
 from tests.running import TOKEN
 
 TABLE, _ = hide(people(200))
-ROW = TABLE["id"][100]
+ROW, CSV = TABLE["id"][100], TABLE.to_csv(index=False).encode()
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +114,40 @@ def test_an_unreadable_upload(service, body):
     assert service.http("POST", "/v1/tables", body=body).status == 422
     assert service.client.call("GET", "/v1/tables") == before
     assert list((service.folder / "uploads").iterdir()) == []
+
+
+def start_with_table(service, settings, file, length=None, **headers):
+    head = settings if isinstance(settings, bytes) else orjson.dumps(SETTINGS | {"budget": 5} | settings)
+    headers["Fairloop-Json-Length"] = str(len(head) if length is None else length)
+    return service.http("POST", "/v1/campaigns/with-table", body=head + file, headers=headers)
+
+
+@pytest.mark.parametrize(
+    ("settings", "file", "length", "status", "cause"),
+    [
+        ({"budget": 0}, CSV, None, 422, "budget"),
+        ({"sensitive": ["absent"]}, CSV, None, 422, "absent"),
+        ({"table": "0" * 32}, CSV, None, 422, "no `table`"),
+        ({}, b"PAR1junk", None, 422, "no rows"),
+        (b"[1]", CSV, None, 422, "object of settings"),
+        ({}, CSV, 9, 400, "JSON"),
+        ({}, CSV, -1, 422, "Fairloop-Json-Length"),
+    ],
+    ids=range(7),
+)
+def test_a_refused_start_keeps_nothing_of_the_table_that_came_with_it(service, settings, file, length, status, cause):
+    before = set((service.folder / "tables").iterdir())
+    assert_problem(start_with_table(service, settings, file, length), status, cause)
+    assert set((service.folder / "tables").iterdir()) <= before
+
+
+def test_a_start_that_is_sent_again_stores_its_table_once(service):
+    before = set((service.folder / "tables").iterdir())
+    first, again = (start_with_table(service, {}, CSV, **{"Idempotency-Key": "twice"}).json()["id"] for _ in range(2))
+    assert first == again
+    assert len(set((service.folder / "tables").iterdir()) - before) == 1
+    service.client.campaign(first).delete()
+    assert set((service.folder / "tables").iterdir()) <= before
 
 
 def test_an_upload_that_is_cut_short_stores_nothing(service):

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 
+import orjson
 import pytest
 import schemathesis
 from schemathesis.specs.openapi import checks
@@ -133,6 +134,10 @@ def tour_a_monitor(tour):
 def test_every_operations_success_matches_the_document(service, document):
     tour = Tour(service, document)
     table = tour.ids["table_id"] = tour.call("POST", "/v1/tables", people(300).to_csv(index=False).encode())["id"]
+    head = orjson.dumps(SETTINGS | {"budget": 10})
+    framed = head + TABLE.to_csv(index=False).encode()
+    started = tour.call("POST", "/v1/campaigns/with-table", framed, headers={"Fairloop-Json-Length": str(len(head))})
+    service.client.campaign(started["id"]).delete()
     tour_other_kinds(tour)
     tour_a_campaign(tour)
     tour_a_monitor(tour)

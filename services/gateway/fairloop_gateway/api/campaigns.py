@@ -4,10 +4,14 @@ from typing import Annotated, TypedDict
 
 import orjson
 from flask import Response, request
+from marshmallow import EXCLUDE, Schema, fields, validate
 
 from fairloop.campaign.status import Status
+from fairloop.errors import InputError
 from fairloop.evidence.measurement import HistoryPoint
+from fairloop.limits import MAX_JSON_BYTES
 from fairloop_gateway import schemas
+from fairloop_gateway.bodies import parse_json
 from fairloop_gateway.campaigns import (
     ListedStatus,
     UnreadableCampaign,
@@ -20,7 +24,8 @@ from fairloop_gateway.campaigns import (
     status_of,
 )
 from fairloop_gateway.context import campaign
-from fairloop_gateway.routing import Blueprint, answer, any_of, idempotency_key
+from fairloop_gateway.routing import FILE_BODY, Blueprint, answer, any_of, idempotency_key
+from fairloop_gateway.transfers import receive_headed_upload
 
 routes = Blueprint("campaigns", __name__, url_prefix="/v1/campaigns", description="Start, watch and change campaigns")
 
@@ -33,18 +38,55 @@ class History(TypedDict):
     history: list[HistoryPoint]
 
 
+class Framing(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    json_length = fields.Integer(
+        required=True,
+        data_key="Fairloop-Json-Length",
+        validate=validate.Range(2, MAX_JSON_BYTES),
+        metadata={"description": "How many of the body's first bytes are JSON."},
+    )
+
+
+_ONCE = idempotency_key("With one, sending the same request again starts no second campaign.")
+
+
+def _start(body: Mapping[str, object], file_id: str | None = None) -> Response:
+    key = request.headers.get("Idempotency-Key")
+    campaign_id = start_campaign(
+        body, hashlib.sha256(orjson.dumps([key, body])).hexdigest()[:32] if key else None, file_id
+    )
+    return answer(status_of(campaign_id), 201, f"/v1/campaigns/{campaign_id}")
+
+
 @routes.post("")
 @routes.doc(
-    parameters=[idempotency_key("With one, sending the same request again starts no second campaign.")],
+    parameters=[_ONCE],
     requestBody={"required": True, "content": {"application/json": {"schema": schemas.NewCampaign}}},
 )
 @routes.arguments(schemas.CampaignTables)
 @routes.returns(201, Status)
 def create(body: Mapping[str, object]) -> Response:
     """Start a campaign on an uploaded table."""
-    key = request.headers.get("Idempotency-Key")
-    campaign_id = start_campaign(body, hashlib.sha256(orjson.dumps([key, body])).hexdigest()[:32] if key else None)
-    return answer(status_of(campaign_id), 201, f"/v1/campaigns/{campaign_id}")
+    return _start(body)
+
+
+@routes.post("/with-table")
+@routes.doc(parameters=[_ONCE], requestBody=FILE_BODY)
+@routes.arguments(Framing, location="headers", as_kwargs=True)
+@routes.returns(201, Status)
+def create_with_table(json_length: int) -> Response:
+    """Upload a table and start a campaign on it, which is quicker than doing each alone.
+
+    The body is the JSON that starts a campaign, less `table`, and then the file's bytes.
+    """
+    head, file_id = receive_headed_upload(json_length)
+    body = parse_json(head)
+    if not isinstance(body, dict) or "table" in body:
+        raise InputError("The body must start with an object of settings. It has no `table`, since the file follows.")
+    return _start(body, file_id)
 
 
 @routes.get("")
