@@ -18,6 +18,8 @@ from fairloop_gateway.openapi import register_api
 from fairloop_gateway.pacing import pace_outsiders
 from fairloop_gateway.problems import as_json
 
+_COUNTED_BY_WORKERS = {"streams.offer", "results.predict"}  # as they store any change, with no further write
+
 
 class _FastJson(JSONProvider):
     def dumps(self, obj: Any, **_: Any) -> str:
@@ -40,7 +42,7 @@ def _refuse_after_loss() -> None:
 
 
 def _count_change(response: Response) -> Response:
-    if response.status_code < 400 and _is_operators_change():
+    if response.status_code < 400 and _is_operators_change() and request.endpoint not in _COUNTED_BY_WORKERS:
         with suppress(RedisError):  # the change itself is stored
             context().store.acknowledged.count_change()
     return response

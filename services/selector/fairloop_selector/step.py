@@ -9,10 +9,10 @@ from fairloop.campaign.events import BatchLeased, Event, Finished, LeasesExpired
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.selection import Selection, select
 from fairloop.formats import json_bytes
-from fairloop.store.campaigns import Notice
+from fairloop.store.campaigns import LULL_SECONDS, Notice
 from fairloop.store.jobs import over_trainers
 from fairloop.store.journal import RedisJournal
-from fairloop.store.steps import LULL_SECONDS, Step
+from fairloop.store.steps import Step
 
 _MAX_EVENTS = 20  # in one step; then other campaigns go first
 

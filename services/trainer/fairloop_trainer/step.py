@@ -4,13 +4,13 @@ import time
 
 import orjson
 
-from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import measure
 from fairloop.campaign.training import Trained, train
 from fairloop.formats import json_bytes
+from fairloop.store.campaigns import LULL_SECONDS
 from fairloop.store.connections import sync_connections
 from fairloop.store.journal import RedisJournal
-from fairloop.store.steps import LULL_SECONDS, Step
+from fairloop.store.steps import Step
 from fairloop.tasks.embedding import embed_some
 
 # Measuring follows retraining in the same step, but would hold up rounds that come faster than this. Those are measured
@@ -23,7 +23,7 @@ _BURST_REQUESTS, _BURST_SECONDS = 4, 0.1
 def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
     ledger, answers = journal.ledger, len(journal.ledger.answers)
     stored, measured = journal.read("trained", "measured")
-    if len(ledger.answers) - answers >= _BURST_REQUESTS and not _is_awaited(ledger):
+    if len(ledger.answers) - answers >= _BURST_REQUESTS and not journal.is_awaited():
         time.sleep(_BURST_SECONDS)  # more are coming, and one retrain will do for them all
         stored, measured = journal.read("trained", "measured")
     if not journal.is_embedded():
@@ -45,11 +45,6 @@ def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
     return None
 
 
-def _is_awaited(ledger: Ledger) -> bool:
-    now = time.time()
-    return not ledger.paused and any(request.until >= now for request in ledger.requests.values())
-
-
 def _retrain(step: Step, journal: RedisJournal, trained: Trained) -> Trained:
     ledger = journal.ledger
     fresh, event = train(journal.data, ledger, trained, time.time())
@@ -61,7 +56,7 @@ def _retrain(step: Step, journal: RedisJournal, trained: Trained) -> Trained:
     outdated = [f"model:{version}" for version in before if version not in after]
     # Steering that cannot change the model waits for the labeler's request, so that the selector does both in one step.
     is_answer = ledger.revision in ledger.revisions.by_labeler.values()
-    can_wait = is_answer and journal.plan.mitigation.guides_picks and not (ledger.ending or _is_awaited(ledger))
+    can_wait = is_answer and journal.plan.mitigation.guides_picks and not (ledger.ending or journal.is_awaited())
     other_in = _ASKING_SECONDS if can_wait else 0
     step.commit(fields, event, drop=[*outdated, "error:trainer"], other_in=other_in, position=ledger.position)
     journal.remember(fresh, fields["trained"])

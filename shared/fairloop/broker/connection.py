@@ -18,6 +18,8 @@ PREFIX = "fairloop:1"  # the number is the format of the keys
 CHANGES = f"{PREFIX}:changes"  # the channel that ends long polls
 REPLIES = f"{PREFIX}:replies"  # the channel that ends the wait for a call
 QUEUES = f"{PREFIX}:queue:"
+# A script's writes after this line stay in memory only: nothing waits for the disk, and a restart undoes them.
+UNSYNCED = "redis.set_repl(redis.REPL_NONE)"
 # The code relies on the size of its pool and on the form of replies.
 _NOT_FROM_URL = {"max_connections", "timeout", "decode_responses", "legacy_responses", "encoding"}
 

@@ -1,6 +1,5 @@
-"""The Celery app. A message is only a wake-up: what is due is recorded in Redis with the write itself."""
+"""The Celery app. A worker's consumer passes on the messages of `wake_ups.py`."""
 
-import logging
 import os
 import signal
 import threading
@@ -10,13 +9,11 @@ from typing import Any
 
 from celery import Celery
 from celery.exceptions import SecurityWarning
-from kombu.exceptions import OperationalError
+from kombu import Exchange, Queue
 from kombu.transport import redis as kombu_redis
-from redis import RedisError
 
 from fairloop.broker.connection import QUEUES, connection_options
-
-log = logging.getLogger(__name__)
+from fairloop.broker.wake_ups import TASK
 
 
 class _Channel(kombu_redis.Channel):  # type: ignore[misc]
@@ -25,6 +22,11 @@ class _Channel(kombu_redis.Channel):  # type: ignore[misc]
         options: dict[str, Any] = {"db": 0} | self.connection.client.transport_options["redis_options"]
         self.connection_class = options["connection_class"]
         return options | {"connection_class": super()._connparams(asynchronous)["connection_class"]}
+
+    def _subscribe(self) -> None:
+        """kombu subscribes by patterns, and an ACL allows only a pattern that it names letter for letter."""
+        self.subclient.subscribe(*map(self._get_subscribe_topic, self.active_fanout_queues))
+        self._in_listen = self.subclient.connection
 
 
 class _Transport(kombu_redis.Transport):  # type: ignore[misc]
@@ -49,18 +51,13 @@ def celery_app() -> Celery:
         broker_transport_options={
             "redis_options": connection_options(),
             "global_keyprefix": QUEUES,
+            "fanout_prefix": False,  # with the next, a broadcast's channel is named by its queue alone
+            "fanout_patterns": False,
             "max_retries": 0,
             "ack_emulation": False,  # redelivery would cost two more synced writes, and reconciling replaces it
         },
     )
     return app
-
-
-def wake(app: Celery, queue: str) -> None:
-    try:
-        app.send_task(f"fairloop.{queue}", queue=queue)
-    except (OperationalError, RedisError, OSError):
-        log.warning("Could not wake a worker for the %s queue; reconciling will", queue)
 
 
 def forward_wake_ups(pipe: Connection, queues: list[str]) -> None:
@@ -73,20 +70,19 @@ def forward_wake_ups(pipe: Connection, queues: list[str]) -> None:
             self.first_connection_attempt = False
             return conn.ensure_connection(interval_start=0.2, interval_step=0, interval_max=0.2)
 
-    def register(place: int, queue: str) -> None:
-        @app.task(name=f"fairloop.{queue}")  # type: ignore[untyped-decorator]
-        def forward(*_: object) -> None:
-            pipe.send_bytes(b"%d" % place)
-
     def end_with_worker() -> None:
         pipe.poll(None)
         os.kill(os.getpid(), signal.SIGKILL)
 
     app = celery_app()
     app.conf.worker_consumer = PromptConsumer
-    for place, queue in enumerate(queues):
-        register(place, queue)
+    app.conf.task_queues = [Queue(queue, Exchange(queue, "fanout")) for queue in queues]
+
+    @app.task(name=TASK)  # type: ignore[untyped-decorator]
+    def forward(queue: str) -> None:
+        pipe.send_bytes(b"%d" % queues.index(queue))
+
     threading.Thread(target=end_with_worker, daemon=True).start()
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
-    app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={','.join(queues)}", *quiet])
+    app.worker_main(["--quiet", "worker", "--pool=solo", *quiet])

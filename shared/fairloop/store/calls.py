@@ -1,15 +1,16 @@
 """Calls: work that a request hands to a worker and waits for, as typed functions.
 
-A call runs at most once. If its worker dies, the caller is told to send its request again.
+A call runs at most once. If its worker dies or Redis restarts, the caller is told to send its request again. So neither
+a request nor its reply need wait for Redis's disk.
 """
 
 import errno
 import inspect
 import logging
 import re
+import time
 import uuid
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import ModuleType
@@ -19,7 +20,8 @@ import msgspec
 import orjson
 from redis import RedisError
 
-from fairloop.broker.connection import PREFIX, REPLIES, heartbeat_key
+from fairloop.broker.connection import PREFIX, REPLIES, UNSYNCED, heartbeat_key
+from fairloop.broker.wake_ups import WAKE
 from fairloop.campaign.journal import BusyError
 from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
 from fairloop.store.acknowledged import LossError
@@ -32,10 +34,29 @@ log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-MAX_INLINE_BYTES = 8192  # more goes through the table store, since Redis would also write it to its disk
+MAX_INLINE_BYTES = 8192  # more goes through the table store, since Redis serves nobody else while it copies
 _REQUEST_SECONDS, _REPLY_SECONDS = 86_400, 120  # how long each is kept for a caller that has gone
 _ID = re.compile("[0-9a-f]{32}")
 
+# A waiting request starts with the id of Redis's process. One that a snapshot brings back may have run since.
+_RUN = f"{UNSYNCED} local run = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') or ''"
+# KEYS: the waiting requests, the queue. ARGV: the request, the task, now, the queue's name.
+_SEND = f"""{WAKE} {_RUN}
+redis.call('RPUSH', KEYS[1], run .. ARGV[1])
+redis.call('EXPIRE', KEYS[1], {_REQUEST_SECONDS})
+redis.call('ZADD', KEYS[2], 'LT', ARGV[3], ARGV[2])
+wake(ARGV[4])
+"""
+_FIRST = f"""{_RUN}
+while true do
+  local first = redis.call('LINDEX', KEYS[1], 0)
+  if not first or string.sub(first, 1, #run) == run then return first end
+  redis.call('LPOP', KEYS[1])
+end
+"""
+# KEYS: the waiting requests, the reply. ARGV: the request. Takes the reply, or else returns the request's place.
+_TAKE_REPLY = f"{_RUN} return redis.call('GETDEL', KEYS[2]) or redis.call('LPOS', KEYS[1], run .. ARGV[1])"
+_WITHDRAW = f"{_RUN} redis.call('LREM', KEYS[1], 0, run .. ARGV[1])"
 # KEYS: the waiting requests, the reply. ARGV: the request, the reply, the call's id. Returns how many still wait.
 _REPLY = f"""
 redis.call('SET', KEYS[2], ARGV[2], 'EX', {_REPLY_SECONDS})
@@ -103,10 +124,14 @@ class Call(Generic[Arguments, Result]):
         return f"{self.function.__module__}.{self.function.__name__}"
 
     @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
     def types(self) -> tuple[Any, Any]:
         """The type of the arguments as a tuple, and that of the result."""
         hints = get_type_hints(self.function)
-        _, *names = inspect.signature(self.function).parameters
+        _, *names = self.signature.parameters
         return tuple.__class_getitem__(tuple(hints[name] for name in names)), hints["return"]
 
 
@@ -136,7 +161,7 @@ class PendingCall(Generic[Result]):
         self, store: Store, called: Call[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> None:
         self.id, self._store, self._call = uuid.uuid4().hex, store, called
-        bound = inspect.signature(called.function).bind(None, *args, **kwargs)
+        bound = called.signature.bind(None, *args, **kwargs)
         bound.apply_defaults()
         _, *self._arguments = bound.arguments.values()
         # A worker runs the tasks whose subjects start alike in one process, which has their campaign cached.
@@ -145,22 +170,18 @@ class PendingCall(Generic[Result]):
 
     def send(self) -> None:
         self._request = _Request(self.id, self._call.name, _Payload.of(self._store, self._arguments))
-        key = _requests_key(self._subject)
-        with self._store.redis.pipeline() as writes:
-            writes.rpush(key, msgspec.json.encode(self._request)).expire(key, _REQUEST_SECONDS)
-            Task(self._call.queue, "call").schedule(writes, self._subject)
-            writes.execute()
-        self._store.wake(self._call.queue)
+        queue, task = self._call.queue, Task(self._call.queue, "call").name(self._subject)
+        self._run(_SEND, queue.due_key, task, time.time(), queue.name)
 
     def is_answered(self) -> bool:
-        self._reply = self._store.redis.get(_reply_key(self.id))
-        return self._reply is not None
+        self._reply = self._run(_TAKE_REPLY, _reply_key(self.id))
+        if self._reply is None:
+            self._give_up("Redis was restarted during this request.")
+        return isinstance(self._reply, bytes)
 
     def result(self) -> Result:
         """Once it is answered: what the function returned. Raises what it raised."""
         reply = msgspec.json.decode(self._reply, type=_Reply)
-        with suppress(RedisError):  # it may hold rows
-            self._store.redis.unlink(_reply_key(self.id))
         if reply.error:
             message, details = reply.result.take(self._store, Any)
             kind = _ERRORS[reply.error]
@@ -170,10 +191,17 @@ class PendingCall(Generic[Result]):
 
     def give_up_if_no_worker(self) -> None:
         if not self._store.redis.exists(heartbeat_key("trainer", anywhere=True)):
-            self._store.redis.lrem(_requests_key(self._subject), 0, msgspec.json.encode(self._request))
-            if self._request.arguments.file:
-                self._store.transit.delete(self._request.arguments.file)
-            raise UnavailableError("No trainer is running, and this request needs one.")
+            self._run(_WITHDRAW, _reply_key(self.id))
+            self._give_up("No trainer is running, and this request needs one.")
+
+    def _give_up(self, why: str) -> None:
+        if self._request.arguments.file:
+            self._store.transit.delete(self._request.arguments.file)
+        raise UnavailableError(why)
+
+    def _run(self, script: str, key: str, *arguments: object) -> Any:
+        request = msgspec.json.encode(self._request)
+        return self._store.run(script, [_requests_key(self._subject), key], [request, *arguments])
 
 
 def call_handlers(modules: Iterable[ModuleType]) -> dict[Task, Handler]:
@@ -182,9 +210,9 @@ def call_handlers(modules: Iterable[ModuleType]) -> dict[Task, Handler]:
 
     def handle(context: Context, lease: Lease) -> float | None:
         store, key = context.store, _requests_key(lease.subject)
-        if (stored := store.redis.lindex(key, 0)) is None:
+        if (stored := store.run(_FIRST, [key], [])) is None:
             return None
-        request = msgspec.json.decode(stored, type=_Request)
+        request = msgspec.json.decode(stored[stored.index(b"{") :], type=_Request)
         try:
             if lease.attempt > 1:
                 raise UnavailableError("The worker died during this request, perhaps out of memory.")
@@ -195,7 +223,8 @@ def call_handlers(modules: Iterable[ModuleType]) -> dict[Task, Handler]:
             kind = next(name for name, kind in _ERRORS.items() if isinstance(told, kind))
             reply = _Reply(_Payload.of(store, [str(told), getattr(told, "errors", None)]), kind)
         arguments = [stored, msgspec.json.encode(reply), request.id]
-        return 0 if lease.commit(store.redis, _REPLY, [key, _reply_key(request.id)], arguments) else None
+        waiting = lease.commit(store.redis, _REPLY, [key, _reply_key(request.id)], arguments, synced=False)
+        return 0 if waiting else None
 
     return {Task(each.queue, "call"): handle for each in calls.values()}
 

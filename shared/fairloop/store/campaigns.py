@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from redis import RedisError
 
-from fairloop.broker.connection import PREFIX, campaign_key, connect, run_script
-from fairloop.broker.queue import celery_app, wake
+from fairloop.broker.connection import PREFIX, UNSYNCED, campaign_key, connect, run_script
+from fairloop.broker.wake_ups import WAKE, wake
 from fairloop.campaign import events
 from fairloop.campaign.journal import Definition
 from fairloop.errors import NotFoundError
@@ -21,22 +21,23 @@ from fairloop.store.transit import Transit
 
 CAMPAIGNS = f"{PREFIX}:campaigns"
 DELETED_TABLES = f"{PREFIX}:deleted-tables"  # ids only: they stop a campaign from starting on a table that is going
+LULL_SECONDS = 3.0  # for so long, work of the trainer's that nobody waits for is left to be done with its next
 
-# Each schedules a campaign's step, and answers 1 if a wake-up is needed: the step is due sooner, and is not running.
-# `hasten` only brings forward one that is waiting.
-MARK_DUE = """
-local function mark_due(due, leased, campaign, now)
-  return redis.call('ZADD', due, 'LT', 'CH', now, campaign) == 1 and not redis.call('ZSCORE', leased, campaign) and 1
+# Schedules a campaign's step, and wakes a worker if that is due now. `hasten` only brings forward one that is waiting.
+MARK_DUE = f"""{WAKE}
+local function mark_due(stage, due, leased, campaign, now, at)
+  local is_sooner = redis.call('ZADD', due, 'LT', 'CH', at, campaign) == 1
+  if is_sooner and at == now and not redis.call('ZSCORE', leased, campaign) then wake(stage) end
 end
 local function hasten(due, leased, campaign, now)
-  return redis.call('ZSCORE', due, campaign) and mark_due(due, leased, campaign, now)
+  if redis.call('ZSCORE', due, campaign) then mark_due('{TRAINER.name}', due, leased, campaign, now, now) end
 end
 """
-_HASTEN = f"{MARK_DUE} return hasten(KEYS[1], KEYS[2], ARGV[1], ARGV[2])"
+_HASTEN = f"{MARK_DUE} {UNSYNCED} hasten(KEYS[1], KEYS[2], ARGV[1], ARGV[2])"
 # A request that must wait for the trainer leaves the selector alone, since the trainer calls it.
 _APPEND = f"""{MARK_DUE}
 local state, log, tables, deleted, trainer_due, trainer_leased, selector_due, selector_leased = unpack(KEYS)
-local event, position, campaign, now, epoch, added_table, stage, needed_revision = unpack(ARGV)
+local event, position, campaign, now, epoch, added_table, stage, at, needed_revision = unpack(ARGV)
 if redis.call('HGET', state, 'epoch') ~= epoch then return 'gone' end
 if added_table ~= '' then
   if redis.call('SISMEMBER', deleted, added_table) == 1 then return 'no table' end
@@ -44,15 +45,14 @@ if added_table ~= '' then
 end
 local length = redis.call('RPUSH', log, event)
 local earlier = length - 1 > tonumber(position) and redis.call('LRANGE', log, position, length - 2) or {{}}
-local woken = false
-if stage == 'trainer' then
-  woken = mark_due(trainer_due, trainer_leased, campaign, now) and stage
+if stage == '{TRAINER.name}' then
+  mark_due(stage, trainer_due, trainer_leased, campaign, now, #earlier > 0 and now or at)
 elseif (tonumber(redis.call('HGET', state, 'reached')) or math.huge) < tonumber(needed_revision) then
-  woken = hasten(trainer_due, trainer_leased, campaign, now) and 'trainer'
-elseif stage == 'selector' then
-  woken = mark_due(selector_due, selector_leased, campaign, now) and stage
+  hasten(trainer_due, trainer_leased, campaign, now)
+elseif stage == '{SELECTOR.name}' then
+  mark_due(stage, selector_due, selector_leased, campaign, now, now)
 end
-return {{woken, earlier, acknowledge()}}
+return {{earlier, acknowledge()}}
 """
 # KEYS: state, the campaign's tables, the deleted ones, all campaigns, due. ARGV: campaign, now, definition, tables.
 _CREATE = """
@@ -95,7 +95,6 @@ class Store:
         self.tables = TableStore(transfer=transfer)
         self.matrices = MatrixStore()
         self.transit = Transit(transfer)
-        self.celery = celery_app()
 
     def run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:
         return run_script(self.redis, script, keys, arguments)
@@ -134,35 +133,41 @@ class Store:
         return values
 
     def append(
-        self, campaign_id: str, epoch: bytes, position: int, event: events.Event, needed_revision: int = 0
+        self,
+        campaign_id: str,
+        epoch: bytes,
+        position: int,
+        event: events.Event,
+        needed_revision: int = 0,
+        trainer_in: float = 0,
     ) -> list[bytes]:
         """Store an event durably. Returns the events between `position` and it.
 
-        The selector can do nothing about the event until the trainer has reached `needed_revision`.
+        The selector can do nothing about the event until the trainer has reached `needed_revision`. The trainer may
+        leave it for `trainer_in` seconds, unless the log has grown.
         """
         queue = SELECTOR if isinstance(event, _FOR_SELECTOR) else TRAINER
         stage = "" if isinstance(event, events.StreamAdvanced) else queue.name
         state, log, tables = (campaign_key(campaign_id, part) for part in ("state", "log", "tables"))
         table_id = event.table if isinstance(event, events.RowsAdded) else ""
+        now = time.time()
+        timing = [stage, now + trainer_in, needed_revision]
         answer = self.acknowledged.run(
             _APPEND,
             [state, log, tables, DELETED_TABLES, *TRAINER.keys[:2], *SELECTOR.keys[:2]],
-            [events.encode(event), position, campaign_id, time.time(), epoch, table_id, stage, needed_revision],
+            [events.encode(event), position, campaign_id, now, epoch, table_id, *timing],
         )
         if answer == b"gone":
             raise ReplacedError if self.redis.exists(state) else no_campaign(campaign_id)
         if answer == b"no table":
             raise no_table(table_id)
-        woken, earlier, count = answer
+        earlier, count = answer
         self.acknowledged.note(count)
-        if woken:
-            self.wake(TRAINER if woken == b"trainer" else SELECTOR)
         return list(earlier)
 
     def hasten_trainer(self, campaign_id: str) -> None:
         """Have the trainer do now what it has put off."""
-        if self.run(_HASTEN, TRAINER.keys, [campaign_id, time.time()]):
-            self.wake(TRAINER)
+        self.run(_HASTEN, TRAINER.keys, [campaign_id, time.time()])
 
     def accept_loss(self) -> int:
         """Go on with what Redis holds. Returns how many acknowledged changes it lacks."""
@@ -178,4 +183,4 @@ class Store:
 
     def wake(self, queue: Queue) -> None:
         """Have a worker look at the queue now. Without this, it finds a task that is due within 0.25 s."""
-        wake(self.celery, queue.name)
+        wake(self.redis, queue.name)

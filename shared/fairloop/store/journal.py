@@ -1,6 +1,7 @@
 """A campaign in Redis, as one process sees it. What it holds in memory is only a cache of Redis and the tables."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,9 +14,10 @@ from redis import RedisError
 from fairloop import config
 from fairloop.arrays import nbytes
 from fairloop.broker.connection import campaign_key
-from fairloop.campaign.events import BatchRequested, Event, decode
+from fairloop.campaign.events import BatchRequested, Event, RowsAdded, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.model_file import pack_served, unpack_served
+from fairloop.campaign.plan import STREAM
 from fairloop.campaign.rescue import Remains
 from fairloop.campaign.rows import Rows
 from fairloop.campaign.status import Preparing
@@ -24,7 +26,7 @@ from fairloop.errors import MALFORMED, DamagedError, FairloopError, NotFoundErro
 from fairloop.evidence.measurement import Evidence, load_evidence
 from fairloop.formats import json_bytes
 from fairloop.rules.rules import Predictor
-from fairloop.store.campaigns import ReplacedError, Store, no_campaign
+from fairloop.store.campaigns import LULL_SECONDS, ReplacedError, Store, no_campaign
 from fairloop.store.pieces import StoredPieces
 
 _PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
@@ -33,7 +35,8 @@ _BYTES_PER_LABEL = 600  # in the ledger's dicts
 
 # KEYS: state. ARGV: epoch, field, the model.
 _KEEP_SERVED = """
-return redis.call('HGET', KEYS[1], 'epoch') == ARGV[1] and redis.call('HSETNX', KEYS[1], ARGV[2], ARGV[3])
+local is_current = redis.call('HGET', KEYS[1], 'epoch') == ARGV[1]
+return is_current and redis.call('HSETNX', KEYS[1], ARGV[2], ARGV[3]) == 1 and {acknowledge()}
 """
 
 
@@ -141,14 +144,20 @@ class RedisJournal(Journal):
     def run_steps(self, now: float) -> None:
         """The workers take them: recording an event marks them as due."""
 
+    def is_awaited(self) -> bool:
+        """Whether a labeler waits for a batch."""
+        now = time.time()
+        return not self.ledger.paused and any(request.until >= now for request in self.ledger.requests.values())
+
     def record(self, event: Event) -> int:
         position, revisions, needed = self.ledger.position, self.ledger.revisions, 0
         if isinstance(event, BatchRequested):
             needed = max(revisions.moves, revisions.by_labeler.get(event.labeler, 0))
+        can_wait = isinstance(event, RowsAdded) and event.origin == STREAM and not self.is_awaited()
         self._recording += 1
         try:
             with self._stale_if_gone():
-                earlier = self.store.append(self.id, self._epoch, position, event, needed)
+                earlier = self.store.append(self.id, self._epoch, position, event, needed, LULL_SECONDS * can_wait)
             self._apply(position, [*earlier, event])
             return self._results.pop(position + len(earlier) + 1)
         finally:
@@ -221,7 +230,9 @@ class RedisJournal(Journal):
     def keep_served(self, version: int, predictor: Predictor) -> None:
         state, field = campaign_key(self.id, "state"), f"served:{version}"
         if version != self._kept_version and not self.store.redis.hexists(state, field):
-            self.store.run(_KEEP_SERVED, [state], [self._epoch, field, json_bytes(pack_served(predictor))])
+            arguments = [self._epoch, field, json_bytes(pack_served(predictor))]
+            if counted := self.store.acknowledged.run(_KEEP_SERVED, [state], arguments):
+                self.store.acknowledged.note(*counted)
         self._kept_version = version
 
 

@@ -3,6 +3,9 @@
 A queue is a sorted set of task names by the time from which they are due. Claiming a task moves it to a second set,
 by the time at which its lease ends, so a task whose worker died is claimed again, and one that is scheduled while it
 runs is run once more. A lease has a fencing token: after a later claim, the earlier worker's commits are refused.
+
+Only scheduling and commits wait for Redis's disk. Claims and releases reach it with the next `Queue.sync`, so after a
+restart Redis has its latest tasks as due again. That is harmless: any task may run twice, as when its worker dies.
 """
 
 import time
@@ -13,21 +16,22 @@ from typing import Any
 
 import msgspec
 
-from fairloop.broker.connection import PREFIX, run_script
+from fairloop.broker.connection import PREFIX, UNSYNCED, run_script
 
 LEASE_SECONDS = 2
 
 # Every script takes `Queue.keys`, and a task's name and a lease's token as its first arguments.
 # Leases end by Redis's clock, which all workers share.
 _NAMES = """
-local due, leased, holders = unpack(KEYS)
+local due, leased, holders, unsynced = unpack(KEYS)
 local name, token = unpack(ARGV)
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local function is_held() return string.sub(redis.call('HGET', holders, 'fence ' .. name) or '', 1, #token) == token end
 """
+_IN_MEMORY = f"{_NAMES} {UNSYNCED}"
 # Returns the task's name and its attempt, or else when the next task is due.
-_CLAIM = f"""{_NAMES}
+_CLAIM = f"""{_IN_MEMORY}
 name = redis.call('ZRANGEBYSCORE', leased, '-inf', now, 'LIMIT', 0, 1)[1]
 local since = ARGV[3]
 if not name then
@@ -39,24 +43,42 @@ if not name then
 end
 redis.call('ZADD', leased, now + {LEASE_SECONDS}, name)
 redis.call('ZREM', due, name)
+redis.call('SADD', unsynced, name)
 redis.call('HSET', holders, 'fence ' .. name, token .. ':0')
 redis.call('HSETNX', holders, 'since ' .. name, since)
 return {{name, redis.call('HINCRBY', holders, 'attempt ' .. name, 1)}}
 """
 # A lease that ran out while no other worker claimed the task is taken up again.
-_RENEW = f"{_NAMES} return is_held() and redis.call('ZADD', leased, now + {LEASE_SECONDS}, name)"
-_EXPIRE = f"{_NAMES} return is_held() and redis.call('ZADD', leased, 0, name)"
-_RELEASE = f"""{_NAMES}
+_RENEW = f"{_IN_MEMORY} return is_held() and redis.call('ZADD', leased, now + {LEASE_SECONDS}, name)"
+_EXPIRE = f"{_IN_MEMORY} return is_held() and redis.call('ZADD', leased, 0, name)"
+_RELEASE = f"""{_IN_MEMORY}
 if not is_held() then return end
 if ARGV[3] ~= '' then redis.call('ZADD', due, 'LT', ARGV[3], name) end
 redis.call('ZREM', leased, name)
 redis.call('HDEL', holders, 'fence ' .. name, 'attempt ' .. name, 'since ' .. name)
+redis.call('SADD', unsynced, name)
+"""
+# Redis logs only a command that changes something, so each entry is overwritten before it is put back.
+_SYNC = f"""{_NAMES}
+for _, name in ipairs(redis.call('SMEMBERS', unsynced)) do
+  for _, key in ipairs({{due, leased}}) do
+    local score = redis.call('ZSCORE', key, name)
+    redis.call('ZADD', key, '-inf', name)
+    if score then redis.call('ZADD', key, score, name) else redis.call('ZREM', key, name) end
+  end
+  for _, field in ipairs({{'fence ' .. name, 'attempt ' .. name, 'since ' .. name}}) do
+    local value = redis.call('HGET', holders, field)
+    redis.call('HSET', holders, field, value or '')
+    if not value then redis.call('HDEL', holders, field) end
+  end
+end
+redis.call('DEL', unsynced)
 """
 # The fence counts commits, so that one which the client sends twice is made once.
 _FENCE = f"""{_NAMES}
 if redis.call('HGET', holders, 'fence ' .. name) ~= token .. ':' .. ARGV[3] then return false end
 redis.call('HSET', holders, 'fence ' .. name, token .. ':' .. (ARGV[3] + 1), 'attempt ' .. name, 0)
-local KEYS, ARGV = {{unpack(KEYS, 4)}}, {{unpack(ARGV, 4)}}
+local KEYS, ARGV = {{unpack(KEYS, 5)}}, {{unpack(ARGV, 4)}}
 """
 
 
@@ -71,7 +93,7 @@ class Queue:
 
     @property
     def keys(self) -> list[str]:
-        return [self.due_key, f"{self.due_key}:leased", f"{self.due_key}:holders"]
+        return [self.due_key, *(f"{self.due_key}:{part}" for part in ("leased", "holders", "unsynced"))]
 
     def claim(self, redis: Any) -> "Lease | float | None":
         """A lease on the task that has been due for longest. If none is due, when the next one is."""
@@ -80,6 +102,10 @@ class Queue:
         if isinstance(found, list):
             return Lease(self, found[0].decode(), token, attempt=found[1])
         return None if found is None else float(found)
+
+    def sync(self, redis: Any) -> None:
+        """Write down what claims and releases have changed. `redis` may be a pipeline."""
+        run_script(redis, _SYNC, self.keys, [])
 
     def backlog(self, redis: Any) -> dict[str, float]:
         """The tasks that are due or running, each with the time at which it became due."""
@@ -115,7 +141,7 @@ class Task:
 
     def cancel(self, redis: Any, subject: str) -> None:
         """Drop the task. If it is running, its commits are refused and its process is stopped."""
-        name, (due, leased, holders) = self.name(subject), self.queue.keys
+        name, (due, leased, holders, _) = self.name(subject), self.queue.keys
         redis.zrem(due, name)
         redis.zrem(leased, name)
         redis.hdel(holders, *(f"{field} {name}" for field in ("fence", "attempt", "since")))
@@ -136,9 +162,11 @@ class Lease(msgspec.Struct):
     def subject(self) -> str:
         return self.name.partition(" ")[2] if " " in self.name else self.name
 
-    def commit(self, redis: Any, script: str, keys: Sequence[str], arguments: Sequence[object]) -> Any:
+    def commit(
+        self, redis: Any, script: str, keys: Sequence[str], arguments: Sequence[object], *, synced: bool = True
+    ) -> Any:
         """Run a Lua script and return its result, if the lease is still held. Raises FencedError if not."""
-        fenced = f"{_FENCE} return {{(function() {script} end)()}}"
+        fenced = f"{'' if synced else UNSYNCED} {_FENCE} return {{(function() {script} end)()}}"
         own = [self.name, self.token, self.commits]
         found = run_script(redis, fenced, [*self.queue.keys, *keys], [*own, *arguments])
         if found is None:

@@ -19,14 +19,13 @@ from fairloop.store.runner import RETRY_SECONDS, Context, Handler
 log = logging.getLogger(__name__)
 
 TIMING_BOUNDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)  # seconds
-LULL_SECONDS = 3.0  # for so long, measuring that nobody waits for is left to the next round
 _MAX_ATTEMPTS = 5
 
 _COMMIT = f"""{MARK_DUE}
 local state, log, timings, other_due, other_leased = unpack(KEYS)
-local campaign, now, other_at, position, event, seconds, bucket, notice = unpack(ARGV, 1, 8)
+local campaign, now, other, other_at, position, event, seconds, bucket, notice = unpack(ARGV, 1, 9)
 if other_at ~= '' and position ~= '' and redis.call('LLEN', log) > tonumber(position) then other_at = now end
-for i = 9, #ARGV, 2 do
+for i = 10, #ARGV, 2 do
   if ARGV[i + 1] == '' then redis.call('HDEL', state, ARGV[i]) else redis.call('HSET', state, ARGV[i], ARGV[i + 1]) end
 end
 if event ~= '' then
@@ -35,7 +34,7 @@ if event ~= '' then
   redis.call('HINCRBYFLOAT', timings, 'sum', seconds)
 end
 if notice ~= '' then redis.call('PUBLISH', '{CHANGES}', notice) end
-return other_at ~= '' and mark_due(other_due, other_leased, campaign, other_at) and other_at == now
+if other_at ~= '' then mark_due(other, other_due, other_leased, campaign, now, other_at) end
 """
 
 
@@ -64,12 +63,11 @@ class Step:
         pairs = [part for pair in (fields | dict.fromkeys(drop, b"")).items() for part in pair]
         seconds = time.monotonic() - self._last_commit
         arguments = [
-            campaign_id, now, "" if other_in is None else now + other_in, "" if position is None else position,
-            encode(event) if event else b"", seconds, bisect_left(TIMING_BOUNDS, seconds),
-            notice.encode() if notice else b"", *pairs,
+            campaign_id, now, other.name, "" if other_in is None else now + other_in,
+            "" if position is None else position, encode(event) if event else b"",
+            seconds, bisect_left(TIMING_BOUNDS, seconds), notice.encode() if notice else b"", *pairs,
         ]  # fmt: skip
-        if self._lease.commit(self._store.redis, _COMMIT, [*keys, *other.keys], arguments):
-            self._store.wake(other)
+        self._lease.commit(self._store.redis, _COMMIT, [*keys, *other.keys], arguments)
         self._last_commit = time.monotonic()
 
 

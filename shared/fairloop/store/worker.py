@@ -176,8 +176,12 @@ class Worker:
         now = time.monotonic()
         if now - self._beat_at > HEARTBEAT_SECONDS / 3:
             self._beat_at = now
-            for key in (heartbeat_key(self._service), heartbeat_key(self._service, anywhere=True)):
-                self._redis.set(key, 1, ex=HEARTBEAT_SECONDS)
+            with self._redis.pipeline() as writes:
+                for key in (heartbeat_key(self._service), heartbeat_key(self._service, anywhere=True)):
+                    writes.set(key, 1, ex=HEARTBEAT_SECONDS)
+                for pool in self._pools:
+                    pool.queue.sync(writes)
+                writes.execute()
             self._retire_idle_runners(now)
         for pool in self._pools:
             for runner in list(pool.runners):

@@ -16,7 +16,7 @@ import pytest
 import fairloop
 from benchmarks import kills
 from benchmarks.refusals import TOO_LARGE, cap_memory
-from fairloop.broker.connection import QUEUES, campaign_key
+from fairloop.broker.connection import campaign_key
 from fairloop.errors import InputError, NotReadyError
 from fairloop.limits import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
 from fairloop.store.leases import TRAINER, Task
@@ -57,17 +57,14 @@ def test_health_commands(cluster):
     assert subprocess.run(commands[1], env=elsewhere, capture_output=True).returncode == 1
 
 
-def test_flushed_queues_change_nothing(cluster, undisturbed):
+def test_lost_wake_ups_change_nothing(cluster, undisturbed):
     campaign, batches = cluster.client.create(TABLE, **FALCON), []
     workers = [cluster.processes[name] for name in ("trainer", "selector")]
     while batch := campaign.ask():
         for worker in workers:
             os.killpg(worker.pid, signal.SIGSTOP)
-        for client in cluster.redis.client_list():  # or a waiting read would still get the message
-            if client["cmd"] == "brpop":
-                cluster.redis.client_kill_filter(_id=client["id"])
+        cluster.redis.client_kill_filter(_type="pubsub")
         campaign.tell({name: ANSWERS[name] for name in batch.ids})
-        cluster.redis.delete(QUEUES + "trainer", QUEUES + "selector")
         for worker in workers:
             os.killpg(worker.pid, signal.SIGCONT)
         batches.append(batch.ids)

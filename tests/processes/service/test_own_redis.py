@@ -1,15 +1,16 @@
 """A Redis of the operator's own, with TLS and ACLs: it works, or the start names the cause."""
 
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 import pytest
 import redis
+from kombu.exceptions import OperationalError
 
 from fairloop.broker.checks import _ACL
 from fairloop.broker.connection import QUEUES
-from fairloop.broker.queue import celery_app, wake
+from fairloop.broker.queue import celery_app
 from fairloop.cli.supervisor import free_port
 from fairloop.errors import FairloopError
 from fairloop.store.process import check_at_start
@@ -68,7 +69,7 @@ def test_a_campaign_runs_over_tls_as_a_user_with_the_stated_rules(own, tmp_path)
     with serving(tmp_path / "data", FAIRLOOP_REDIS_URL=url) as service:
         campaign = service.client.create(table, **SETTINGS, budget=20, strategy="entropy")
         assert len(play(campaign, answers)) == 2
-        eventually(lambda: sum(client["cmd"] == "brpop" for client in own.redis.client_list()) == 2)
+        eventually(lambda: sum(client["cmd"] == "subscribe" for client in own.redis.client_list()) == 3)
         campaign.delete()
         assert "wake" not in service.log
         assert "stopped" not in service.log
@@ -133,8 +134,8 @@ def test_a_redis_that_answers_before_it_syncs_needs_the_operators_consent(own, u
 )
 def test_celery_reads_the_url_as_redis_py_does(own, use, url, sent):
     use(url)
-    with celery_app() as app:
-        wake(app, "probe")
+    with celery_app() as app, suppress(OperationalError):
+        app.send_task("probe", queue="probe")
     third = redis.Redis.from_url(f"{own.places['socket']}?db=3")
     assert third.llen(f"{QUEUES}probe") == sent
     third.flushdb()

@@ -82,4 +82,5 @@ def test_a_cancelled_task_loses_its_lease_and_leaves_nothing(client, queue):
     Task(queue).cancel(client, "a")
     assert not lease.renew(client)
     lease.release(client, 0)
+    queue.sync(client)
     assert client.keys(f"{queue.due_key}*") == []
