@@ -244,7 +244,7 @@ class Results(ABC):
             >>> list(campaign.training_set())
             ['skill', 'years', 'sex', 'hired']
         """
-        return self._export("training-set").to_pandas()
+        return self._frame("training-set")
 
     def labels(self) -> "pd.DataFrame":
         """Every labeled row: seed rows, and postponed and validation rows too.
@@ -256,7 +256,7 @@ class Results(ABC):
             >>> len(campaign.labels())
             30
         """
-        return self._export("labels").to_pandas()
+        return self._frame("labels")
 
     def answers(self) -> "pd.DataFrame":
         """Every answer as it came, with those that were later corrected or withdrawn.
@@ -268,7 +268,7 @@ class Results(ABC):
             >>> campaign.answers()["action"].value_counts().to_dict()
             {'label': 10}
         """
-        return self._export("answers").to_pandas()
+        return self._frame("answers")
 
     def weights(self) -> "pd.DataFrame":
         """With `mitigation="reweighing"`, each training row's weight, for fitting a model of your own.
@@ -281,7 +281,7 @@ class Results(ABC):
             >>> len(reweighed.weights()["weight"])
             20
         """
-        return self._export("weights").to_pandas()
+        return self._frame("weights")
 
     @abstractmethod
     def pack(self) -> "Pack":
@@ -324,3 +324,8 @@ class Results(ABC):
 
     @abstractmethod
     def _report(self) -> "Report": ...
+
+    def _frame(self, name: str) -> "pd.DataFrame":
+        from fairloop.tables.frames import to_frame
+
+        return to_frame(self._export(name))

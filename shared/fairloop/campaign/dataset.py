@@ -194,7 +194,7 @@ def prepare(settings: Settings, table: pa.Table, held_out: dict[str, pa.Table]) 
             )
     plan, parsed = plan_for(settings, table, held_out)
     pieces: dict[str, pa.Table] = {}
-    rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed, pieces), pieces)
+    rows = Rows(plan, table, lambda: plan.encoder.transform(table, parsed, pieces), pieces, parsed)
     parallel_map(call, [rows.check_ids, lambda: rows.groups, lambda: rows.seed_labels], 3 * len(rows))
     if plan.mitigation.guides_picks and _refusal(rows):
         rows.plan = replace(plan, settings=plan.settings.without_auto_model())

@@ -14,14 +14,15 @@ from fairloop.tables.text import plain, texts
 
 # A larger table's ids stay in Arrow and are searched for, until the searches have cost as much as listing them would.
 _LISTED_ROWS, _MAX_LISTED_ROWS, _SEARCHES_PER_LISTING = 100_000, 1_000_000, 30
+_FEW_IDS = 2000
 
 
 class Ids:
-    def __init__(self, columns: Sequence[Any], *, lasting: bool = True) -> None:
-        """The columns, end to end. Ids that are not `lasting` would not repay being listed."""
+    def __init__(self, columns: Sequence[Any]) -> None:
+        """The columns, end to end."""
         parts = [texts(plain(column)).cast(pa.large_string()) for column in columns]
         self.cells = pa.concat_arrays([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
-        self._is_listed = lasting and len(self.cells) <= _LISTED_ROWS
+        self._is_listed = len(self.cells) <= _LISTED_ROWS
         self._searches = 0
         self._known: dict[str, int] = {}  # ids that were handed out or looked up
 
@@ -29,6 +30,19 @@ class Ids:
     def _listed(self) -> list[str]:
         ids: list[str] = self.cells.to_pylist()
         self._known.update(zip(ids, range(len(ids)), strict=True))
+        return ids
+
+    def extended(self, columns: Sequence[Any]) -> "Ids":
+        """These ids and some more. The list is handed over, so that a stream's offer costs only as much as its rows."""
+        ids, count = Ids(columns), len(self.cells)
+        more, ids.cells = ids.cells, pa.concat_arrays([self.cells, ids.cells])
+        ids._is_listed = self._is_listed and ids._is_listed and len(ids.cells) <= _MAX_LISTED_ROWS
+        if ids._is_listed:
+            ids._listed, ids._known = self._listed, self._known
+            del self._listed
+            self._is_listed, self._known, self._searches = False, {}, 0
+            ids._listed += more.to_pylist()
+            ids._known.update(zip(ids._listed[count:], range(count, len(ids.cells)), strict=True))
         return ids
 
     def of(self, rows: Sequence[int]) -> list[str]:
@@ -49,8 +63,8 @@ class Ids:
 
     def check(self, column: str) -> None:
         with field_errors("id_column"):
-            if (blank := pc.index(self.cells, "").as_py()) >= 0:
-                raise InputError(f"Row {blank + 1} has no id in column {column!r}. Give it one.")
+            if len(blank := np.flatnonzero(pc.binary_length(self.cells).to_numpy() == 0)):
+                raise InputError(f"Row {blank[0] + 1} has no id in column {column!r}. Give it one.")
             if not _all_differ(self.cells):
                 counted = pc.value_counts(self.cells)
                 repeated = counted.filter(pc.greater(counted.field("counts"), 1))[0]
@@ -61,10 +75,13 @@ class Ids:
 
 def _all_differ(ids: Any) -> bool:
     """Most ids are in order, or are numbers, and either is quicker to check than to hash."""
-    if len(ids) < 2 or pc.all(pc.less(ids[:-1], ids[1:])).as_py():
+    if len(ids) <= _FEW_IDS:
+        return len(set(ids.to_pylist())) == len(ids)
+    if pc.all(pc.less(ids[:-1], ids[1:])).as_py():
         return True
     with suppress(pa.ArrowInvalid):
         ids[:100].cast(pa.int64())  # a cast that fails on every cell is slow
-        if np.diff(np.sort(ids.cast(pa.int64()).to_numpy())).all():
+        numbers = ids.cast(pa.int64()).to_numpy()
+        if (numbers[:-1] < numbers[1:]).all() or np.diff(np.sort(numbers)).all():
             return True
     return len(pc.unique(ids)) == len(ids)

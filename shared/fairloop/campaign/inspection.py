@@ -11,9 +11,10 @@ import pyarrow as pa
 from fairloop.arrays import Array
 from fairloop.errors import InputError, listing
 from fairloop.fairness.decisions import opposite, outcome_key
-from fairloop.features.columns import CategoryFeature, NumberFeature, read_numbers
+from fairloop.features.columns import CategoryFeature, NumberFeature
 from fairloop.features.dependence import Dependence, balanced_rows, by_cut_points, find_dependent
 from fairloop.features.encoder import Encoder, ParsedColumns, encoder_of
+from fairloop.features.numbers import read_numbers
 from fairloop.features.roles import Question, Reading, read_columns, refuse, unclear
 from fairloop.features.sensitive import read_sensitive
 from fairloop.limits import MAX_CLASSES
@@ -43,6 +44,7 @@ class Inspection:
     readings: dict[str, Reading]
     withheld: frozenset[str]  # the columns to which the settings give another use than that of a feature
     copies: list[str]
+    labels: list[Categories]  # the label column of each table that has one
 
     @property
     def questions(self) -> list[Question]:
@@ -86,6 +88,7 @@ def inspect_table(table: pa.Table, settings: ColumnSettings, labeled: Sequence[p
         {name: every[name] for name in dict.fromkeys([*table.column_names, *given])},
         frozenset([*given, *(() if settings.group_aware else sensitive)]),
         [name for name in copies if name not in settings.keep],
+        [found for _, found in labels],
     )
 
 

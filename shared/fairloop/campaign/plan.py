@@ -20,7 +20,7 @@ from fairloop.learners import make_learner
 from fairloop.learners.base import Learner
 from fairloop.limits import MAX_CLASSES
 from fairloop.rules import MITIGATIONS, Mitigation
-from fairloop.tables.cells import categories
+from fairloop.tables.cells import Categories, categories
 from fairloop.tables.names import columns_by_name, spell_columns
 from fairloop.tables.settings import ColumnSettings
 from fairloop.tables.text import MISSING, fold, key
@@ -123,10 +123,10 @@ def check_shown(settings: Settings) -> None:
 
 def make_plan(settings: Settings, table: pa.Table, labeled: list[pa.Table]) -> tuple[Plan, dict[str, Any]]:
     """Fit the plan to a table. Also returns the columns as read, to encode without reading twice."""
-    settings = _spelled(settings, table.column_names)
+    settings = _spelled(settings, table.schema.names)
     inspection = inspect_table(table, ColumnSettings.of(settings), labeled)
     refuse(inspection.questions)
-    classes = _find_classes(settings, [table, *labeled])
+    classes = _find_classes(settings, inspection.labels)
     encoder, parsed = inspection.encoder()
     missing, copies = inspection.settings.missing_values, tuple(inspection.copies)
     return Plan(settings, classes, inspection.shown(encoder), encoder, missing, copies), parsed
@@ -157,13 +157,12 @@ def _spelled(settings: Settings, names: list[str]) -> Settings:
     return settings
 
 
-def _find_classes(settings: Settings, tables: list[pa.Table]) -> list[Any]:
+def _find_classes(settings: Settings, labels: list[Categories]) -> list[Any]:
     positive, missing = key(settings.positive), ColumnSettings.of(settings).missing_labels
     values = {key(value): value for value in settings.classes or []}
     if not settings.classes:
-        for table in tables:
-            for found in map(categories, columns_by_name(table, [settings.label]).values()):
-                values = dict(zip(found.keys, found.values, strict=True)) | values
+        for found in labels:
+            values = dict(zip(found.keys, found.values, strict=True)) | values
         values = {
             name: typed_like(value, settings.positive)
             for name, value in values.items()

@@ -8,25 +8,29 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, nbytes, stack_rows
+from fairloop.arrays import Array, Matrix, nbytes, stack_rows, take_unchecked
 from fairloop.batch import Item
 from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
 from fairloop.errors import InputError
 from fairloop.fairness.groups import Groups, find_groups
+from fairloop.features.encoder import ParsedColumns
+from fairloop.features.numbers import typed_columns
 from fairloop.features.pieces import PieceStore
+from fairloop.tables.blocks import merged, table_rows
 from fairloop.tables.columns import stacked
-from fairloop.tables.names import columns_by_name, find_column
+from fairloop.tables.names import column_places, columns_by_name, find_column, select_by_name
 from fairloop.tables.style import Style
-from fairloop.tables.text import as_text
+from fairloop.tables.text import as_text, plain
 
 _MAX_CHUNKS = 512  # every added table is one more, and each slows a look-up
-
+_MAX_KEPT_NUMBERS = 2**24
 
 Value = TypeVar("Value")
 
@@ -50,9 +54,20 @@ class _Growing(Generic[Value]):
 
 class Rows:
     def __init__(
-        self, plan: Plan, table: pa.Table, encode: Callable[[], Matrix] | None = None, pieces: PieceStore | None = None
+        self,
+        plan: Plan,
+        table: pa.Table,
+        encode: Callable[[], Matrix] | None = None,
+        pieces: PieceStore | None = None,
+        parsed: ParsedColumns | None = None,
     ) -> None:
-        """`encode` gives the table's matrix, where there is a quicker way. `pieces` keeps sentence embeddings."""
+        """`encode` gives the table's matrix, where there is a quicker way. `pieces` keeps sentence embeddings.
+
+        Of the `parsed` columns, a modest table keeps its numbers, so that showing rows need not read their text again.
+        """
+        written = plan.encoder.written_numbers(table) if parsed else []
+        is_kept = len(written) * table.num_rows <= _MAX_KEPT_NUMBERS
+        self._numbers = {name: np.asarray(parsed[name]) for name in written} if parsed and is_kept else {}
         self.plan, self._first, self._count = plan, table, int(table.num_rows)
         self.added: tuple[pa.Table, ...] = ()
         self.chosen: list[range] = []  # streamed and synthetic rows, which stand for no population
@@ -66,7 +81,7 @@ class Rows:
             lambda: plan.labels_of(table), lambda known, new: np.concatenate([known, *map(plan.labels_of, new)])
         )
         self._groups = _Growing[Groups](lambda: groups_of(plan, table), partial(_more_groups, plan))
-        self._added_table = _Growing(lambda: pa.table({}), partial(_more_cells, plan, table.column_names))
+        self._added_table = _Growing(lambda: pa.table({}), partial(_more_cells, plan, table.schema.names))
         self._added_ids = _Growing(lambda: Ids([pa.array([], pa.string())]), partial(_more_ids, plan))
 
     def __len__(self) -> int:
@@ -118,11 +133,12 @@ class Rows:
         """Of the tables, and of what has been worked out from them so far."""
         groups = self._groups.value
         arrays = nbytes(self._matrix.value, self._seed_labels.value, groups.codes if groups else None)
+        arrays += nbytes(*self._numbers.values())
         return arrays + sum(table.get_total_buffer_size() for table in (self._first, *self.added))
 
     @property
     def column_names(self) -> list[str]:
-        return list(self._first.column_names)
+        return list(self._first.schema.names)
 
     def aligned(self, more: pa.Table, style: Style) -> pa.Table:
         """New rows with the campaign's columns only, spelled as it spells them, and with numbers as numbers."""
@@ -132,12 +148,12 @@ class Rows:
         """Refuse rows that lack a column or an id of their own. Returns their ids, and where each is here already."""
         settings = self.plan.settings
         needed = [*filter(None, [settings.id_column]), *settings.sensitive, *self.plan.shown]
-        columns = columns_by_name(more, needed)
-        if absent := [name for name in needed if name not in columns]:
+        places = column_places(more, needed)
+        if absent := [name for name in needed if name not in places]:
             raise InputError(f"The new rows lack the column {absent[0]!r}. Add it.")
         if not settings.id_column:
             return [""] * more.num_rows, [None] * more.num_rows
-        own = Ids([columns[settings.id_column]])
+        own = Ids([more.column(places[settings.id_column])])
         own.check(settings.id_column)
         return (ids := own.cells.to_pylist()), self.locate(ids)
 
@@ -168,6 +184,8 @@ class Rows:
         if not self.added:
             return self._first_ids.locate(ids)
         added, start = self._added_ids.over(self.added).locate(ids), self._first.num_rows
+        if added.count(None) == len(added):
+            return self._first_ids.locate(ids)
         first = iter(self._first_ids.locate([name for name, row in zip(ids, added, strict=True) if row is None]))
         return [next(first) if row is None else start + row for row in added]
 
@@ -176,13 +194,22 @@ class Rows:
         places, start = np.asarray(rows, dtype=np.int64), self._first.num_rows
         is_added, parts = places >= start, []
         if not (len(places) and is_added.all()):
-            parts.append(self.plan.encoder.typed(_take(self._first.select(names), places[~is_added])))
+            parts.append(self._take_first(places[~is_added], names))
         if not is_added.any():
             return parts[0]
         given, count = columns_by_name(self._added_table.over(self.added), names), len(self) - start
         added = pa.table({name: given[name] if name in given else pa.nulls(count) for name in names})
-        parts.append(_take(added, places[is_added] - start))
+        parts.append(table_rows(added, places[is_added] - start))
         return _joined(parts).take(np.argsort(np.argsort(is_added, kind="stable")))
+
+    def _take_first(self, rows: Array, names: Sequence[str]) -> pa.Table:
+        encoder, is_kept = self.plan.encoder, [name in self._numbers for name in names]
+        others = table_rows(self._first.select([name for name in names if name not in self._numbers]), rows)
+        if not (kept := list(compress(names, is_kept))):
+            return encoder.typed(others)
+        lines = np.array([take_unchecked(self._numbers[name], rows) for name in kept])
+        numbers = typed_columns([encoder.numbers[name] for name in kept], lines)
+        return merged(names, is_kept, numbers, map(plain, others.columns))
 
     def _as_written(self, rows: Sequence[int], names: Sequence[str]) -> list[dict[str, object]]:
         tables, places = (self._first, *self.added), np.asarray(rows, dtype=np.int64)
@@ -191,7 +218,7 @@ class Rows:
         records: list[dict[str, object]] = [dict.fromkeys(names) for _ in rows]
         for home in np.unique(homes):
             own = np.flatnonzero(homes == home)
-            cells = _take(pa.table(columns_by_name(tables[home], names)), places[own] - starts[home])
+            cells = table_rows(select_by_name(tables[home], names), places[own] - starts[home])
             for name, column in zip(cells.column_names, cells.columns, strict=True):
                 for place, text in zip(own, as_text(column).to_pylist(), strict=True):
                     records[place][name] = text
@@ -225,12 +252,11 @@ def _more_cells(plan: Plan, names: list[str], known: pa.Table, new: Sequence[pa.
 
 
 def _more_ids(plan: Plan, known: Ids, new: Sequence[pa.Table]) -> Ids:
-    columns = (table[find_column(table.column_names, str(plan.settings.id_column))] for table in new)
-    return Ids([known.cells, *columns], lasting=False)
+    return known.extended([table[find_column(table.schema.names, str(plan.settings.id_column))] for table in new])
 
 
 def _aligned(plan: Plan, names: list[str], more: pa.Table, style: Style) -> pa.Table:
-    return plan.encoder.typed(pa.table(columns_by_name(more, [*names, plan.settings.label])), style)
+    return plan.encoder.typed(select_by_name(more, [*names, plan.settings.label]).replace_schema_metadata(), style)
 
 
 def _joined(tables: Sequence[pa.Table]) -> pa.Table:
@@ -240,13 +266,6 @@ def _joined(tables: Sequence[pa.Table]) -> pa.Table:
     parts = [(dict(zip(table.column_names, table.columns, strict=True)), table.num_rows) for table in tables]
     names = dict.fromkeys(name for table in tables for name in table.column_names)
     return pa.table({name: stacked([own.get(name, pa.nulls(rows)) for own, rows in parts]) for name in names})
-
-
-def _take(table: pa.Table, rows: Array) -> pa.Table:
-    # Arrow's take first joins a column's chunks, which would copy a large table for a few rows.
-    if 0 < len(rows) < table.num_rows // 200:
-        return pa.concat_tables([table.slice(row, 1) for row in rows.tolist()]).combine_chunks()
-    return table.take(rows)
 
 
 def _as_json(value: Any) -> Any:

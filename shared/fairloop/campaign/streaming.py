@@ -26,6 +26,7 @@ from fairloop.strategies.base import Round
 from fairloop.strategies.falcon import kept_answer, target_cells
 from fairloop.strategies.state import Cell
 from fairloop.strategies.uncertainty import margin_scores
+from fairloop.tables.blocks import table_rows
 from fairloop.tables.style import Style
 
 _STEP = 0.2  # in the threshold's logarithm, for each label
@@ -94,7 +95,7 @@ def sample_stream(data: Dataset, ledger: Ledger, fit: Fit, table: pa.Table, at: 
         answers[place] = ids[place]
     for order, place in enumerate(sent):
         answers[place] = ids[place] if data.plan.settings.id_column else str(len(data.rows) + order)
-    rows = data.rows.aligned(table.take(sent), Style(table)) if sent else None
+    rows = data.rows.aligned(table_rows(table, np.array(sent)), Style(table)) if sent else None
     return StreamDecisions(
         answers, rows, [keep.get(group) for group in groups[sent].tolist()], StreamAdvanced(at, state)
     )

@@ -1,7 +1,6 @@
 """What a column encoder is, and those for numbers, categories and sparse matrices."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,18 +16,15 @@ from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
 from fairloop.features.drafts import DenseDraft, SparseDraft
 from fairloop.features.pieces import PieceStore
-from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, PADDED, floats, plain_numbers
+from fairloop.tables.amounts import DECIMAL_COMMA, GROUPING_POINTS, PADDED
 from fairloop.tables.bands import banded
-from fairloop.tables.cells import Categories, categories, parse
+from fairloop.tables.cells import Categories, Codebook, parse
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import MISSING, is_text
+from fairloop.tables.text import MISSING
 
 MAX_CATEGORIES = 1000  # per column; rarer values read as never seen
-_PLAIN_TYPES = {pa.string(), pa.large_string(), pa.float64(), pa.float32(), pa.int64(), pa.int32()}
 _FRACTION = re.compile(r"-?\d+[.,]\d+")
-_BLOCK = 2**15  # values scaled at once, within the processor's cache
-_SHORT_CHUNK = 500  # cells; shorter chunks are quicker to join than to cast one by one
 _MAX_NUMBER = 1e30  # past this, squares overflow
 MAX_DEVIATIONS = 1e6  # a wilder value would overflow the model's 32-bit sums
 
@@ -37,7 +33,7 @@ MAX_DEVIATIONS = 1e6  # a wilder value would overflow the model's 32-bit sums
 class Encoding:
     """One table on its way into a design matrix. The mappings are by column name."""
 
-    cells: dict[str, pa.ChunkedArray]
+    cells: pa.Table  # the features' columns, in their order
     parsed: dict[str, Array | Categories]  # the columns that fitting has already read
     places: dict[str, tuple[int, int]]
     style: Style
@@ -46,7 +42,10 @@ class Encoding:
 
 
 class ColumnEncoder(Protocol):
-    """A fitted encoder of one column of a table, which fills `width` adjacent columns of the design matrix."""
+    """A fitted encoder of one column of a table, which fills `width` adjacent columns of the design matrix.
+
+    Numbers are apart: they are encoded many at a time, in `features.numbers`.
+    """
 
     @property
     def name(self) -> str: ...
@@ -60,7 +59,7 @@ class ColumnEncoder(Protocol):
 
     @classmethod
     def encode(cls, features: Sequence[Self], job: Encoding) -> None:
-        """Put some columns of this kind in the draft. They come together so that short ones can share the work."""
+        """Put some columns of this kind in the draft."""
 
 
 class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number"):
@@ -102,18 +101,10 @@ class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number")
 
     entries = width
 
-    @classmethod
-    def encode(cls, features: Sequence[Self], job: Encoding) -> None:
-        lines = [job.parsed.pop(feature.name, None) for feature in features]
-        if known := [line for line in lines if isinstance(line, np.ndarray)]:
-            values = np.stack(known) if known[1:] else known[0][None]
-        else:
-            values = read_numbers(features, [job.cells[feature.name] for feature in features], job.style)
-        scaled, missing = _standardised(values, features)
-        columns, entries = np.array([job.places[feature.name] for feature in features]).T
-        job.draft.put(columns, entries, scaled)
-        if any(flagged := [feature.has_missing for feature in features]):
-            job.draft.put(columns[flagged] + 1, entries[flagged] + 1, missing[flagged])
+    @property
+    def is_plain(self) -> bool:
+        """Whether a cast reads its cells."""
+        return not (self.is_date or self.spelling or self.words or self.missing)
 
     def read(self, column: Any, style: Style | None = None) -> Any:
         """With no `style`, the cells are from the table that was fitted."""
@@ -137,50 +128,6 @@ class NumberFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="number")
             moments = cells.cast(pa.int64()).cast(pa.timestamp("s"))
             return moments if (known % 86_400).any() else moments.cast(pa.date32())
         return cells if (known % 1).any() or (np.abs(known) >= 2**53).any() else cells.cast(pa.int64())
-
-
-def read_numbers(features: Sequence[NumberFeature], columns: Sequence[Any], style: Style | None) -> Array:
-    """A line of values for each feature. Plain columns of one type share a cast, which spares a wide table a call each.
-
-    With no `style`, the cells are from the table that was fitted.
-    """
-    if len(features) == 1:
-        return np.asarray(features[0].read(columns[0], style)[None])
-    values, alike = np.empty((len(features), len(columns[0]))), defaultdict(list)
-    for place, (feature, column) in enumerate(zip(features, columns, strict=True)):
-        is_plain = not (feature.is_date or feature.spelling or feature.words or feature.missing)
-        alike[column.type if is_plain else None].append(place)
-    for kind, places in alike.items():
-        together = None
-        if kind in _PLAIN_TYPES:
-            cells = pa.chunked_array([chunk for place in places for chunk in columns[place].chunks], kind)
-            cells = cells.combine_chunks() if len(cells) < _SHORT_CHUNK * cells.num_chunks else cells
-            together = (
-                plain_numbers(cells, style or Style.known(".", None), one_column=False)
-                if is_text(cells)
-                else floats(cells)
-            )
-        if together is None:
-            values[places] = [features[place].read(columns[place], style) for place in places]
-        elif len(places) == len(features):
-            return together.reshape(values.shape)
-        else:
-            values[places] = together.reshape(len(places), -1)
-    return values
-
-
-def _standardised(values: Array, features: Sequence[NumberFeature]) -> tuple[Array, Array]:
-    """Each feature's line of values as the model reads them, and which are missing."""
-    means, scales = np.array([(feature.mean, feature.scale) for feature in features]).T[:, :, None]
-    scaled, step = np.empty(values.shape, dtype=np.float32), max(1, _BLOCK // len(features))
-    for start in range(0, values.shape[1], step):
-        block = values[:, start : start + step] - means
-        block /= scales
-        scaled[:, start : start + step] = block.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS, out=block)
-    missing = np.isnan(scaled)
-    if missing.any():
-        scaled[missing] = 0
-    return scaled, missing
 
 
 class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", tag="category"):
@@ -220,15 +167,21 @@ class CategoryFeature(msgspec.Struct, frozen=True, dict=True, tag_field="kind", 
         twins = {name.translate(marks): code for name, code in codes.items() if _FRACTION.fullmatch(name)}
         return dict.fromkeys(self.missing, codes.get("", -1)) | twins | codes
 
+    @cached_property
+    def _codebook(self) -> Codebook:
+        return Codebook(self.codes)
+
     @classmethod
     def encode(cls, features: Sequence[Self], job: Encoding) -> None:
         for feature in features:
             found = job.parsed.pop(feature.name, None)
-            if not isinstance(found, Categories):
+            if isinstance(found, Categories):
+                codes = found.recode(feature.codes)
+            else:
                 cells = job.cells[feature.name]
                 cells = banded(cells, feature.name, feature.cuts, feature.missing, job.style) if feature.cuts else cells
-                found = categories(cells)
-            job.draft.put_codes(*job.places[feature.name], found.recode(feature.codes))
+                codes = feature._codebook.codes(cells)
+            job.draft.put_codes(*job.places[feature.name], codes)
 
 
 class SparseFeature(msgspec.Struct, frozen=True, tag_field="kind", tag="sparse"):

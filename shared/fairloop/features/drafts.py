@@ -11,8 +11,9 @@ from scipy import sparse
 from fairloop.arrays import Array, Matrix, dense, order_for
 from fairloop.tables.threads import MAX_THREADS, parallel_map
 
-_BLOCK_CELLS = 400_000  # columns turn into rows fastest in blocks that fit the processor's cache
+_BLOCK_CELLS = 100_000  # columns turn into rows fastest in blocks that fit the processor's cache
 _BLOCK_ROWS = 2**13
+_CACHE_LINE = 16  # values; writing fewer to each row of a matrix costs as much
 
 Block = Callable[[slice], Matrix]  # makes some rows of many adjacent columns, so that all are never held twice
 
@@ -34,6 +35,7 @@ class DenseDraft:
     def __init__(self, rows: int, width: int) -> None:
         self._matrix = np.zeros((rows, width), dtype=np.float32, order=order_for(width))
         self._matrix[:, -1] = 1
+        self.columns_at_once = _CACHE_LINE if self._matrix.flags.c_contiguous else 1
 
     def put(self, columns: Array, entries: Array, values: Array) -> None:
         """`values` has a line for each column."""
@@ -57,6 +59,8 @@ class DenseDraft:
 class SparseDraft:
     """Blocks aside, every row has the same number of entries: an unseen category is a stored zero."""
 
+    columns_at_once = 1
+
     def __init__(self, rows: int, width: int, entries: int) -> None:
         self._rows, self._width = rows, width
         self._blocks: dict[int, Block] = {}
@@ -77,17 +81,19 @@ class SparseDraft:
     def finished(self) -> Matrix:
         shape = self._rows, len(self._columns)
         data, indices = np.empty(shape, np.float32), np.empty(shape, self._columns.dtype)
-        step = max(1000, _BLOCK_CELLS // shape[1])
+        step, coded = max(1000, _BLOCK_CELLS // shape[1]), list(self._codes)
 
         def transpose(start: int) -> None:
             part = slice(start, start + step)
-            values, indices[part] = np.ones(data[part].shape[::-1], np.float32), self._columns
+            values = np.ones(data[part].shape[::-1], np.float32)
+            places = self._columns.repeat(values.shape[1]).reshape(values.shape)
             for entries, lines in self._values:
                 values[entries] = lines[:, part]
-            for entry, codes in self._codes.items():
-                values[entry] = codes[part] >= 0
-                indices[part, entry] += np.maximum(codes[part], 0)
-            data[part] = values.T
+            if coded:
+                codes = np.array([codes[part] for codes in self._codes.values()])
+                values[coded] = codes >= 0
+                places[coded] += np.maximum(codes, 0, out=codes)
+            data[part], indices[part] = values.T, places.T
 
         parallel_map(transpose, range(0, self._rows, step), data.size)
         starts = np.arange(self._rows + 1, dtype=indices.dtype) * shape[1]

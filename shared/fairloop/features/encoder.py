@@ -2,44 +2,40 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
 from itertools import accumulate
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
 
 from fairloop.arrays import Array, Json, Matrix
 from fairloop.errors import InputError, listing
-from fairloop.features.columns import (
-    ColumnEncoder,
-    Encoding,
-    NumberFeature,
-    SparseFeature,
-    read_numbers,
-)
+from fairloop.features.columns import Encoding, NumberFeature, SparseFeature
 from fairloop.features.drafts import DenseDraft, SparseDraft
 from fairloop.features.embeddings import EmbeddingFeature
+from fairloop.features.numbers import NumberBlock, read_numbers, typed_columns
 from fairloop.features.pieces import PieceStore
 from fairloop.features.roles import Feature, Reading, read_columns, refuse
 from fairloop.features.text import TextFeature
 from fairloop.formats import FORMAT, migrated
 from fairloop.tables.amounts import PADDED
 from fairloop.tables.cells import Categories
-from fairloop.tables.names import columns_by_name
+from fairloop.tables.names import select_by_name
 from fairloop.tables.settings import ColumnSettings
 from fairloop.tables.style import Style
-from fairloop.tables.text import is_text, plain
+from fairloop.tables.text import holds_text, plain
 from fairloop.tables.threads import parallel_map
 
 _FORMAT_1_MISSING = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none")
 _DIMENSION, _MIN_DIMENSIONS = re.compile(r"(.{2,}[ _.])\d+"), 32
 _DENSE_FILL = 0.25  # from this share of filled entries, dense products are the faster
-_BLOCK_CELLS = 2**17  # short columns are read together, up to so many cells
+_BLOCK_CELLS = 2**17  # short columns are read together, in about so many cells
 
 _LATER_KINDS: dict[type, int] = {SparseFeature: 1, TextFeature: 2, EmbeddingFeature: 2}  # their order in the matrix
-Kind = TypeVar("Kind", bound=ColumnEncoder)
+Item = TypeVar("Item")
+_Step = Callable[[Encoding], None]
 ParsedColumns = dict[str, Array | Categories]
 
 
@@ -107,9 +103,14 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         entries = accumulate((feature.entries for feature in self.features), initial=0)
         return dict(zip(self.columns, zip(columns, entries, strict=True), strict=False))
 
-    def _cells(self, table: pa.Table) -> dict[str, pa.ChunkedArray]:
-        given = columns_by_name(table, self.columns)
-        if absent := [name for name in self.columns if name not in given]:
+    @cached_property
+    def _entries(self) -> int:
+        return sum(feature.entries for feature in self.features) + 1
+
+    def _cells(self, table: pa.Table) -> pa.Table:
+        given = select_by_name(table, self.columns)
+        if given.num_columns < len(self.columns):
+            absent = [name for name in self.columns if given.schema.get_field_index(name) < 0]
             raise InputError(f"The rows lack the column {listing(absent)}, which the model reads. Add it.")
         return given
 
@@ -125,23 +126,48 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
         `parsed` holds columns that fitting has already read, and `pieces` keeps sentence embeddings for another time.
         """
-        given = self._cells(table)
-        count, entries = table.num_rows, sum(feature.entries for feature in self.features) + 1
-        draft = SparseDraft(count, self.width, entries) if self.is_sparse else DenseDraft(count, self.width)
+        given, count = self._cells(table), table.num_rows
+        draft = SparseDraft(count, self.width, self._entries) if self.is_sparse else DenseDraft(count, self.width)
         job = Encoding(given, parsed or {}, self._places, Style(table), draft, pieces)
-        blocks: list[list[ColumnEncoder]] = _blocks(self.features, count)
-        parallel_map(lambda block: block[0].encode(block, job), blocks, count * len(self.features))
+        steps = self._steps(max(_block_size(count), draft.columns_at_once))
+        parallel_map(lambda step: step(job), steps, count * len(self.features))
         return draft.finished()
+
+    @cached_property
+    def _steps_by_size(self) -> dict[int, list[_Step]]:
+        return {}
+
+    def _steps(self, size: int) -> list[_Step]:
+        """Each encodes up to `size` columns of one kind."""
+        if size not in self._steps_by_size:
+            kinds, order = defaultdict[type, list[Any]](list), {name: place for place, name in enumerate(self.columns)}
+            for feature in self.features:
+                kinds[type(feature)].append(feature)
+            self._steps_by_size[size] = [
+                NumberBlock(part, self._places, order).encode
+                if kind is NumberFeature
+                else partial(part[0].encode, part)
+                for kind, alike in kinds.items()
+                for part in _parts(alike, size)
+            ]
+        return self._steps_by_size[size]
 
     def typed(self, table: pa.Table, style: Style | None = None) -> pa.Table:
         """With number features' text as numbers and dates. With no `style`, it is of the table that was fitted."""
-        columns = dict(zip(table.column_names, map(plain, table.columns), strict=True))
-        written = [self.numbers[name] for name, column in columns.items() if name in self.numbers and is_text(column)]
-        written = [feature for feature in written if not feature.keeps_its_text]
-        for features in _blocks(written, table.num_rows):
-            values = read_numbers(features, [columns[feature.name] for feature in features], style)
-            columns.update((feature.name, feature.typed(line)) for feature, line in zip(features, values, strict=True))
-        return pa.table(list(columns.values()), names=list(columns)) if written else table
+        if not (written := self.written_numbers(table)):
+            return table
+        columns = dict(zip(table.schema.names, map(plain, table.columns), strict=True))
+        for names in _parts(written, _block_size(table.num_rows)):
+            features = [self.numbers[name] for name in names]
+            lines = read_numbers(features, [columns[name] for name in names], style)
+            columns.update(zip(names, typed_columns(features, lines), strict=True))
+        return pa.table(list(columns.values()), names=list(columns))
+
+    def written_numbers(self, table: pa.Table) -> list[str]:
+        """The table's columns of text that `typed` turns into numbers."""
+        named = zip(table.schema.names, table.schema.types, strict=True)
+        written = (name for name, kind in named if holds_text(kind))
+        return [name for name in written if name in self.numbers and not self.numbers[name].keeps_its_text]
 
     def to_json(self) -> Json:
         return dict(msgspec.to_builtins(self))
@@ -158,12 +184,13 @@ def _from_format_1(stored: Json) -> Json:
     return stored | {"features": features + [each | {"kind": "sparse"} for each in stored["matrices"]]}
 
 
-def _blocks(features: Sequence[Kind], rows: int) -> list[list[Kind]]:
-    """The features in blocks of one kind, each of about `_BLOCK_CELLS` cells."""
-    size, kinds = max(1, _BLOCK_CELLS // max(1, rows)), defaultdict(list)
-    for feature in features:
-        kinds[type(feature)].append(feature)
-    return [alike[start : start + size] for alike in kinds.values() for start in range(0, len(alike), size)]
+def _block_size(rows: int) -> int:
+    """How many columns hold about `_BLOCK_CELLS` cells; a power of two, so that few sizes occur."""
+    return 1 << (_BLOCK_CELLS // max(1, rows)).bit_length()
+
+
+def _parts(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def fit_encoder(

@@ -19,7 +19,7 @@ from fairloop.features.prose import is_prose
 from fairloop.features.sentences import SentenceModel
 from fairloop.features.text import TextFeature
 from fairloop.phrases import counted
-from fairloop.tables.amounts import PADDED
+from fairloop.tables.amounts import PADDED, plain_numbers
 from fairloop.tables.cells import Categories, categories, parse_cells, unread_error
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.settings import ColumnSettings
@@ -92,7 +92,10 @@ def read_columns(table: pa.Table, names: Sequence[str], settings: ColumnSettings
 
 
 def _read(name: str, column: Any, style: Style, settings: ColumnSettings, model: SentenceModel | None) -> Reading:
-    is_code, is_kept = name in settings.categorical, name in settings.keep
+    is_code = name in settings.categorical
+    is_undecided = is_text(column) and not (is_code or settings.missing or name in (settings.text or ()))
+    if is_undecided and (values := plain_numbers(column, style)) is not None:  # the commonest kind, and no other
+        return _read_cells(name, column, style, settings, Parsed(values))
     if not is_code and (is_prose(name, column) if settings.text is None else name in settings.text):
         reason = "it holds prose" if settings.text is None else "it is listed under `text`"
         return Reading(name, "text", reason, TextFeature.fit(name, column, model))
@@ -104,9 +107,17 @@ def _read(name: str, column: Any, style: Style, settings: ColumnSettings, model:
         return Reading(name, "unused", "its cells are lists or records")
     if is_code:
         return _categories(name, categories(column), "code", "it is listed under `categorical`", settings)
+    return _read_cells(name, column, style, settings)
+
+
+def _read_cells(
+    name: str, column: Any, style: Style, settings: ColumnSettings, parsed: Parsed | None = None
+) -> Reading:
+    """A column of numbers, dates, categories or names."""
+    is_kept = name in settings.keep
     if not is_kept and re.fullmatch(rf"{UNNAMED}:? \d+", fold(name)):
         return Reading(name, "id", "it has no name, as with the row numbers that pandas writes")
-    parsed = parse_cells(column, name, style, missing=settings.further_missing)
+    parsed = parsed or parse_cells(column, name, style, missing=settings.further_missing)
     has_numbers = parsed is not None and not (np.isnan(parsed.values[0]) and np.isnan(parsed.values).all())
     if not is_kept and (held := names_a_person(name, column, has_numbers=has_numbers)):
         return Reading(name, "name", f"it holds {held}")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +19,8 @@ from fairloop.tables.style import Parsed, Style
 from fairloop.tables.text import PLAIN_NUMBER, as_text, distinct, is_moment, is_text, key, plain, sample
 
 _MAX_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
+_FEW_ROWS = 150  # so few cells are quicker to tell apart in Python than with a call to Arrow
+_SPELLINGS_PER_KEY = 4
 _WORD = re.compile(r"[^\W\deE]")
 
 
@@ -127,14 +129,40 @@ class Categories:
         return take_unchecked(np.array([index.get(name, -1) for name in self.keys], dtype=np.int32), self.codes)
 
 
-def categories(column: Any) -> Categories:
+class Codebook(dict[Any, int]):
+    """The code of a cell, by its key in `index`, or -1. It learns spellings, since a key is slow to work out."""
+
+    def __init__(self, index: Mapping[str, int]) -> None:
+        self._index = index
+
+    def __missing__(self, cell: Any) -> int:
+        code = self._index.get(key(cell), -1)
+        if isinstance(cell, str) and code >= 0 and len(self) < _SPELLINGS_PER_KEY * len(self._index):
+            self[cell] = code
+        return code
+
+    def codes(self, column: Any) -> Array:
+        spellings, rows = _spellings(column)
+        return take_unchecked(np.fromiter(map(self.__getitem__, spellings), np.int32, len(spellings)), rows)
+
+
+def _spellings(column: Any) -> tuple[list[Any], Array]:
+    """The distinct cells in the order of their first rows, and each row's index into them."""
+    if len(column) <= _FEW_ROWS and is_text(column):
+        places: dict[str | None, int] = {}
+        rows = np.array([places.setdefault(cell, len(places)) for cell in column.to_pylist()], dtype=np.int32)
+        return list(places), rows
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     cells, rows = distinct(as_text(column) if pa.types.is_nested(kind) else column)
     if pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
         cells = as_text(cells)
     elif pa.types.is_float32(kind):
         cells = cells.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
-    spellings = cells.to_pylist()
+    return cells.to_pylist(), rows
+
+
+def categories(column: Any) -> Categories:
+    spellings, rows = _spellings(column)
     keys = [key(value) for value in spellings]
     index = {name: place for place, name in enumerate(sorted(set(keys)))}
     order = range(len(keys)) if len(index) == len(keys) else np.argsort(-np.bincount(rows), kind="stable")[::-1]

@@ -1,6 +1,7 @@
 """Tables in memory as Arrow columns: DataFrames, records, dicts of columns, arrays and sparse matrices."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,21 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fairloop.errors import InputError, listing
+from fairloop.tables.blocks import float_columns, merged
 from fairloop.tables.indexes import check_same_rows
 from fairloop.tables.size import check_shape
 from fairloop.tables.text import as_text, plain
 
 _WIDE_COLUMNS, _SHORT_CELLS = 16, 4_000_000
-_COMMONEST = (pa.float64(), pa.string(), pa.large_string(), pa.int64())
+_COMMONEST = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string(), pa.int64())}
+_DOUBLE, _FLOAT_TYPES = np.dtype(np.float64), {float, type(None)}
 # A row of a sparse matrix, as one cell.
 SPARSE_ROW = pa.large_list(pa.struct([("index", pa.int32()), ("value", pa.float32())]))
 
 
 def from_memory(source: Any) -> pa.Table:
     if isinstance(source, pa.Table):
-        return source
+        return _from_arrow(source)
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
         named = [name for name in source.index.names if name is not None and name not in source.columns]
         return _from_frame(source.reset_index(named) if named else source)
@@ -29,7 +32,7 @@ def from_memory(source: Any) -> pa.Table:
         check_same_rows({f"Column {name!r}": values for name, values in source.items()})
         return _from_columns(source.items())
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
-        return pa.table(source)
+        return _from_arrow(pa.table(source))
     if isinstance(source, list | tuple) and all(isinstance(record, Mapping) for record in source):
         return from_records(source)
     if isinstance(source, np.ndarray) and source.dtype.names:
@@ -45,21 +48,30 @@ def from_memory(source: Any) -> pa.Table:
     )
 
 
+def _from_arrow(table: pa.Table) -> pa.Table:
+    check_shape(table.num_rows, table.num_columns)
+    metadata = {name: value for name, value in (table.schema.metadata or {}).items() if name.startswith(b"fairloop")}
+    return pa.table(list(map(with_common_type, table.columns)), names=table.schema.names, metadata=metadata or None)
+
+
 def _from_frame(frame: Any) -> pa.Table:
     """pandas is slow to give up a column, so a short, wide frame's floats are taken out together."""
     if frame.shape[1] < _WIDE_COLUMNS or frame.size > _SHORT_CELLS:
         return _from_columns(frame.items())
-    is_float = np.array([kind == np.float64 for kind in frame.dtypes.tolist()])
-    floats = iter(np.ascontiguousarray(frame.take(is_float.nonzero()[0], axis=1).to_numpy(np.float64).T))
-    others = (frame.iloc[:, place] for place in (~is_float).nonzero()[0].tolist())
-    columns = (pa.array(next(floats), from_pandas=True) if own else as_column(next(others)) for own in is_float)
-    return pa.table(list(columns), names=list(map(str, frame.columns.tolist())))
+    is_float = np.array([kind is _DOUBLE for kind in frame.dtypes.tolist()])
+    floats = frame.take(is_float.nonzero()[0], axis=1).to_numpy(np.float64).T
+    others = [as_column(values) for _, values in frame.take((~is_float).nonzero()[0], axis=1).items()]
+    return merged(list(map(str, frame.columns.tolist())), is_float.tolist(), float_columns(floats), others)
 
 
 def from_records(records: Sequence[Mapping[str, object]]) -> pa.Table:
-    names = dict.fromkeys(name for record in records for name in record)
+    names = dict.fromkeys(chain.from_iterable(records))
     check_shape(len(records), len(names))
-    return _from_columns((name, [record.get(name) for record in records]) for name in names)
+    columns = list(zip(*(map(record.get, names) for record in records), strict=True))
+    is_float = [type(cells[0]) is float and set(map(type, cells)) <= _FLOAT_TYPES for cells in columns]
+    floats = np.array(list(compress(columns, is_float)), dtype=np.float64, ndmin=2)[: sum(is_float)]
+    others = [as_column(list(cells)) for cells, own in zip(columns, is_float, strict=True) if not own]
+    return merged(list(map(str, names)), is_float, float_columns(floats), others)
 
 
 def _from_columns(given: Any) -> pa.Table:
@@ -91,7 +103,7 @@ def as_column(values: Any) -> Any:
     if getattr(getattr(getattr(values, "dtype", None), "categories", None), "inferred_type", None) == "interval":
         values = values.astype("string")  # bands from `pandas.cut`
     try:
-        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        column = values if isinstance(values, pa.Array | pa.ChunkedArray) else _converted(values)
     except UnicodeError:
         raise InputError("A cell holds half of a Unicode surrogate pair, which is not text. Correct it.") from None
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
@@ -104,9 +116,17 @@ def as_column(values: Any) -> Any:
     return with_common_type(column)
 
 
+def _converted(values: Any) -> Any:
+    if hasattr(values, "iloc") and values.ndim == 1:  # Arrow is slow to look into a Series
+        cells = values.values
+        if hasattr(cells, "__arrow_array__") or (isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf"):
+            values = cells
+    return pa.array(values, from_pandas=True)
+
+
 def with_common_type(column: Any) -> Any:
     """The column in one of the types that Arrow's functions take."""
-    if column.type in _COMMONEST:
+    if column.type.id in _COMMONEST:
         return column
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if isinstance(kind, pa.BaseExtensionType):  # such as periods and UUIDs

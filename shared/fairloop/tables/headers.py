@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.errors import InputError, listing
-from fairloop.tables.text import MISSING_NUMBERS, fold, is_text
+from fairloop.tables.text import MISSING_NUMBERS, fold, is_text, rows_with
 
 _JUDGED_ROWS, _JUDGED_COLUMNS, _MIN_ROWS = 60, 30, 8
 _NUMBER = re.compile(r"[-+$]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?")
@@ -17,11 +18,11 @@ _OTHER_SEPARATORS = {"::": "'::'", "^": "'^'", "~": "'~'", "\x01": "Ctrl-A", "\x
 
 def repeated_headers(table: pa.Table) -> list[int]:
     """The rows that say the columns' names again, as where two exports were joined."""
-    if table.num_columns < 2 or not all(is_text(column) for column in table.columns[:_JUDGED_COLUMNS]):
+    if table.num_columns < 2 or not all(map(is_text, islice(table.itercolumns(), _JUDGED_COLUMNS))):
         return []
-    names, first = table.column_names, table.column(0)
+    names = table.schema.names
     spellings = [*names, f"\ufeff{names[0]}", f'\ufeff"{names[0]}"', names[0].upper(), names[0].lower()]
-    rows = np.flatnonzero(pc.is_in(first, pa.array(spellings, first.type)).to_numpy(zero_copy_only=False))
+    rows = np.array(rows_with(table.column(0), spellings), dtype=np.int64)
     if len(rows):
         second = pc.utf8_trim_whitespace(table.column(1).take(rows))
         spellings += [names[1].upper(), names[1].lower()]
@@ -44,10 +45,10 @@ def check_header(table: pa.Table) -> None:
     if table.num_columns == 1:
         _check_separator(table.column_names[0], table.column(0)[:_JUDGED_ROWS].to_pylist())
         return
-    names, head = table.column_names[:_JUDGED_COLUMNS], table.slice(0, _JUDGED_ROWS)
+    names, head = table.schema.names[:_JUDGED_COLUMNS], table.slice(0, _JUDGED_ROWS)
     header_fits, first_fits = list[tuple[str, bool]](), list[tuple[str, bool]]()
-    for name, column in zip(names, head.columns, strict=False):
-        first, *rest = ("" if cell is None else str(cell).strip().lower() for cell in column.to_pylist())
+    for name, column in zip(names, head.itercolumns(), strict=False):
+        first, *rest = ["" if cell is None else str(cell).strip().lower() for cell in column.to_pylist()]
         rest = [cell for cell in rest[1:] if cell not in MISSING_NUMBERS]  # some exports have a third header
         is_numbers = all(map(_NUMBER.fullmatch, rest))
         if len(rest) >= _MIN_ROWS and (is_numbers or 4 * len(set(rest)) <= len(rest)):

@@ -1,7 +1,8 @@
 """Columns' names, which are matched whatever their case and spacing."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from fairloop.errors import InputError, field_errors, unknown
 from fairloop.tables.text import fold
 
 Settings = TypeVar("Settings", bound=Any)
+_KNOWN_HEADERS = 64  # the rows of a stream, or of requests for predictions, come under one header again and again
 
 
 def find_column(names: Iterable[str], wanted: str, role: str = "column") -> str:
@@ -21,14 +23,39 @@ def find_column(names: Iterable[str], wanted: str, role: str = "column") -> str:
     return by_fold[fold(wanted)]
 
 
-def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, pa.ChunkedArray]:
-    """Those of the wanted columns that the table has, however it spells them."""
-    names = {name: place for place, name in enumerate(table.schema.names)}
+def column_places(table: pa.Table, wanted: Iterable[str]) -> Mapping[str, int]:
+    """Where the table has each of the wanted columns, however it spells them. Those that it lacks are left out."""
+    return _places(tuple(table.schema.names), tuple(wanted))
+
+
+@lru_cache(_KNOWN_HEADERS)
+def _places(header: tuple[str, ...], wanted: tuple[str, ...]) -> Mapping[str, int]:
+    names = {name: place for place, name in enumerate(header)}
     places = {name: names.pop(name, None) for name in dict.fromkeys(wanted)}
     if absent := [name for name, place in places.items() if place is None]:
         folded = {fold(name): place for name, place in names.items()}
         places.update((name, folded.get(fold(name))) for name in absent)
-    return {name: table.column(place) for name, place in places.items() if place is not None}
+    return {name: place for name, place in places.items() if place is not None}
+
+
+def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, pa.ChunkedArray]:
+    """Those of the wanted columns that the table has, however it spells them."""
+    return {name: table.column(place) for name, place in column_places(table, wanted).items()}
+
+
+def select_by_name(table: pa.Table, wanted: Iterable[str]) -> pa.Table:
+    """As `columns_by_name`, as a table."""
+    places = column_places(table, wanted)
+    selected, names = table.select(list(places.values())), list(places)
+    return selected if selected.schema.names == names else selected.rename_columns(names)
+
+
+@lru_cache(_KNOWN_HEADERS)
+def repeated_names(header: tuple[str, ...]) -> Mapping[int, int]:
+    """The place of each column whose name came before, with the place where it came first."""
+    firsts: dict[str, int] = {}
+    places = ((place, firsts.setdefault(fold(name), place)) for place, name in enumerate(header))
+    return {place: first for place, first in places if first != place}
 
 
 def spell_columns(settings: Settings, names: list[str], *naming: str) -> Settings:

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from fairloop.arrays import Json
 from fairloop.errors import InputError, listing
-from fairloop.tables.columns import from_memory, with_common_type
+from fairloop.tables.columns import from_memory
 from fairloop.tables.delimited import read_delimited
 from fairloop.tables.headers import repeated_headers
+from fairloop.tables.names import repeated_names
 from fairloop.tables.records import read_json, record_parts
 from fairloop.tables.size import check_shape
 from fairloop.tables.source import Source
@@ -68,11 +69,14 @@ def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
             raise InputError(f"Row {rows[0] + 1} repeats the header, and is no record. Take such rows out.")
     check_shape(table.num_rows, table.num_columns)
     table = _without_repeated_columns(table)
-    names = [name.strip() for name in table.column_names]
     if not table.num_rows:
         raise InputError("The table has no rows.")
-    metadata = {name: value for name, value in (table.schema.metadata or {}).items() if name.startswith(b"fairloop")}
-    return pa.table([with_common_type(column) for column in table.columns], names=names, metadata=metadata or None)
+    names = table.schema.names
+    return table if (trimmed := list(map(str.strip, names))) == names else _renamed(table, trimmed)
+
+
+def _renamed(table: pa.Table, names: list[str]) -> pa.Table:
+    return table.rename_columns(names).replace_schema_metadata(table.schema.metadata)
 
 
 def _without_repeated_columns(table: pa.Table) -> pa.Table:
@@ -81,15 +85,11 @@ def _without_repeated_columns(table: pa.Table) -> pa.Table:
     def cells(place: int) -> pa.Table:  # a table, since Arrow compares no chunked column with a plain one
         return pa.table({"": texts(table.column(place)).cast(pa.large_string())})
 
-    firsts: dict[str, int] = {}
-    differing = [
-        name
-        for place, name in enumerate(map(fold, table.column_names))
-        if (first := firsts.setdefault(name, place)) != place and not cells(first).equals(cells(place))
-    ]
-    if differing:
+    if not (repeats := repeated_names(names := tuple(table.schema.names))):
+        return table
+    if differing := [fold(names[place]) for place, first in repeats.items() if not cells(first).equals(cells(place))]:
         raise InputError(f"The table has more than one column named {listing(differing)}, which differ. Rename them.")
-    return table if len(firsts) == table.num_columns else table.select(list(firsts.values()))
+    return table.select([place for place in range(len(names)) if place not in repeats])
 
 
 def read_records(path: str | os.PathLike[str]) -> list[Json]:
@@ -121,7 +121,7 @@ def _read_file(file: Source, short_rows: bool) -> pa.Table:
     if file.head.startswith(b"PAR1") and b"\0" in file.head:
         from fairloop.tables.parquet import read_parquet
 
-        return read_parquet(file)
+        return from_memory(read_parquet(file))
     if file.head.startswith(b"PK\x03\x04"):
         from fairloop.tables.workbook import read_workbook
 

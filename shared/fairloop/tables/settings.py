@@ -74,7 +74,7 @@ class ColumnSettings:
 
     def group_columns(self, table: pa.Table, names: Sequence[str] | None = None) -> list[Any]:
         """The cells of the sensitive columns, or of some, with numbers put into their bands."""
-        columns = ((name, table[find_column(table.column_names, name)]) for name in names or self.sensitive)
+        columns = ((name, table[find_column(table.schema.names, name)]) for name in names or self.sensitive)
         return [
             banded(column, name, cuts, self.further_missing, Style(table)) if (cuts := self.cuts(name)) else column
             for name, column in columns

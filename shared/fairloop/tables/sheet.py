@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fairloop.errors import InputError
 from fairloop.tables.headers import check_header, repeated_headers
-from fairloop.tables.text import UNNAMED, is_text, texts
+from fairloop.tables.text import UNNAMED, is_text, rows_with, texts
 
 HEAD_ROWS = 50  # the header is among these
 _TOTALS = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -24,6 +24,8 @@ CLOSING_LINE = re.compile(
 
 def find_header(rows: Sequence[Sequence[Any]]) -> int:
     """The place of the first row that fills most of the table's width."""
+    if rows and 0 < len(rows[0]) == max(map(len, rows)) and all(str(cell).strip() for cell in rows[0]):
+        return 0
     filled = [[place for place, cell in enumerate(row) if str(cell).strip()] for row in rows]
     widest = max(filled, key=len, default=[])
     for place, (row, cells) in enumerate(zip(rows, filled, strict=True)):
@@ -57,7 +59,7 @@ def tidy(columns: Sequence[Any], header: Sequence[Any]) -> pa.Table:
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
     empty = np.ones(table.num_rows, dtype=bool)
-    for column in table.columns:
+    for column in table.itercolumns():
         if is_text(column) and not column.null_count and pc.all(pc.ascii_is_alnum(column)).as_py():
             return table  # as with most ids, and quicker to see
         blank = pc.is_in(texts(column), pa.array(["", "-"])) if is_text(column) else column.is_null()
@@ -82,8 +84,7 @@ def _ends_in_totals(table: pa.Table) -> bool:
 def _subtotals(table: pa.Table) -> list[int]:
     if not table.num_columns or not is_text(first := table.column(0)):
         return []
-    rows = np.flatnonzero(pc.is_in(first, pa.array(_SUBTOTALS, first.type)).to_numpy(zero_copy_only=False))
-    return [row for row in rows.tolist() if not any(map(str.isalpha, _other_cells(table, row)))]
+    return [row for row in rows_with(first, _SUBTOTALS) if not any(map(str.isalpha, _other_cells(table, row)))]
 
 
 def _other_cells(table: pa.Table, row: int) -> str:

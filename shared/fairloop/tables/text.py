@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +22,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\ufeff"))
 _WHOLE_WITH_COMMA = re.compile(r"(-?\d+),00?")
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _SAMPLE = 200
+_TEXT_TYPES = pa.string().id, pa.large_string().id
 
 
 def fold(name: str) -> str:
@@ -39,6 +42,8 @@ def key(value: Any) -> str:
         return ""
     text = fold(str(value))
     text = text.rstrip(". ") or text
+    if text[:1].isalpha():
+        return text
     if whole := _WHOLE_WITH_COMMA.fullmatch(text):
         text = whole[1]
     if len(text) < 16 and PLAIN_NUMBER.fullmatch(text):
@@ -51,7 +56,12 @@ def plain(column: Any) -> Any:
 
 
 def is_text(column: Any) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+    return column.type.id in _TEXT_TYPES
+
+
+def holds_text(kind: pa.DataType) -> bool:
+    """Whether a column of this type is text once it is `plain`."""
+    return (kind.value_type if isinstance(kind, pa.DictionaryType) else kind).id in _TEXT_TYPES
 
 
 def is_moment(column: Any) -> bool:
@@ -76,7 +86,11 @@ def as_text(column: Any) -> Any:
 
 def texts(column: Any) -> Any:
     """The cells as trimmed text, as ids are compared."""
-    return pc.utf8_trim_whitespace(column if is_text(column) else as_text(column)).fill_null("")
+    if pa.types.is_integer(column.type):
+        cells = column.cast(pa.large_string())
+    else:
+        cells = pc.utf8_trim_whitespace(column if is_text(column) else as_text(column))
+    return cells.fill_null("") if cells.null_count else cells
 
 
 def filled(column: Any) -> Any:
@@ -100,6 +114,15 @@ def distinct(column: Any) -> tuple[Any, Any]:
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
     return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def rows_with(column: Any, words: Iterable[str]) -> list[int]:
+    """The rows of a text column that hold one of the words. Its highest byte rules most out of a column of numbers."""
+    contents = (chunk.buffers()[2] or b"" for chunk in column.chunks)
+    highest = max((np.frombuffer(content, np.uint8).max(initial=0) for content in contents), default=0)
+    if not (possible := [word for word in words if max(word.encode(), default=0) <= highest]):
+        return []
+    return list(np.flatnonzero(pc.is_in(column, pa.array(possible, column.type))).tolist())
 
 
 def id_text(row_id: Any) -> str:
