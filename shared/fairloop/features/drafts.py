@@ -86,7 +86,7 @@ class SparseDraft:
         def transpose(start: int) -> None:
             part = slice(start, start + step)
             values = np.ones(data[part].shape[::-1], np.float32)
-            places = self._columns.repeat(values.shape[1]).reshape(values.shape)
+            places: Array = np.repeat(self._columns[:, None], len(data[part]), axis=1)
             for entries, lines in self._values:
                 values[entries] = lines[:, part]
             if coded:
