@@ -15,6 +15,7 @@ from fairloop.report.blocks import Bullets, Section, Table
 from fairloop.report.charts import BLUE, Estimate, Point, Series, bars, curves, heat_map, trade_off
 from fairloop.report.facts import campaign_facts
 from fairloop.report.page import report
+from fairloop.report.ticks import number_ticks, range_around
 from fairloop.report.wording import METRIC_MEANINGS
 from tests.people import SETTINGS, hide, people, play
 from tests.processes.web.visitor import Parsed
@@ -109,8 +110,8 @@ def test_a_curve_is_drawn_to_scale_and_an_undefined_value_is_left_out():
     chart = curves("", [Series("gap", [0, 10, 20, 40], [0.4, 0.2, None, 0.1])], x="", y="", goal=0.1, from_zero=True)
     ((first, second, last),) = paths(chart, stroke=BLUE, **{"stroke-width": "2"})
     ((goal, _),) = paths(chart, **{"stroke-width": "1.2"})
-    assert (last[0] - first[0]) / (second[0] - first[0]) == pytest.approx(4)
-    assert (last[1] - first[1]) / (second[1] - first[1]) == pytest.approx(1.5)
+    assert (last[0] - first[0]) / (second[0] - first[0]) == pytest.approx(4, rel=1e-4)
+    assert (last[1] - first[1]) / (second[1] - first[1]) == pytest.approx(1.5, rel=1e-4)
     assert last[1] == pytest.approx(goal[1])
     assert chart.numbers.rows[2] == ["20", "undefined"]
 
@@ -139,3 +140,18 @@ def test_any_text_and_any_value_give_a_sound_page(text, value):
     page = report(name, [Section(name, blocks)], subtitle=name)
     assert_self_contained(page)
     assert Parsed(blocks[1].svg).text.count("</text>") == 2
+
+
+@given(st.floats(-1e9, 1e9), st.floats(0, 1e9), st.booleans())
+def test_an_axis_has_a_few_ticks_that_say_where_they_are(low, length, whole):
+    shown = range_around([low, low + length], 0.05, least=whole)
+    ticks = number_ticks(shown, whole=whole)
+    assert 1 <= len(set(ticks.values())) == len(ticks) <= 6
+    for place, text in ticks.items():
+        assert shown[0] - 1e-6 <= place <= shown[1] + 1e-6
+        assert float(text.replace(",", "").replace("\N{MINUS SIGN}", "-")) == pytest.approx(place)
+
+
+def test_a_band_is_broken_where_its_interval_is_undefined():
+    line = Series("gap", range(5), [0.2] * 5, [[0.1, 0.3], [0.1, 0.3], None, [0.1, 0.3], [0.1, 0.3]])
+    assert [len(corners) for corners in paths(curves("", [line], x="", y=""), fill=BLUE)] == [4, 4]

@@ -1,10 +1,10 @@
 """A campaign's pack for a reviewer: its results, and exactly what they rest on."""
 
 from collections import defaultdict
+from functools import cache
 from importlib.metadata import version as release_of
 from typing import TypedDict
-
-import pyarrow as pa
+from weakref import WeakKeyDictionary
 
 from fairloop import __version__
 from fairloop.campaign.agreement import Agreement, agreement
@@ -33,6 +33,9 @@ class NamedModel(TypedDict):
 class NamedRows(TypedDict):
     rows: int
     digest: str
+
+
+_named_tables: WeakKeyDictionary[Journal, dict[str, NamedRows]] = WeakKeyDictionary()  # by id; none ever changes
 
 
 class SettingsChange(TypedDict):
@@ -70,7 +73,7 @@ def pack_of(campaign: Operations) -> Pack:
         "tables": _tables(journal),
         "labels": {"rows": labels.num_rows, "digest": digest_of(table_bytes(labels, "csv"))},
         "fairloop": __version__,
-        "libraries": {name: release_of(name) for name in _LIBRARIES},
+        "libraries": dict(_releases()),
         "seed": plan.settings.seed,
         "settings": plan.settings.public(),
         "changes": [{"at": timestamp(event.at), "settings": event.changes} for event in changes],
@@ -87,17 +90,26 @@ def pack_of(campaign: Operations) -> Pack:
     return pack
 
 
+@cache
+def _releases() -> dict[str, str]:
+    return {name: release_of(name) for name in _LIBRARIES}
+
+
 def _tables(journal: Journal) -> dict[str, NamedRows]:
     """By role. Rows that were added later come as many tables, so those of one origin are named together."""
-    by_role: dict[str, list[pa.Table]] = defaultdict(list)
-    for role, table_id in journal.definition.tables.items():
-        by_role[role].append(journal.tables.get(table_id))
-    for origin, table in zip(journal.ledger.added.tables.values(), journal.rows.added, strict=False):
-        by_role[f"added_{origin}"].append(table)
+    roles = {table_id: f"added_{origin}" for table_id, origin in journal.ledger.added.tables.items()}
+    added = dict(zip(roles, journal.rows.added, strict=False))
+    named = _named_tables.setdefault(journal, {})
+    by_role: dict[str, list[NamedRows]] = defaultdict(list)
+    for role, table_id in [*journal.definition.tables.items(), *((roles[table_id], table_id) for table_id in added)]:
+        if table_id not in named:
+            table = added[table_id] if table_id in added else journal.tables.get(table_id)
+            named[table_id] = {"rows": len(table), "digest": table_digest(table)}
+        by_role[role].append(named[table_id])
     return {
         role: {
-            "rows": sum(map(len, tables)),
-            "digest": json_digest(list(map(table_digest, tables))) if tables[1:] else table_digest(tables[0]),
+            "rows": sum(table["rows"] for table in tables),
+            "digest": json_digest([table["digest"] for table in tables]) if tables[1:] else tables[0]["digest"],
         }
         for role, tables in by_role.items()
     }

@@ -1,22 +1,17 @@
 """The charts. A value of None is left out, never drawn as zero."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from markupsafe import Markup
 
 from fairloop.arrays import Array
 from fairloop.phrases import Interval, counted, figure
 from fairloop.report.blocks import Chart, Key, Table
-from fairloop.report.canvas import INK, LETTER, MUTED, draw, label
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from fairloop.report.canvas import INK, MUTED, Canvas, Range, Ticks, label, room_for
+from fairloop.report.ticks import number_ticks, range_around
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Lines differ in their dashes too.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#9aa5b1"
@@ -24,7 +19,13 @@ COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, INK)
 _DASHES = ((), (4, 1.5), (1, 1.2), (4, 1.2, 1, 1.2), (7, 2), (2, 2))
 _GOAL_DASHES = (4, 3)
 _DISC = 18  # points between the centres of two numbers
-_RAMPS = ("Blues", "Oranges", "Purples", "Greens")
+# ColorBrewer's blues, oranges, purples and greens, each from light to dark.
+_RAMPS = (
+    "f7fbff c6dbef 6baed6 2171b5 08306b",
+    "fff5eb fdd0a2 fd8d3c d94801 7f2704",
+    "fcfbfd dadaeb 9e9ac8 6a51a3 3f007d",
+    "f7fcf5 c7e9c0 74c476 238b45 00441b",
+)
 MAX_POINTS, MAX_BARS, MAX_CELLS = 200, 16, (16, 5)
 
 
@@ -66,25 +67,20 @@ def curves(
     goal: float | None = None,
     goal_name: str = "Goal",
     from_zero: bool = False,
-    times: bool = False,
     caption: str = "",
 ) -> Chart:
-    """Lines with their intervals as bands. With `times`, x is in seconds since 1970."""
+    """Lines with their intervals as bands."""
     series = [_thin(line) for line in series]
     legend = [
         Key(line.name, colour, dashes)
         for line, colour, dashes in zip(series, cycle(COLOURS), cycle(_DASHES), strict=False)
     ]
-    svg = draw(_paint_curves, series, legend, x, y, goal, from_zero, times)
+    svg = _draw_curves(series, legend, x, y, goal, from_zero)
     places = sorted({place for line in series for place in line.x})
     cells = [dict(zip(line.x, map(figure, line.y, _intervals(line)), strict=True)) for line in series]
-    rows = [[moment(at) if times else f"{at:,.10g}", *(known.get(at, "") for known in cells)] for at in places]
+    rows = [[f"{at:,.10g}", *(known.get(at, "") for known in cells)] for at in places]
     numbers = Table([x, *(line.name for line in series)], rows)
     return Chart(title, svg, legend + _goal_key(goal, goal_name), caption, numbers)
-
-
-def moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _intervals(line: Series) -> Sequence[Interval]:
@@ -105,48 +101,32 @@ def _goal_key(goal: float | None, name: str) -> list[Key]:
     return [] if goal is None else [Key(f"{name}: {goal:g}", MUTED, _GOAL_DASHES)]
 
 
-def _frame(axes: Axes, x: str, y: str, grid: Any) -> None:
-    axes.set(xlabel=label(x, 50), ylabel=label(y, 28))
-    axes.grid(axis=grid)
-    axes.locator_params(nbins=5)
-
-
-def _count_along(axes: Axes, places: Sequence[float]) -> None:
-    whole = all(float(place).is_integer() for place in places)
-    axes.locator_params("x", integer=whole, min_n_ticks=1)
-    axes.xaxis.set_major_formatter("{x:,.10g}")
+def _count_ticks(shown: Range, places: Sequence[float]) -> Ticks:
     if len(set(places)) == 1:
-        axes.set_xticks(places[:1])
+        return {places[0]: f"{places[0]:,.10g}"}
+    return number_ticks(shown, whole=all(float(place).is_integer() for place in places))
 
 
-def _paint_curves(
-    axes: Axes, series: list[Series], keys: list[Key], x: str, y: str, goal: float | None, from_zero: bool, times: bool
-) -> None:
-    _frame(axes, x, y, "y")
-    for line, key in zip(series, keys, strict=True):
-        at = np.array(line.x, dtype=float) / (86_400 if times else 1)  # Matplotlib's dates are days
-        values, (low, high) = np.array(line.y, dtype=float), _ends(_intervals(line))
+def _draw_curves(series: list[Series], keys: list[Key], x: str, y: str, goal: float | None, from_zero: bool) -> Markup:
+    places, bands = [place for line in series for place in line.x], [_ends(_intervals(line)) for line in series]
+    heights = [goal, *(value for line in series for value in line.y), *(end for band in bands for end in band.flat)]
+    across, up = range_around(places, 0.01), range_around(np.array(heights, dtype=float), 0.08)
+    canvas = Canvas(across, (0, max(1.04 * up[1], 0.01)) if from_zero else up)
+    canvas.y_axis(number_ticks(canvas.y), y, grid=True)
+    canvas.x_axis(_count_ticks(across, places), x)
+    for line, key, (low, high) in zip(series, keys, bands, strict=True):
+        at, values = np.array(line.x, dtype=float), np.array(line.y, dtype=float)
         known = np.pad(np.isfinite(values), 1)
-        alone = known[1:-1] & ~known[:-2] & ~known[2:]
-        axes.fill_between(at, low, high, color=key.colour, alpha=0.15, linewidth=0)
-        axes.vlines(at[alone], low[alone], high[alone], color=key.colour, alpha=0.25, linewidth=6)
-        axes.update_datalim(np.column_stack([at, at]), updatey=False)  # an undefined stretch shows as a blank
-        dotted = np.flatnonzero(alone | (known[1:-1] & ~known[2:])).tolist()
-        style: Any = {"dashes": key.dashes or (None, None), "marker": "o", "markevery": dotted, "markersize": 5}
-        axes.plot(at, values, color=key.colour, linewidth=2, clip_on=False, **style)
+        last = known[1:-1] & ~known[2:]  # of a stretch that is defined
+        canvas.area(at, low, high, key.colour, opacity=0.15)
+        for alone in np.flatnonzero(last & ~known[:-2]):
+            canvas.line([at[alone]] * 2, [low[alone], high[alone]], key.colour, 6, opacity=0.25)
+        canvas.line(at, values, key.colour, 2, key.dashes or ())
+        for point in canvas.points(at[last], values[last]):
+            canvas.disc(point, 3, key.colour)
     if goal is not None:
-        axes.axhline(goal, color=MUTED, linewidth=1.2, dashes=_GOAL_DASHES)
-    axes.margins(x=0.01, y=0.08)
-    if from_zero:
-        axes.set_ylim(0, max(axes.get_ylim()[1] * 1.04, 0.01))
-    if times:
-        from matplotlib import dates
-
-        untyped: Any = dates
-        axes.xaxis.set_major_locator(locator := untyped.AutoDateLocator(UTC, minticks=2, maxticks=5))
-        axes.xaxis.set_major_formatter(untyped.ConciseDateFormatter(locator, UTC))
-    else:
-        _count_along(axes, [place for line in series for place in line.x])
+        canvas.line(across, [goal] * 2, MUTED, 1.2, _GOAL_DASHES)
+    return canvas.svg()
 
 
 def trade_off(
@@ -168,42 +148,44 @@ def trade_off(
         [key.name, figure(point.x, point.x_interval), figure(point.y, point.y_interval)]
         for key, point in zip(legend, points, strict=True)
     ]
-    svg = draw(_paint_trade_off, points, legend, x, y, goal, height=280)
+    svg = _draw_trade_off(points, legend, x, y, goal)
     if any(point.best for point in points):
         caption += " A star marks the best trade-offs, which no other point beats on both counts."
     return Chart(title, svg, legend + _goal_key(goal, goal_name), caption.strip(), Table(["", x, y], rows))
 
 
-def _paint_trade_off(axes: Axes, points: list[Point], keys: list[Key], x: str, y: str, goal: float | None) -> None:
-    _frame(axes, x, y, "both")
+def _draw_trade_off(points: Sequence[Point], keys: list[Key], x: str, y: str, goal: float | None) -> Markup:
     shown = [
         ((point.x, point.y), point, key)
         for point, key in zip(points, keys, strict=True)
         if point.x is not None and point.y is not None
     ]
+    across = [value for at, point, _ in shown for value in (at[0], *(point.x_interval or ()))]
+    up = [value for at, point, _ in shown for value in (at[1], *(point.y_interval or ()))]
+    canvas = Canvas(range_around(across + ([] if goal is None else [goal]), 0.12), range_around(up, 0.12), height=280)
+    canvas.y_axis(number_ticks(canvas.y), y, grid=True)
+    canvas.x_axis(number_ticks(canvas.x), x, grid=True)
     for (at_x, at_y), point, key in shown:
-        for across, up in ((point.x_interval, [at_y] * 2), ([at_x] * 2, point.y_interval)):
-            if across and up:
-                axes.plot(across, up, color=key.colour, alpha=0.3, linewidth=1.2)
-        axes.plot(at_x, at_y, "o", color=key.colour, markersize=4)
-    front = sorted(at for at, point, _ in shown if point.best)
-    axes.plot(*np.array(front).reshape(-1, 2).T, color=BLUE, linewidth=1.5)
+        for wide, high in ((point.x_interval, [at_y] * 2), ([at_x] * 2, point.y_interval)):
+            if wide and high:
+                canvas.line(wide, high, key.colour, 1.2, opacity=0.3)
+    front = np.reshape(sorted(at for at, point, _ in shown if point.best), (-1, 2))
+    canvas.line(front[:, 0], front[:, 1], BLUE, 1.5)
     if goal is not None:
-        axes.axvline(goal, color=MUTED, linewidth=1.2, dashes=_GOAL_DASHES)
-    axes.margins(0.12)
-    axes.autoscale_view()
-    places = axes.transData.transform(np.array([at for at, _, _ in shown]).reshape(-1, 2))
-    for (at, _, key), shift in zip(shown, _shifts(places), strict=True):
-        disc = {"boxstyle": "circle,pad=0.25", "color": key.colour}
-        leader = {"arrowstyle": "-", "color": key.colour, "linewidth": 0.8, "shrinkA": 0, "shrinkB": 0}
-        style: Any = {"color": "white", "size": 9.5, "ha": "center", "va": "center", "bbox": disc, "arrowprops": leader}
-        axes.annotate(key.mark, at, tuple(shift), textcoords="offset points", **style)
+        canvas.line([goal] * 2, canvas.y, MUTED, 1.2, _GOAL_DASHES)
+    places = canvas.points(*np.reshape([at for at, _, _ in shown], (-1, 2)).T)
+    for (_, _, key), place, shift in zip(shown, places, _shifts(places), strict=True):
+        canvas.disc(place, 2.5, key.colour)
+        canvas.path(np.array([place, place + shift]), stroke=key.colour, stroke_width=0.8)
+        canvas.disc(place + shift, 7.5, key.colour)
+        canvas.text(place + shift, key.mark, "white", font_size=9.5)
+    return canvas.svg()
 
 
 def _shifts(places: Array) -> list[Array]:
     """How far to move each point's number, so that it covers no other point or number."""
     turns = np.linspace(0.25, 2.25, 8, endpoint=False) * np.pi
-    ring = np.column_stack([np.cos(turns), np.sin(turns)])
+    ring = np.column_stack([np.cos(turns), -np.sin(turns)])
     options = np.concatenate([[[0, 0]], _DISC * ring, 1.8 * _DISC * ring])
     shifts: list[Array] = []
     for order, place in enumerate(places):
@@ -231,8 +213,7 @@ def bars(
         caption += f" The {len(kept)} lowest and highest of {len(names):,} are drawn."
     legend = [Key(name, colour) for name, colour in zip(series, cycle(colours), strict=False)]
     labels, shown = [label(names[at]) for at in kept], [[each[at] for at in kept] for each in series.values()]
-    height = 58 + max(1, len(kept)) * (16 + 17 * len(series))
-    svg = draw(_paint_bars, labels, shown, legend, x, height=height, left=_room_for(labels))
+    svg = _draw_bars(labels, shown, legend, x)
     rows = [
         [name, *(figure(each[at].value, each[at].interval) for each in series.values())]
         for at, name in enumerate(names)
@@ -240,35 +221,29 @@ def bars(
     return Chart(title, svg, legend if len(series) > 1 else [], caption.strip(), Table(["", *series], rows))
 
 
-def _room_for(labels: Sequence[str]) -> float:
-    return 16 + LETTER * max(map(len, labels), default=0)
-
-
-def _paint_bars(axes: Axes, names: list[str], series: list[list[Estimate]], keys: list[Key], x: str) -> None:
-    _frame(axes, x, "", "x")
-    thickness, widest = 1 / (len(series) + 0.9), 0.0
+def _draw_bars(names: list[str], series: list[list[Estimate]], keys: list[Key], x: str) -> Markup:
+    values = np.array([[estimate.value for estimate in estimates] for estimates in series], dtype=float)
+    bands = np.array([_ends([estimate.interval for estimate in estimates]) for estimates in series])
+    ends, rows = np.fmax(np.fmax(values, bands[:, 1]), 0), max(1, len(names))
+    widest, lowest = ends.max(initial=0), np.fmin(np.fmin(values, bands[:, 0]), 0).min(initial=0)
+    height = 58 + rows * (16 + 17 * len(series))
+    canvas = Canvas((lowest, 1.2 * widest or 1), (rows - 0.5, -0.5), height=height, left=room_for(names))
+    # A rate's axis has no tick past 1.
+    ticks = {tick: text for tick, text in number_ticks(canvas.x).items() if tick <= 1 or widest > 1}
+    canvas.x_axis(ticks, x, grid=True)
+    canvas.y_axis(dict(enumerate(names)), colour=INK)
+    thickness = 1 / (len(series) + 0.9)
     for order, (estimates, key) in enumerate(zip(series, keys, strict=True)):
-        at = np.arange(len(names)) + (order - (len(series) - 1) / 2) * thickness
-        values = np.array([estimate.value for estimate in estimates], dtype=float)
-        low, high = _ends([estimate.interval for estimate in estimates])
-        axes.barh(at, np.nan_to_num(values), 0.88 * thickness, color=key.colour)
-        axes.hlines(at, low, values, color="white" if key.colour == BLUE else INK, linewidth=1.2)
-        axes.hlines(at, values, high, color=INK, linewidth=1.2)
-        ends = np.fmax(np.fmax(values, high), 0)
-        widest = max(widest, ends.max(initial=0))
-        for place, end, estimate in zip(at, ends, estimates, strict=True):
-            axes.annotate(
-                figure(estimate.value), (end, place), (5, 0), textcoords="offset points", va="center", size=11
-            )
-    axes.set_xlim(min(0, axes.dataLim.x0), 1.2 * widest or 1)
-    axes.set_xticks([tick for tick in axes.get_xticks() if axes.get_xlim()[0] <= tick <= _top(widest)])
-    axes.set_yticks(range(len(names)), names, color=INK)
-    axes.set_ylim(max(1, len(names)) - 0.5, -0.5)
-
-
-def _top(widest: float) -> float:
-    """A rate's axis has no tick past 1."""
-    return 1.2 * widest if widest > 1 else min(1.2 * widest or 1, 1.0001)
+        for row, estimate in enumerate(estimates):
+            at = row + (order - (len(series) - 1) / 2) * thickness
+            value, (low, high) = values[order, row], bands[order, :, row]
+            if estimate.value is not None:
+                canvas.box((0, value), (at - 0.44 * thickness, at + 0.44 * thickness), key.colour)
+                canvas.line([low, value], [at] * 2, "white" if key.colour == BLUE else INK, 1.2)
+                canvas.line([value, high], [at] * 2, INK, 1.2)
+            beside = canvas.points(ends[order, row], at)[0] + (5, 0)
+            canvas.text(beside, figure(estimate.value), anchor="start", font_size=11)
+    return canvas.svg()
 
 
 def heat_map(
@@ -288,66 +263,67 @@ def heat_map(
     if len(rows) > max_rows or len(columns) > max_columns:
         caption += f" The first {counted(len(labels), 'row')} and {counted(len(across), 'column')} are drawn."
     cells = [list(line[:max_columns]) for line in values[:max_rows]]
-    size = {"height": 36 + 24 * len(labels), "left": _room_for(labels), "bottom": 26}
     numbers = Table(["", *columns], [[name, *map(figure, line)] for name, line in zip(rows, values, strict=True)])
-    return Chart(title, draw(_paint_heat, labels, across, cells, low, high, **size), [], caption.strip(), numbers)
+    return Chart(title, _draw_heat(labels, across, cells, low, high), [], caption.strip(), numbers)
 
 
-def _paint_heat(axes: Axes, rows: list[str], columns: list[str], cells: list[Any], low: float, high: float) -> None:
-    values = np.array(cells, dtype=float).reshape(len(rows), len(columns))
-    if values.size:
-        axes.pcolormesh(values, cmap="Blues", vmin=low, vmax=high, edgecolors="white", linewidth=2)
-    for (row, column), value in np.ndenumerate(values):
-        colour = "white" if value > low + 0.66 * (high - low) else INK
-        text = "\N{EN DASH}" if np.isnan(value) else f"{value:.2f}"
-        axes.text(column + 0.5, row + 0.5, text, color=colour, ha="center", va="center_baseline", size=11)
-    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, color=INK)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, rows, color=INK)
-    axes.invert_yaxis()
-    axes.spines["bottom"].set_visible(False)
+def _draw_heat(rows: list[str], columns: list[str], cells: list[list[float | None]], low: float, high: float) -> Markup:
+    across, down = (-0.5, max(1, len(columns)) - 0.5), (max(1, len(rows)) - 0.5, -0.5)
+    canvas = Canvas(across, down, height=36 + 24 * len(rows), left=room_for(rows), bottom=26)
+    canvas.x_axis(dict(enumerate(columns)), colour=INK)
+    canvas.y_axis(dict(enumerate(rows)), colour=INK)
+    for (row, column), value in np.ndenumerate(np.array(cells, dtype=float).reshape(len(rows), len(columns))):
+        depth, text = (value - low) / (high - low), "\N{EN DASH}"
+        if np.isfinite(value):
+            text, colour = f"{value:.2f}", _shade(_RAMPS[0], depth)
+            canvas.box((column - 0.5, column + 0.5), (row - 0.5, row + 0.5), colour, stroke="white", stroke_width=2)
+        canvas.text(canvas.points(column, row)[0], text, "white" if depth > 0.66 else INK, font_size=11)
+    return canvas.svg()
+
+
+def _shade(ramp: str, depth: float) -> str:
+    """From the ramp's lightest at 0 to its darkest at 1."""
+    stops = np.frombuffer(bytes.fromhex(ramp), np.uint8).reshape(-1, 3)
+    return "#" + bytes(round(np.interp(depth, np.linspace(0, 1, len(stops)), part)) for part in stops.T).hex()
 
 
 def stacked(
     title: str, places: Sequence[float], families: Sequence[Mapping[str, Sequence[float]]], *, x: str, caption: str = ""
 ) -> Chart:
     """Shares that add up to 1, over time. The layers of one family are shades of one colour."""
-    from matplotlib import colormaps, colors
-
     layers = {name: list(shares) for family in families for name, shares in family.items()}
     legend = [
-        Key(name, colors.to_hex(colormaps[ramp](0.3 + 0.6 * (order + 0.5) / len(family))))
+        Key(name, _shade(ramp, 0.3 + 0.6 * (order + 0.5) / len(family)))
         for family, ramp in zip(families, cycle(_RAMPS), strict=False)
         for order, name in enumerate(family)
     ]
-    svg = draw(_paint_stacked, list(places), list(layers.values()), legend, x, height=220)
+    svg = _draw_stacked(list(places), list(layers.values()), legend, x)
     rows = [[name, figure(shares[0]), figure(shares[-1])] for name, shares in layers.items()]
     return Chart(title, svg, legend, caption, Table(["", "At first", "Now"], rows))
 
 
-def _paint_stacked(axes: Axes, places: list[float], layers: list[list[float]], keys: list[Key], x: str) -> None:
-    _frame(axes, x, "Probability", "y")
-    _count_along(axes, places)
+def _draw_stacked(places: list[float], layers: list[list[float]], keys: list[Key], x: str) -> Markup:
+    canvas = Canvas(range_around(places, 0, least=1), (0, 1), height=220)
+    canvas.y_axis(number_ticks(canvas.y), "Probability", grid=True)
+    canvas.x_axis(_count_ticks(canvas.x, places), x)
     if len(places) == 1:
-        places, layers = [places[0] - 0.5, places[0] + 0.5], [layer * 2 for layer in layers]
-    axes.stackplot(places, layers, colors=[key.colour for key in keys], edgecolor="white", linewidth=0.6)
-    axes.set(xlim=(places[0], places[-1]), ylim=(0, 1))
+        places, layers = list(canvas.x), [layer * 2 for layer in layers]
+    for layer, top, key in zip(layers, np.cumsum(layers, axis=0), keys, strict=True):
+        canvas.area(places, top - layer, top, key.colour, stroke="white", stroke_width=0.6)
+    return canvas.svg()
 
 
 def split(title: str, parts: Mapping[str, int], *, colours: Sequence[str] = COLOURS, caption: str = "") -> Chart:
     """One bar, cut into its parts."""
     legend = [Key(f"{name}: {size:,}", colour) for (name, size), colour in zip(parts.items(), colours, strict=False)]
-    return Chart(title, draw(_paint_split, list(parts.values()), legend, height=46, left=0, bottom=4), legend, caption)
+    return Chart(title, _draw_split(list(parts.values()), legend), legend, caption)
 
 
-def _paint_split(axes: Axes, sizes: list[int], keys: list[Key]) -> None:
-    shares = np.array(sizes) / max(1, sum(sizes))
-    starts = shares.cumsum() - shares
-    axes.set_position((0, 0.08, 1, 0.84))
-    for start, share, key in zip(starts, shares, keys, strict=True):
+def _draw_split(sizes: list[int], keys: list[Key]) -> Markup:
+    canvas, shares = Canvas((0, 1), (0, 1), height=46, left=0, right=0, bottom=0), np.array(sizes) / max(1, sum(sizes))
+    for end, share, key in zip(shares.cumsum(), shares, keys, strict=True):
         if share:
-            axes.barh(0, share, 1, start, color=key.colour, edgecolor="white", linewidth=1.5)
+            canvas.box((end - share, end), (0, 1), key.colour, stroke="white", stroke_width=1.5)
         if share > 0.08:
-            colour = "white" if key.colour == BLUE else INK
-            axes.text(start + share / 2, 0, f"{share:.0%}", color=colour, ha="center", va="center_baseline")
-    axes.set(xlim=(0, 1), ylim=(-0.5, 0.5))
-    axes.set_axis_off()
+            canvas.text(canvas.points(end - share / 2, 0.5)[0], f"{share:.0%}", "white" if key.colour == BLUE else INK)
+    return canvas.svg()
