@@ -1,4 +1,7 @@
-"""A million rows and ten million, of 20 columns, from a CSV file to batches through the services. Linux only."""
+"""A million rows and ten million, of 20 columns, from a CSV file to batches through the services. Linux only.
+
+One campaign builds a model and one verifies a column of decisions, each with default settings on services of its own.
+"""
 
 import argparse
 import re
@@ -6,6 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -16,10 +20,17 @@ from tests.people import SETTINGS, hide, people
 from tests.running import Cluster
 
 PIECE, ROUNDS = 250_000, 10
+JOBS = {"building": {}, "verifying": {"prediction": "decision"}}
 
 
-def write_csv(path, rows):
-    """An id, a group, 20 numbers and a label that only the first rows show. Returns every label."""
+class Cost(NamedTuple):
+    seconds: float  # from the start of the upload to the end of the rounds
+    round_seconds: float  # their mean
+    gigabytes: float  # the peak of the largest process
+
+
+def write_csv(path, rows, decided=False):
+    """An id, a group, 20 numbers, a label that only the first rows show, and any decision. Returns every label."""
     random, labels = np.random.default_rng(0), []
     with path.open("wb") as file:
         for start in range(0, rows, PIECE):
@@ -30,6 +41,8 @@ def write_csv(path, rows):
             columns = {"id": ids, "sex": pa.array(["F", "M"]).take(group)}
             columns |= {f"x{place}": (column * 1000).astype(np.int32) for place, column in enumerate(numbers)}
             columns["hired"] = pa.array(["no", "yes"]).take(pa.array(labels[-1].astype(np.int8), mask=ids >= 2000))
+            if decided:  # the same for both groups, so that only labels can give a verdict
+                columns["decision"] = pa.array(["no", "yes"]).take((numbers[1:4].sum(axis=0) > 0).astype(np.int8))
             options = pyarrow.csv.WriteOptions(include_header=not start, quoting_style="none")
             pyarrow.csv.write_csv(pa.table(columns), file, options)
     return np.concatenate(labels)
@@ -44,21 +57,24 @@ def peak_gigabytes(process):
 
 
 def run(rows):
+    """The cost of each job."""
+    return {job: cost(rows, job) for job in JOBS}
+
+
+def cost(rows, job):
     with (
         tempfile.TemporaryDirectory() as folder,
         Cluster(Path(folder) / "data") as cluster,
         ThreadPoolExecutor() as pool,
     ):
-        labels = write_csv(path := Path(folder) / "table.csv", rows)
+        labels = write_csv(path := Path(folder) / "table.csv", rows, decided=bool(JOBS[job]))
         client = cluster.start("redis", "gateway", "trainer", "selector").client
         small = client.create(hide(people())[0], **SETTINGS, budget=10)
         small.ask()
         marks = [time.perf_counter()]
 
         def campaign():
-            body = SETTINGS | {"table": client.upload(path), "budget": 1000, "validation_share": 0.02}
-            marks.append(time.perf_counter())
-            large = client.campaign(client.call("POST", "/v1/campaigns", json=body)["id"])
+            large = client.create(path, **SETTINGS, **JOBS[job], budget=1000)
             marks.append(time.perf_counter())
             batch = large.ask()
             marks.append(time.perf_counter())
@@ -68,26 +84,28 @@ def run(rows):
             marks.append(time.perf_counter())
 
         work, waits = pool.submit(campaign), []
-        while len(marks) < 4 and not work.done():
+        while len(marks) < 3 and not work.done():
             began = time.perf_counter()
             small.status()
             waits.append(time.perf_counter() - began)
             time.sleep(0.05)
         work.result()
         peaks = {name: peak_gigabytes(process) for name, process in cluster.processes.items()}
-    upload, create, first, rounds = np.diff(marks)
+    create, first, rounds = np.diff(marks)
     print(
-        f"{rows:,} rows: upload {upload:.1f} s, start {create:.1f} s, first batch {first:.1f} s, "
-        f"a round {rounds / ROUNDS:.2f} s. Peak GB: {', '.join(f'{name} {peak:.2f}' for name, peak in peaks.items())}. "
+        f"{rows:,} rows, {job}: upload and start {create:.1f} s, first batch {first:.1f} s, "
+        f"a round {rounds / ROUNDS:.3f} s. Peak GB: {', '.join(f'{name} {peak:.2f}' for name, peak in peaks.items())}. "
         f"Another campaign's status meanwhile: median {np.median(waits) * 1e3:.0f} ms, "
         f"p95 {np.percentile(waits, 95) * 1e3:.0f} ms, longest {max(waits) * 1e3:.0f} ms.",
         flush=True,
     )
-    return marks[-1] - marks[0], max(peaks.values())
+    return Cost(marks[-1] - marks[0], rounds / ROUNDS, max(peaks.values()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, default=10)
     small, large = run(1_000_000), run(parser.parse_args().millions * 1_000_000)
-    print(f"Time {large[0] / small[0]:.1f}x and memory {large[1] / small[1]:.1f}x those of a million rows.")
+    for job in JOBS:
+        total, each, memory = np.divide(large[job], small[job])
+        print(f"{job}: {total:.1f}x the time, {each:.1f}x the round and {memory:.1f}x the memory of a million rows.")

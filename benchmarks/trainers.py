@@ -1,16 +1,21 @@
-"""Eight campaigns on a slow learner, with one trainer and with two; and what a round costs the shared parts."""
+"""One trainer against two: on eight campaigns with a slow learner, and on one campaign's heavy work. Linux only."""
 
 import argparse
+import os
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psutil
 
+from benchmarks.text import TEXT_MODEL
 from tests.people import SETTINGS, hide, people
 from tests.running import Cluster, eventually
+
+LETTER = "she has worked for years as a careful nurse cook clerk or pilot and left after one late night shift"
 
 
 def cpu_seconds(cluster):
@@ -68,7 +73,59 @@ def main(retrains):
     print(f"Two trainers retrain {two / one:.2f}x as fast as one.")
 
 
+def _encode_texts(client, rows, seed):
+    """From the upload to the first batch. No two texts are alike, in one run or across runs."""
+    words = np.random.default_rng(seed).choice(LETTER.split(), size=(rows, 24))
+    table, _ = hide(people(rows, seed).assign(letter=list(map(" ".join, words))))
+    assert client.create(table, **SETTINGS, budget=100, text=["letter"], text_model=TEXT_MODEL).ask().items
+
+
+def _simulate(client, seeds, seed):
+    """From the upload to the result. Each seed is replayed with `auto` and with random labels."""
+    body = SETTINGS | {"table": client.upload(people(5000, seed)), "budget": 300, "seeds": seeds}
+    path = f"/v1/simulations/{client.call('POST', '/v1/simulations', json=body)['id']}"
+    while (state := client.call("GET", path)["state"]) == "running":
+        time.sleep(0.1)
+    assert state == "finished"
+
+
+def _start_on_core(cluster, name, core):
+    """It inherits this process's cores."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {sorted(cores)[core]})
+    try:
+        cluster.launch(name)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def heavy_work(texts=5000, seeds=10):
+    """How many times as fast two trainers do each kind of work as one. Each trainer is held to a core of its own."""
+    jobs = {"encoding text": (_encode_texts, texts), "a simulation": (_simulate, seeds)}
+    seconds = {name: {} for name in jobs}
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder) / "data", FAIRLOOP_MAX_PROCESSES="1") as cluster:
+        cluster.start("redis")
+        for core, name in enumerate(("trainer", "trainer 2")):
+            _start_on_core(cluster, name, core)
+        client = cluster.start("gateway", "selector").client
+        eventually(lambda: cluster.is_up("trainer") and cluster.is_up("trainer 2"))
+        _encode_texts(client, 600, seed=0)  # so that neither count pays for loading libraries
+        _simulate(client, 1, seed=0)
+        for trainers in (2, 1):
+            for name, (work, size) in jobs.items():
+                start = time.perf_counter()
+                work(client, size, seed=trainers)
+                seconds[name][trainers] = time.perf_counter() - start
+            if trainers == 2:
+                cluster.kill("trainer 2")
+    for name, taken in seconds.items():
+        print(f"{name}: {taken[1]:.1f} s on one trainer and {taken[2]:.1f} s on two, {taken[1] / taken[2]:.2f}x.")
+    return {name: taken[1] / taken[2] for name, taken in seconds.items()}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--retrains", type=int, default=32, help="How many to time for each trainer.")
-    main(parser.parse_args().retrains)
+    parser.add_argument("--heavy", action="store_true", help="Time one campaign's heavy work instead.")
+    arguments = parser.parse_args()
+    heavy_work() if arguments.heavy else main(arguments.retrains)

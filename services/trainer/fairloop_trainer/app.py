@@ -60,7 +60,7 @@ _HANDLERS: dict[Task, Handler] = {
 
 
 def run() -> None:
-    pa.set_cpu_count(min(os.cpu_count() or 1, MAX_THREADS))  # for reading tables; fits keep to one thread
+    pa.set_cpu_count(min(joblib.cpu_count(), MAX_THREADS))  # for reading tables; fits keep to one thread
     # Listing the system's fonts is slow, and the home folder may be read-only.
     os.environ.update(MPLCONFIGDIR=str(config.private_dir("charts")), MPL_IGNORE_SYSTEM_FONTS="1")
     pools = [

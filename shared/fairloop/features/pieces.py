@@ -11,7 +11,7 @@ import pyarrow as pa
 from fairloop.arrays import Array
 from fairloop.features.sentences import SentenceModel
 
-PIECE_ROWS = 512  # a few seconds of work
+PIECE_ROWS = 256  # about a second of work; trainers that share a table may each do its last pieces
 
 
 class PieceStore(Protocol):
