@@ -9,8 +9,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from statistics import geometric_mean
 
-import numpy as np
-
 from benchmarks import files, http_round, long_campaign, round_speed, strategy_speed, ten_million
 from tests.running import serving
 
@@ -58,11 +56,12 @@ def csv() -> Iterator[Line]:
 
 
 def scale() -> Iterator[Line]:
-    runs = [[ten_million.run(rows) for rows in (1_000_000, 10_000_000)] for _ in range(3)]
-    (small_time, small_memory), (time, memory) = np.median(runs, axis=0)
+    million, ten = (ten_million.run(rows) for rows in (1_000_000, 10_000_000))
     what = "10,000,000 x 20 through the services"
-    yield _at_most(f"{what}, over a million rows", 12, {"time": time / small_time, "memory": memory / small_memory})
-    yield f"{what}, the largest process", "under 8 GB", f"{memory:.1f} GB", memory < 8
+    for name, part, most in (("time", "seconds", 12), ("a round", "round_seconds", 3)):
+        ratios = {job: getattr(cost, part) / getattr(million[job], part) for job, cost in ten.items()}
+        yield _at_most(f"{what}, {name} over a million's", most, ratios)
+    yield _at_most(f"{what}, the largest process in GB", 8, {job: cost.gigabytes for job, cost in ten.items()})
 
 
 def long() -> Iterator[Line]:

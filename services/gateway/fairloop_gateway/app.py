@@ -18,7 +18,8 @@ from fairloop_gateway.openapi import register_api
 from fairloop_gateway.pacing import pace_outsiders
 from fairloop_gateway.problems import as_json
 
-_COUNTED_BY_WORKERS = {"streams.offer", "results.predict"}  # as they store any change, with no further write
+# These store nothing, or their workers count any change as they store it, with no further write.
+_COUNTED_BY_WORKERS = {"streams.offer", "results.predict", "audits.create", "web.audit", "web.preview"}
 
 
 class _FastJson(JSONProvider):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from fairloop.report.charts import thinned
 from fairloop.store.calls import call
 from fairloop.store.runner import Context
+from fairloop.tables.blocks import table_rows
 from fairloop.tables.text import plain, texts
 from fairloop.tasks.tables import storing_upload
 
@@ -51,13 +52,7 @@ class Outline:
 def sample_of(table: pa.Table) -> pa.Table:
     """Evenly spread rows, few enough to read while somebody fills in a form."""
     most = max(_MIN_ROWS, _MAX_CELLS // table.num_columns)
-    if table.num_rows <= most:
-        return table
-    rows, batches = thinned(table.num_rows, most), table.to_batches()  # a table's `take` would first copy all of it
-    starts = np.cumsum([0, *map(len, batches[:-1])])
-    own = np.split(rows, np.searchsorted(rows, starts[1:]))
-    parts = [batch.take(places - start) for batch, places, start in zip(batches, own, starts, strict=True)]
-    return pa.Table.from_batches(parts).combine_chunks()
+    return table if table.num_rows <= most else table_rows(table, np.array(thinned(table.num_rows, most)))
 
 
 @call
@@ -74,7 +69,7 @@ def outline_table(context: Context, table_id: str) -> Outline:
 
 def _outline(table: pa.Table) -> Outline:
     sample = sample_of(table)
-    return Outline(table.num_rows, sample.num_rows, list(map(_column, sample.column_names, sample.columns)))
+    return Outline(table.num_rows, sample.num_rows, list(map(_column, sample.schema.names, sample.columns)))
 
 
 def _column(name: str, cells: pa.ChunkedArray) -> Column:

@@ -59,18 +59,18 @@ def test_embedding_is_shared_survives_a_kill_and_is_backed_up(tmp_path):
         assert campaign.ask(wait=0).ids == []
         cluster.start("trainer 2")
         batch = campaign.ask()
-        assert (campaign.status()["preparing"], len(pieces())) == (None, 4)
+        assert (campaign.status()["preparing"], len(pieces())) == (None, 7)
         assert before.items() <= pieces().items()
 
         campaign.tell({row_id: table["urgent"][int(row_id)] for row_id in batch.ids})
         campaign.add_rows(table.drop(columns="urgent")[:3])
         second = campaign.ask().ids
-        assert len(pieces()) == 5
+        assert len(pieces()) == 8
         assert cluster.cli("backup", tmp_path / "backup.zip").returncode == 0
         campaign.delete()
         eventually(lambda: not pieces())
         assert cluster.cli("restore", tmp_path / "backup.zip").returncode == 0
-        assert (len(pieces()), campaign.ask().ids) == (5, second)
+        assert (len(pieces()), campaign.ask().ids) == (8, second)
 
     local = fairloop.Campaign(table.assign(urgent=None), **settings)
     assert local.ask().ids == batch.ids
