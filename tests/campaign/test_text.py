@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import fairloop
+from fairloop.campaign.archive import Saved
+from fairloop.campaign.memory import MemoryJournal
 from fairloop.errors import InputError
 from fairloop.features import sentences
 from tests.people import play
@@ -112,6 +114,14 @@ def test_a_text_model_embeds_each_row_once(tmp_path, embedded):
     fresh = ["Flames and smoke, the equipment is destroyed", "Beautiful, many thanks"]
     burning, thanking = campaign.model.predict_with_scores(fresh)[1]
     assert burning > thanking
+
+
+def test_a_campaign_whose_texts_are_not_embedded_yet_is_checked_without_the_encoder(embedded):
+    journal = started(text_model=text_model(), validation=UNSEEN)._journal
+    saved = Saved(journal.id, {"definition": journal.definition.to_json()}, [])
+    embedded.clear()
+    MemoryJournal.restored(saved, {table_id: journal.tables.get(table_id) for table_id in saved.table_ids}, {})
+    assert embedded == []
 
 
 def test_a_folder_is_pinned_by_its_digest(tmp_path):

@@ -102,7 +102,9 @@ class MemoryJournal(Journal):
     def restored(cls, saved: Saved, tables: dict[str, pa.Table], pieces: dict[str, pa.Table]) -> "MemoryJournal":
         definition = Definition.from_json(saved.state["definition"])
         journal = cls.replayed(saved.id, definition, MemoryTables(tables), saved.events, pieces)
-        _ = journal.data  # so that a damaged table shows now
+        # A damaged table shows now, unless texts are still to be embedded: a backup must not need their encoder.
+        if "trained" in saved.state or not definition.plan.settings.text_model:
+            _ = journal.data
         if "trained" in saved.state:
             journal._trained = Trained.from_json(saved.state["trained"], saved.numbered("model"))
         if "selection" in saved.state:
