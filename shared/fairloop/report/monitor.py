@@ -55,7 +55,10 @@ def monitor_sections(status: MonitorStatus, monitor_id: str) -> list[Section]:
         settings = status["settings"]
         columns = ", ".join([settings["id_column"], settings["prediction"], *settings["sensitive"]])
         where = f"/v1/monitors/{monitor_id}/decisions, as `rows` with the columns {columns}"
-        step = f"Post your model's decisions to {where}. Add its features, for drift and for labelers to read."
+        step = (
+            f"Post your model's decisions to {where}, or send a file with `fairloop monitor record`. "
+            "Add its features, for drift and for labelers to read."
+        )
         return [Section("Over time", [Empty("No decisions yet", step)]), *notes]
     groups = [*group_charts(latest["groups"]), wording.rates_table(latest["groups"], "Every rate")]
     return [
