@@ -27,8 +27,8 @@ def mean_result(splits: list[tasks.Task], metric: str, share: float = 1.0, **set
         )
         tasks.play(campaign, task.answers)
         results.append(task.result(campaign, metric))
-    fairness, accuracy = np.mean(results, axis=0)
-    return 1 - float(fairness), float(accuracy)
+    gap, accuracy = np.mean(results, axis=0)
+    return float(gap), float(accuracy)
 
 
 def goal_of(authors: dict[str, Any]) -> float:

@@ -1,6 +1,6 @@
 """The Falcon paper's tables, redone on our tasks: comparison, ablation, batch size, policy count and bandits.
 
-A cell is the mean test fairness (1 - gap) at the end of the budget, with its standard error over the split seeds,
+A cell is the mean test gap at the end of the budget, with its standard error over the split seeds,
 then the mean accuracy. As in the paper, the model reads the group and lambda is 1.
 """
 
@@ -69,9 +69,9 @@ def result(name: str, seed: int, metric: str, variant: str) -> tuple[float, floa
 
 
 def cell(results: list[tuple[float, float]]) -> str:
-    fairness, accuracy = np.array(results).T
-    error = fairness.std(ddof=1) / np.sqrt(len(fairness))
-    return f"{fairness.mean():.3f} ± {error:.3f} / {accuracy.mean():.3f}".replace("0.", ".")
+    gaps, accuracy = np.array(results).T
+    error = gaps.std(ddof=1) / np.sqrt(len(gaps))
+    return f"{gaps.mean():.3f} ± {error:.3f} / {accuracy.mean():.3f}".replace("0.", ".")
 
 
 def main() -> None:

@@ -1,4 +1,7 @@
-"""`falcon` against its authors' code: at most 0.03 under in fairness and 0.02 in accuracy."""
+"""`falcon` against its authors' code.
+
+The exit code counts the lines whose gap is over 0.03 wider, or whose accuracy is over 0.02 lower.
+"""
 
 import sys
 
@@ -9,7 +12,7 @@ from benchmarks import tasks
 
 def main() -> int:
     missed = 0
-    print("| Task | Metric | Fairness | Authors' | Accuracy | Authors' | Within |\n|---|---|---|---|---|---|---|")
+    print("| Task | Metric | Gap | Authors' gap | Accuracy | Authors' accuracy |\n|---|---|---|---|---|---|")
     for name in tasks.NAMES:
         for metric in tasks.METRICS:
             authors = tasks.reference()["falcon"][name][metric]
@@ -19,12 +22,11 @@ def main() -> int:
                 campaign = task.campaign(strategy="falcon", metric=metric, group_aware=True)
                 tasks.play(campaign, task.answers)
                 results.append(task.result(campaign, metric))
-            fairness, accuracy = np.mean(results, axis=0)
-            theirs = authors["fairness"][-1], authors["accuracy"][-1]
-            within = fairness >= theirs[0] - 0.03 and accuracy >= theirs[1] - 0.02
-            missed += not within
-            figures = f"{fairness:.3f} | {theirs[0]:.3f} | {accuracy:.3f} | {theirs[1]:.3f}"
-            print(f"| {name} | {metric} | {figures} | {'yes' if within else 'NO'} |", flush=True)
+            gap, accuracy = np.mean(results, axis=0)
+            theirs = 1 - authors["fairness"][-1], authors["accuracy"][-1]
+            missed += not (gap <= theirs[0] + 0.03 and accuracy >= theirs[1] - 0.02)
+            figures = f"{gap:.3f} | {theirs[0]:.3f} | {accuracy:.3f} | {theirs[1]:.3f}"
+            print(f"| {name} | {metric} | {figures} |", flush=True)
     return missed
 
 

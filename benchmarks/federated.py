@@ -4,7 +4,6 @@ python -m benchmarks.federated [--seeds 10]
 """
 
 import argparse
-import json
 
 import numpy as np
 import pyarrow as pa
@@ -37,17 +36,9 @@ def main() -> None:
     seeds, table = parser.parse_args().seeds, read_table(ADULT)
     print_comparison(simulate(table, runs=seeds, metric="demographic_parity", **ADULT_SETTINGS))
     settings = ADULT_SETTINGS | {"metric": "equal_opportunity"}
-    found = simulate(table, runs=seeds, **settings)
-    print_comparison(found)
-    last = {"won_back": found["won_back"], "uniform": found["methods"]["uniform choice"]["fairness"]["value"]}
-    for stage in ("before", "forgotten", "repaired"):
-        figures = {name: each["value"] for name, each in found["methods"][stage].items()}
-        last[stage] = figures["fairness"]
-        last |= {f"{stage}_{name}": figures[name] for name in ("accuracy", "worst_client_accuracy")}
-    last["uploaded_bytes"] = figures["uploaded_bytes"]
+    print_comparison(simulate(table, runs=seeds, **settings))
     unused = all(leaver_is_unused(table, settings | {"seed": seed}) for seed in range(seeds))
-    rounded = {name: value and round(value, 4) for name, value in last.items()}
-    print(json.dumps({"metric": found["metric"]} | rounded | {"leaver_unused": unused}))
+    print(f"Noise in place of the leaver's rows leaves the final weights as they are: {'yes' if unused else 'NO'}.")
 
 
 if __name__ == "__main__":

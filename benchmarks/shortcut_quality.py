@@ -1,7 +1,7 @@
 """What shortlists, samples and closed forms cost: each strategy against itself with no shortcut.
 
 Campaigns of 200 labels in batches of 10, on the same splits. A cell is the mean test accuracy with the shortcut
-less that without it, and the standard error of that difference. For `fal` and `decoupled` it is of test fairness.
+less that without it, and the standard error of that difference. For `fal` and `decoupled` it is of the test gap.
 """
 
 import argparse
@@ -60,8 +60,8 @@ def result(task: tasks.Task, strategy: str, pool_rows: int | None, constants: di
             patches.enter_context(patch(f"fairloop.strategies.{name}", value))
         campaign = task.campaign(strategy=strategy, budget=200, batch_size=10, postponing=False, group_aware=True)
         tasks.play(campaign, task.answers)
-    fairness, accuracy = task.result(campaign, "demographic_parity")
-    return fairness if strategy in ("fal", "decoupled") else accuracy
+    gap, accuracy = task.result(campaign, "demographic_parity")
+    return gap if strategy in ("fal", "decoupled") else accuracy
 
 
 def main() -> None:

@@ -57,13 +57,13 @@ class Task:
         return fairloop.Campaign(self.table, validation=self.parts["validation"], **self.settings(**changes))
 
     def score(self, decisions: Any, metric: str) -> tuple[float, float]:
-        """Fairness (1 - gap; NaN when undefined) and accuracy of decisions on the test table."""
+        """The gap (NaN when undefined) and the accuracy of decisions on the test table."""
         test = self.parts["test"]
         truth = test[self.spec["label"]]
         gap = fairloop.gap(
             truth, decisions, groups=test[self.spec["sensitive"]], metric=metric, positive=self.spec["positive"]
         )
-        return float("nan") if gap is None else 1 - gap, float((truth.to_numpy() == decisions).mean())
+        return float("nan") if gap is None else gap, float((truth.to_numpy() == decisions).mean())
 
     def result(self, campaign: fairloop.Campaign, metric: str) -> tuple[float, float]:
         return self.score(campaign.model.predict(self.parts["test"]), metric)

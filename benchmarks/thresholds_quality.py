@@ -1,4 +1,6 @@
-"""`thresholds` on half the budget against Fairlearn on all of it: at most 0.01 under in fairness, 0.003 in accuracy.
+"""`thresholds` on half the budget against Fairlearn on all of it.
+
+The exit code counts the lines whose gap is over 0.01 wider, or whose accuracy is over 0.003 lower.
 
 Fairlearn was also trained on the validation rows. A campaign keeps those out of training, so that they can
 measure it; `--same-rows` gives them to the campaign as further seed rows instead.
@@ -37,12 +39,10 @@ def main(arguments: list[str]) -> int:
                 settings = {"metric": metric, "group_aware": group_aware, "max_gap": 1 - theirs["fairness"]}
                 splits = (tasks.load(name, seed) for seed in range(theirs["seeds"]))
                 results = [task.result(_run(task, "--same-rows" in arguments, **settings), metric) for task in splits]
-                fairness, accuracy = np.mean(results, axis=0)
-                within = fairness >= theirs["fairness"] - 0.01 and accuracy >= theirs["accuracy"] - 0.003
+                gap, accuracy = np.mean(results, axis=0)
+                within = gap <= settings["max_gap"] + 0.01 and accuracy >= theirs["accuracy"] - 0.003
                 missed += not within
-                figures = (
-                    f"{1 - fairness:.3f} | {1 - theirs['fairness']:.3f} | {accuracy:.4f} | {theirs['accuracy']:.3f}"
-                )
+                figures = f"{gap:.3f} | {1 - theirs['fairness']:.3f} | {accuracy:.4f} | {theirs['accuracy']:.3f}"
                 print(f"| {name} | {metric} | {'yes' if group_aware else 'no'} | {figures} |", flush=True)
     return missed
 

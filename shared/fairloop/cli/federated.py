@@ -14,7 +14,7 @@ from fairloop.errors import InputError
 from fairloop.methods import federated as method
 from fairloop.methods.federated.results import Outcome, RepairComparison
 from fairloop.methods.federated.settings import COLUMN_SETTINGS
-from fairloop.methods.federated.wording import HEADER, caveats, headline, role_of, stage_lines
+from fairloop.methods.federated.wording import HEADER, caveats, gap_of, headline, role_of, stage_lines
 from fairloop.phrases import rate_text
 
 _FIELDS = fields_of(method.Settings)
@@ -106,7 +106,7 @@ def forget(
 
 
 def _print_outcome(outcome: Outcome) -> None:
-    click.echo(f"\nFairness is 1 less the {outcome['metric']} gap. On the {role_of(outcome)} rows, with 95% intervals:")
+    click.echo(f"\nThe gap is in {outcome['metric']}. On the {role_of(outcome)} rows, with 95% intervals:")
     print_table(HEADER, stage_lines(outcome))
     for line in ([headline(outcome)] if "leaver" in outcome else []) + caveats(outcome):
         print_line(line)
@@ -142,19 +142,26 @@ def simulate(file: str | None, clients: int, runs: int, as_json: bool, **options
 
 
 def print_comparison(found: RepairComparison) -> None:
-    click.echo(f"\nFairness is 1 less the {found['metric']} gap. Means of {found['runs']} runs, with 95% intervals:")
-    shares = ("fairness", "validation_fairness", "accuracy", "worst_client_accuracy")
+    click.echo(f"\nThe gap is in {found['metric']}. Means of {found['runs']} runs, with 95% intervals:")
+    gaps, shares = ("fairness", "validation_fairness"), ("accuracy", "worst_client_accuracy")
     print_table(
-        ["Model", "Test fairness", "Validation fairness", "Test accuracy", "Worst client's", "Bytes after retraining"],
+        ["Model", "Test gap", "Validation gap", "Test accuracy", "Worst client's", "Bytes after retraining"],
         [
-            [name, *(rate_text(figures[each]) for each in shares), f"{sent['value']:,.0f}"]
+            [
+                name,
+                *(rate_text(gap_of(figures[each])) for each in gaps),
+                *(rate_text(figures[each]) for each in shares),
+                f"{sent['value']:,.0f}",
+            ]
             for name, figures in found["methods"].items()
             if (sent := figures["uploaded_bytes"])
         ],
     )
-    click.echo(f"Fairness lost by leaving: {rate_text(found['lost'])}.")
+    click.echo(f"Leaving widens the gap by {rate_text(found['lost'])}.")
     if found["won_back"] is not None:
         click.echo(f"The repair wins back {found['won_back']:.0%} of that.")
     if (lead := found["over_uniform"]) and lead["interval"]:
         verdict = "beats" if lead["interval"][0] > 0 else "is not shown to beat"
-        click.echo(f"The repair's choice of clients {verdict} uniform choice: the difference is {rate_text(lead)}.")
+        click.echo(
+            f"The repair's choice of clients {verdict} uniform choice: its gap is narrower by {rate_text(lead)}."
+        )

@@ -1,10 +1,19 @@
 """An outcome in words, for the terminal and the page alike."""
 
 from fairloop.errors import listing
+from fairloop.fairness.intervals import Estimate
 from fairloop.methods.federated.results import Outcome, TableScores
 from fairloop.phrases import figure, rate_text
 
-HEADER = ("Model", "Fairness", "Accuracy", "Worst client's accuracy", "Bytes uploaded")
+HEADER = ("Model", "Gap", "Accuracy", "Worst client's accuracy", "Bytes uploaded")
+
+
+def gap_of(fairness: Estimate | None) -> Estimate:
+    """Results hold 1 less the gap. People are shown the gap, as everywhere else."""
+    if not fairness or fairness["value"] is None:
+        return {"value": None, "interval": None}
+    ends = fairness["interval"]
+    return {"value": 1 - fairness["value"], "interval": ends and [1 - ends[1], 1 - ends[0]]}
 
 
 def role_of(outcome: Outcome) -> str:
@@ -18,7 +27,7 @@ def shown_scores(outcome: Outcome) -> list[TableScores]:
 
 def stage_lines(outcome: Outcome) -> list[list[str]]:
     return [
-        [name, rate_text(scores["fairness"]), rate_text(scores["accuracy"]),
+        [name, rate_text(gap_of(scores["fairness"])), rate_text(scores["accuracy"]),
          figure(stage["worst_client_accuracy"]), f"{stage['uploaded_bytes']:,}"]
         for (name, stage), scores in zip(outcome["stages"].items(), shown_scores(outcome), strict=True)
     ]  # fmt: skip
