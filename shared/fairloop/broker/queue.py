@@ -83,6 +83,11 @@ def forward_wake_ups(pipe: Connection, queues: list[str]) -> None:
         pipe.send_bytes(b"%d" % queues.index(queue))
 
     threading.Thread(target=end_with_worker, daemon=True).start()
+    consume(app, queues)
+
+
+def consume(app: Celery, queues: list[str]) -> None:
+    """Run the app's tasks from these queues, one at a time, until the process is stopped."""
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
     app.worker_main(["--quiet", "worker", "--pool=solo", *quiet])

@@ -68,9 +68,8 @@ def _own_columns(graph: Graph, columns: DecodedColumns, estimator: Any, features
         cells, kind = features.cells[feature.name], _floats(1)
         if isinstance(feature, CategoryFeature):
             values = columns.categories(feature)
-            if is_booster and not holds_truth_values(
-                values
-            ):  # they split on a category's place among those that they were trained with
+            if is_booster and not holds_truth_values(values):
+                # Boosters split on a category's place among those that they were trained with.
                 codes = (values.set_categories(next(known)) if known else values).codes
                 by_place = np.append(np.nan, np.where(codes < 0, np.nan, codes))
             elif values.categories.dtype.kind in "biuf":

@@ -6,20 +6,18 @@ pure function, the first answer is taken and any other is the same.
 
 import secrets
 import time
-import warnings
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import orjson
-from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from fairloop.arrays import pack, unpack
 from fairloop.broker.connection import PREFIX, QUEUES, connect
-from fairloop.broker.queue import celery_app
+from fairloop.broker.queue import celery_app, consume
 from fairloop.campaign.plan import Plan
 from fairloop.errors import FairloopError, InputError
 from fairloop.methods.federated.client import Reply, Request, answer
@@ -93,7 +91,5 @@ def serve_client(name: str, source: Any) -> None:
             message = _Answer(name, str(error))
         redis.publish(channel, _encode(message))
 
-    warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
     app.task(name=_TASK)(reply)
-    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
-    app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={_queue(name)}", *quiet])
+    consume(app, [_queue(name)])
