@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, wraps
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,19 @@ Owner = TypeVar("Owner")
 _NARROW = 64  # columns
 
 
-def pack(array: Array) -> Json:
+class PackedArray(TypedDict):
+    """An array as JSON. Its `bytes` are in base64."""
+
+    type: str
+    shape: Sequence[int]
+    bytes: str
+
+
+def pack(array: Array) -> PackedArray:
     return {"type": array.dtype.str, "shape": array.shape, "bytes": base64.b64encode(array.tobytes()).decode()}
 
 
-def unpack(packed: Json) -> Array:
+def unpack(packed: PackedArray) -> Array:
     return np.frombuffer(base64.b64decode(packed["bytes"]), packed["type"]).reshape(packed["shape"])
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from marshmallow import Schema, ValidationError, fields, validate
@@ -117,7 +117,7 @@ def with_lists(values: Mapping[str, Any]) -> Json:
 def checked(given: Mapping[str, object], known: Schema | Mapping[str, fields.Field[Any]]) -> Json:
     schema = known if isinstance(known, Schema) else Schema.from_dict(dict(known))()
     try:
-        loaded: Json = schema.load(given)
+        return dict(schema.load(given))
     except ValidationError as error:
         problems = [
             {
@@ -126,10 +126,9 @@ def checked(given: Mapping[str, object], known: Schema | Mapping[str, fields.Fie
                 if name in schema.fields
                 else unknown("setting", name, schema.fields),
             }
-            for name, why in cast(Json, error.messages).items()
+            for name, why in error.messages_dict.items()
         ]
         raise InputError(" ".join(problem["detail"] for problem in problems), problems) from None
-    return loaded
 
 
 def _sentence(messages: Any) -> str:

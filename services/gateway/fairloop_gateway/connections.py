@@ -1,13 +1,12 @@
 """What both the API and the dashboard do with a vendor's connection."""
 
 import secrets
-from typing import Any, TypeVar, cast
+from typing import Any, TypedDict, TypeVar, cast
 
 from flask import request
 from marshmallow import Schema, fields, validate
 from msgspec.structs import replace
 
-from fairloop.arrays import Json
 from fairloop.batch import check_labeler
 from fairloop.errors import InputError
 from fairloop.limits import MAX_BATCH_ROWS, MAX_LEASE_SECONDS
@@ -53,42 +52,79 @@ class NewLabelStudio(NewConnection):
     poll_seconds = fields.Float(load_default=3, validate=validate.Range(0.1, 86_400))
 
 
-def _new_connection(campaign_id: str, kind: type[Kind], body: Json) -> tuple[Connection, Kind | None]:
-    """The labeler's connection and its earlier settings, if any. `body` is checked and gains `callback_url`."""
+class _Body(TypedDict):
+    url: str
+    size: int | None
+    lease_seconds: float | None
+    gateway_url: str | None
+    labeler: str
+
+
+class WebhookBody(_Body):
+    """What `NewWebhook` loads."""
+
+    secret: str | None
+    batches: bool
+
+
+class LabelStudioBody(_Body):
+    """What `NewLabelStudio` loads."""
+
+    token: str
+    instructions: str
+    poll_seconds: float
+
+
+class _SharedSettings(TypedDict):
+    labeler: str
+    url: str
+    callback_url: str
+    size: int | None
+    lease_seconds: float | None
+
+
+def _new_connection(campaign_id: str, kind: type[Kind], body: _Body) -> tuple[Connection, Kind | None, _SharedSettings]:
+    """The labeler's connection, its earlier settings if any, and the checked settings that both kinds have."""
     campaign(campaign_id).journal.refresh()
     labeler = check_labeler(body["labeler"])
     connection = Connection.of(context().store, campaign_id, labeler)
     earlier = connection.find()
     if not (earlier is None or isinstance(earlier, kind)):
         raise InputError(f"Labeler {labeler!r} has a {earlier.kind} connection. Remove it, or use another name.")
-    gateway = check_url(body.pop("gateway_url") or request.host_url).rstrip("/")
-    callback_url = f"{gateway}/v1/campaigns/{campaign_id}/callbacks/{connection.id}"
-    body.update(labeler=labeler, url=check_url(body["url"]), callback_url=callback_url)
-    return connection, earlier
+    gateway = check_url(body["gateway_url"] or request.host_url).rstrip("/")
+    shared = _SharedSettings(
+        labeler=labeler,
+        url=check_url(body["url"]),
+        callback_url=f"{gateway}/v1/campaigns/{campaign_id}/callbacks/{connection.id}",
+        size=body["size"],
+        lease_seconds=body["lease_seconds"],
+    )
+    return connection, earlier, shared
 
 
-def save_webhook(campaign_id: str, body: Json) -> Connected:
-    connection, earlier = _new_connection(campaign_id, WebhookSettings, body)
-    given = body.pop("secret")
-    known = check_secret(given) if given is not None else earlier.secret if earlier else None
+def save_webhook(campaign_id: str, body: WebhookBody) -> Connected:
+    connection, earlier, shared = _new_connection(campaign_id, WebhookSettings, body)
+    known = check_secret(body["secret"]) if body["secret"] is not None else earlier.secret if earlier else None
     session = earlier.session if earlier else secrets.token_hex(8)
-    settings = WebhookSettings(**body, secret=known or new_secret(), session=session)
+    settings = WebhookSettings(**shared, batches=body["batches"], secret=known or new_secret(), session=session)
     connection.save(settings)
     made = None if known else settings.secret
     return cast(Connected, {**connection.status(settings), "created": not earlier, "secret": made})
 
 
-def save_label_studio(campaign_id: str, body: Json) -> Connected:
-    instructions, with_webhook = body.pop("instructions"), bool(body["gateway_url"])
-    connection, earlier = _new_connection(campaign_id, LabelStudioSettings, body)
-    body["url"] = url = body["url"].rstrip("/")
+def save_label_studio(campaign_id: str, body: LabelStudioBody) -> Connected:
+    connection, earlier, shared = _new_connection(campaign_id, LabelStudioSettings, body)
+    shared["url"] = url = shared["url"].rstrip("/")
     if "?" in url or "#" in url:
         raise InputError("Give Label Studio's own address, such as http://localhost:8080, with no `?` or `#` part.")
-    settings = LabelStudioSettings(**body, choices=campaign(campaign_id).journal.plan.choices, secret=new_secret())
+    choices = campaign(campaign_id).journal.plan.choices
+    settings = LabelStudioSettings(
+        **shared, token=body["token"], poll_seconds=body["poll_seconds"], choices=choices, secret=new_secret()
+    )
     if earlier:
         settings = replace(settings, secret=earlier.secret, project=earlier.project, identity=earlier.identity)
-    instructions = instructions or current(campaign_id).ledger.settings.instructions
-    project, identity, notes = run(set_up_label_studio, campaign_id, settings, instructions, with_webhook)
+    instructions = body["instructions"] or current(campaign_id).ledger.settings.instructions
+    project, identity, notes = run(set_up_label_studio, campaign_id, settings, instructions, bool(body["gateway_url"]))
     connection.save(settings := replace(settings, project=project, identity=identity))
     return cast(Connected, {**connection.status(settings), "created": not earlier, "notes": notes})
 

@@ -190,7 +190,9 @@ def _check_roles(settings: AuditSettings) -> None:
         raise InputError(problems[0]["detail"], problems)
 
 
-def _audit_goals(settings: AuditSettings, given: Mapping[str, float | None]) -> tuple[list[Goal], Json]:
+def _audit_goals(
+    settings: AuditSettings, given: Mapping[str, float | None]
+) -> tuple[list[Goal], dict[str, float | None]]:
     """A goal for each check, those that need no labels first, and the limits as they then stand under every name."""
     metric = settings.metric or Goal.metric
     has_goal = settings.metric is not None or given.get("max_gap") is not None

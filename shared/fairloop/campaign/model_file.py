@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import orjson
 
@@ -41,12 +41,12 @@ def model_digest(encoder: Encoder, classes: Sequence[object], predictor: Predict
     return json_digest(deciding_parts(encoder, classes, predictor))
 
 
-def with_checksum(stored: Json) -> Json:
+def with_checksum(stored: Mapping[str, object]) -> dict[str, object]:
     content = {name: value for name, value in stored.items() if name != "checksum"}
     return content | {"checksum": json_digest(content)}
 
 
-def verify_checksum(stored: Json) -> None:
+def verify_checksum(stored: Mapping[str, object]) -> None:
     """Only format 1 may have none."""
     if ("checksum" in stored or stored["format"] != 1) and stored.get("checksum") != with_checksum(stored)["checksum"]:
         raise InputError("The model does not match its checksum: it was damaged or edited. Export it again.")

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.batch import check_labeler
 from fairloop.campaign import events
 from fairloop.campaign.ledger import Ledger
@@ -188,8 +188,8 @@ def _refuse(problems: list[tuple[int, str]], ids: list[str]) -> None:
         raise refusal([{"index": place, "id": ids[place], "detail": why} for place, why in sorted(problems)])
 
 
-def refusal(errors: list[Json], most: int | None = None) -> InputError:
-    """For answers of which some are bad: each error has an `id` and a `detail`. At `most` so many are listed."""
+def refusal(errors: list[dict[str, str | int]], max_listed: int | None = None) -> InputError:
+    """For answers of which some are bad: each error has an `id` and a `detail`."""
     first = " ".join(f"Id {error['id']!r}: {error['detail']}" for error in errors[:3])
     more = f" And {len(errors) - 3:,} more." if len(errors) > 3 else ""
-    return InputError(f"Nothing was stored. {first}{more}", errors[:most])
+    return InputError(f"Nothing was stored. {first}{more}", errors[:max_listed])

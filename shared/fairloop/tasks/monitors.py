@@ -71,13 +71,13 @@ def monitor_status(context: Context, monitor_id: str) -> StoredMonitorStatus:
 
 
 @call(exclusive="monitor")  # so that posts to one monitor queue, rather than retry against each other
-def take_decisions(context: Context, monitor_id: str, rows: list[Json]) -> MonitorReceipt:
+def take_decisions(context: Context, monitor_id: str, rows: list[dict[str, object]]) -> MonitorReceipt:
     monitor = StoredMonitor(context.store.redis, monitor_id)
     return _logged(monitor, monitor.take_decisions(monitor.watch.read_decisions(read_table(rows))))
 
 
 @call(exclusive="monitor")
-def take_outcomes(context: Context, monitor_id: str, outcomes: list[Json]) -> MonitorReceipt:
+def take_outcomes(context: Context, monitor_id: str, outcomes: list[dict[str, object]]) -> MonitorReceipt:
     for place, item in enumerate(outcomes):
         if item.keys() != {"id", "outcome"} or not isinstance(item["id"], str | int | float):
             raise InputError(f"Item {place + 1} of `outcomes` must have just an `id` and an `outcome`.")

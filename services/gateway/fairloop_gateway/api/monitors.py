@@ -142,7 +142,7 @@ def put_webhook(body: dict[str, str], monitor_id: str) -> Response:
 @routes.post("/<monitor_id>/decisions")
 @routes.arguments(Decisions, as_kwargs=True)
 @routes.returns(202, MonitorReceipt)
-def post_decisions(monitor_id: str, rows: list[Json]) -> Response:
+def post_decisions(monitor_id: str, rows: list[dict[str, object]]) -> Response:
     """Take decisions from production. An id counts once, so sending again is safe."""
     return answer(run(tasks.take_decisions, monitor_id, rows), 202)
 
@@ -150,7 +150,7 @@ def post_decisions(monitor_id: str, rows: list[Json]) -> Response:
 @routes.post("/<monitor_id>/outcomes")
 @routes.arguments(Outcomes, as_kwargs=True)
 @routes.returns(202, MonitorReceipt)
-def post_outcomes(monitor_id: str, outcomes: list[Json]) -> Response:
+def post_outcomes(monitor_id: str, outcomes: list[dict[str, object]]) -> Response:
     """Take what really happened, by id. Ids that are not, or no longer, kept are listed in the answer."""
     return answer(run(tasks.take_outcomes, monitor_id, outcomes), 202)
 

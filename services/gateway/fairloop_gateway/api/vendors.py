@@ -7,7 +7,6 @@ from marshmallow import EXCLUDE, Schema, ValidationError, fields
 from standardwebhooks import WebhookVerificationError
 from werkzeug.exceptions import BadRequest, Unauthorized
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError
 from fairloop.limits import MAX_NAME_LENGTH
 from fairloop.store.connections import Connection, connection_statuses
@@ -59,7 +58,7 @@ def _answer(connected: Connected) -> Response:
 @routes.arguments(connections.NewWebhook)
 @routes.returns(201, Connected)
 @routes.returns(200, Connected)
-def connect_webhook(body: Json, campaign_id: str) -> Response:
+def connect_webhook(body: connections.WebhookBody, campaign_id: str) -> Response:
     """Push a labeler's batches and the campaign's events to a URL. Sending it again changes the connection."""
     return _answer(connections.save_webhook(campaign_id, body))
 
@@ -68,7 +67,7 @@ def connect_webhook(body: Json, campaign_id: str) -> Response:
 @routes.arguments(connections.NewLabelStudio)
 @routes.returns(201, Connected)
 @routes.returns(200, Connected)
-def connect_label_studio(body: Json, campaign_id: str) -> Response:
+def connect_label_studio(body: connections.LabelStudioBody, campaign_id: str) -> Response:
     """Make a Label Studio project for a labeler, and keep it in step. Sending it again changes the connection."""
     return _answer(connections.save_label_studio(campaign_id, body))
 

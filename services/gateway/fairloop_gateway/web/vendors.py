@@ -3,7 +3,7 @@
 import base64
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from flask import abort, request
 
@@ -88,7 +88,7 @@ def vendors(campaign_id: str) -> Page:
 @route("POST", "/campaigns/<campaign_id>/vendors/label-studio")
 def connect_label_studio(campaign_id: str) -> Page:
     with (forms := _forms())["label-studio"].catching("url"):
-        body = checked(forms["label-studio"].read(), connections.NewLabelStudio())
+        body = cast(connections.LabelStudioBody, checked(forms["label-studio"].read(), connections.NewLabelStudio()))
         return _page(campaign_id, _forms(), connected=connections.save_label_studio(campaign_id, body))
     return _page(campaign_id, forms, 422)
 
@@ -96,11 +96,11 @@ def connect_label_studio(campaign_id: str) -> Page:
 @route("POST", "/campaigns/<campaign_id>/vendors/webhook")
 def connect_webhook(campaign_id: str) -> Page:
     with (forms := _forms())["webhook"].catching("url"):
-        body = checked(forms["webhook"].read(), connections.NewWebhook())
+        body = cast(connections.WebhookBody, checked(forms["webhook"].read(), connections.NewWebhook()))
         made = "whsec_" + base64.b64encode(bytes.fromhex(secret_for(submission_id()))).decode()
         earlier = Connection.of(context().store, campaign_id, check_labeler(body["labeler"])).find()
         is_made = not body["secret"] and (earlier is None or earlier.secret == made)
-        connected = connections.save_webhook(campaign_id, body | ({"secret": made} if is_made else {}))
+        connected = connections.save_webhook(campaign_id, {**body, "secret": made} if is_made else body)
         return _page(campaign_id, _forms(), connected=connected, secret=made if is_made else None)
     return _page(campaign_id, forms, 422)
 

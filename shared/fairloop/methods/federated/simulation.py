@@ -1,12 +1,12 @@
 """Deal one labeled table out to made-up clients, let one leave, and compare the ways to repair."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Json
+from fairloop.arrays import Array
 from fairloop.campaign.plan import NO_LABEL
 from fairloop.campaign.rows import groups_of
 from fairloop.checks import fields_of, load
@@ -24,8 +24,19 @@ LEAVER = "leaver"
 _TEST_SHARE, _VALIDATION_SHARE, _LEAVERS_SHARE, _CONCENTRATION = 0.3, 0.15, 0.7, 0.5
 MAX_CLIENTS = MAX_RUNS = 1000
 
-# Each is a change to the user's settings.
-REPAIRS: dict[str, Json] = {
+
+class _Changes(TypedDict, total=False):
+    """How a way to repair differs from the user's settings."""
+
+    local_check: bool
+    selection: str
+    shortlist: str
+    gate: bool
+    cell_weight: float
+    halvings: int
+
+
+REPAIRS: dict[str, _Changes] = {
     "repaired": {},
     "local check": {"local_check": True},
     "uniform choice": {"selection": "uniform"},
