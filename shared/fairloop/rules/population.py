@@ -52,8 +52,9 @@ class Population:
         return np.asarray(self.compared[0].any(axis=0) & (self.sizes >= MIN_STEERING_ROWS))
 
     def counts(self, decisions: Array) -> Array:
-        """The expected table of counts."""
-        return self.counts_of(self.expected(np.flatnonzero(decisions)))
+        """The expected table of counts. A decision may be a share of a yes."""
+        rows = np.flatnonzero(decisions)
+        return self.counts_of(self.expected(rows, None if decisions.dtype == bool else decisions[rows]))
 
     def expected(self, rows: Array, signs: Array | None = None) -> Array:
         """Of these rows, how many are expected in each [group, label]. Those with a sign of -1 are taken away."""
