@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import tasks
 
+SPLITS = range(10, 15)
+
 
 def plain_round_seconds(task: tasks.Task, most_seconds: float = 4.0) -> float:
     """The baseline: dense arrays, a fresh fit, a full sort of the target group, and np.delete.
@@ -55,11 +57,11 @@ def library_round_seconds(task: tasks.Task, strategy: str) -> float:
     return (time.perf_counter() - start) / rounds
 
 
-def ratios(strategies: list[str], repeats: int = 5) -> dict[str, dict[str, float]]:
+def ratios(strategies: list[str]) -> dict[str, dict[str, float]]:
     found: dict[str, dict[str, float]] = {strategy: {} for strategy in strategies}
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for name in tasks.NAMES:
-            splits = [tasks.load(name, seed) for seed in range(repeats)]
+            splits = [tasks.load(name, seed) for seed in SPLITS]
             # Split by split, so that both sides meet the same load on the machine.
             times = [
                 [plain_round_seconds(task), *(library_round_seconds(task, strategy) for strategy in strategies)]
@@ -74,7 +76,7 @@ def ratios(strategies: list[str], repeats: int = 5) -> dict[str, dict[str, float
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("strategies", nargs="*", default=["falcon", "auto"])
+    parser.add_argument("strategies", nargs="*", default=["falcon"])
     for strategy, by_task in ratios(parser.parse_args().strategies).items():
         mean, least = geometric_mean(by_task.values()), min(by_task.values())
         print(f"{strategy}: {mean:.1f}x in geometric mean, {least:.1f}x at least")
