@@ -1,11 +1,13 @@
 """Saved campaigns, and earlier models."""
 
 import zipfile
+from unittest.mock import Mock
 
 import pytest
 from sklearn.naive_bayes import GaussianNB
 
 import fairloop
+from fairloop.campaign import assessing
 from fairloop.errors import InputError, NotFoundError
 from tests.fixtures.format_1 import FOLDER
 from tests.people import SETTINGS, hide, people, play
@@ -88,3 +90,17 @@ def test_an_earlier_version_predicts_as_it_did(settings):
         assert model.predict_with_scores(TABLE)[1] == pytest.approx(scores, abs=1e-3)
     with pytest.raises(NotFoundError):
         campaign.model_version(0)
+
+
+def test_a_loaded_campaign_fits_its_model_of_the_groups_again_only_for_a_new_pool(tmp_path, monkeypatch):
+    campaign = fairloop.Campaign(TABLE[:220], **SETTINGS, budget=90)
+    play(campaign, ANSWERS, 2)
+    campaign.save(tmp_path / "campaign.zip")
+    monkeypatch.setattr(assessing, "fit_group_model", fit := Mock(wraps=assessing.fit_group_model))
+    loaded = fairloop.Campaign.load(tmp_path / "campaign.zip")
+    assert play(loaded, ANSWERS, 3) == play(campaign, ANSWERS, 3)
+    assert fit.call_count == 0
+    for each in (loaded, campaign):
+        each.add_rows(TABLE[220:])
+    assert play(loaded, ANSWERS) == play(campaign, ANSWERS)
+    assert fit.call_count == 2

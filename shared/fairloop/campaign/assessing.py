@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from cachetools import LRUCache
 
-from fairloop.arrays import Array, take_rows
+from fairloop.arrays import Array, frozen, take_rows, take_unchecked
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.drawing import Drawn, verified_probabilities
 from fairloop.campaign.ledger import Ledger
@@ -32,6 +32,7 @@ from fairloop.rules.rules import Predictor
 _MAX_LIKELY_GROUPS = 8
 _KEPT_TALLIES = 8  # a model's decisions on the pool stand for many rounds, and with them all that they show
 _pool_tallies: WeakKeyDictionary[Dataset, LRUCache[bytes, Tally]] = WeakKeyDictionary()
+_probabilities: WeakKeyDictionary[PoolSample, tuple[Scorer, list[bytes], Array]] = WeakKeyDictionary()
 _group_models: WeakKeyDictionary[PoolSample, GroupModel] = WeakKeyDictionary()
 
 
@@ -70,6 +71,12 @@ def group_model(data: Dataset) -> GroupModel:
         population = population_of(data, pool, np.zeros(len(pool.rows)))
         _group_models[design.tuning] = known or fit_group_model(population, boosts=boosts, seed=plan.settings.seed)
     return _group_models[design.tuning]
+
+
+def adopt_group_model(data: Dataset, model: GroupModel) -> None:
+    """Take the one that another process fitted for this pool."""
+    if model.weights.shape[1] == len(data.group_names):
+        _group_models.setdefault(data.design.tuning, model)
 
 
 def tally_on(data: Dataset, model: Predictor, sample: Sample, source: str, sizes: Array | None = None) -> Tally:
@@ -149,7 +156,7 @@ class Assessor:
         self._labels = ledger.labels[self._rows]
         if data.draws_evidence:
             self.drawn = Drawn(data.rows, ledger)
-            self.probabilities = self._label_probabilities(ledger)
+            self.probabilities = self._kept_probabilities(ledger)
         else:
             self._sample = data.design.validation_table or self._validation_sample(ledger, as_bought)
 
@@ -178,12 +185,20 @@ class Assessor:
         margins[frame.places(self._seen[0])] = self._seen[1]
         return margins
 
-    def _label_probabilities(self, ledger: Ledger) -> Array:
+    def _kept_probabilities(self, ledger: Ledger) -> Array:
+        """The rule, the plan, a wave and the figures all ask for the same ones, between two batches."""
+        frame = self.data.design.measured
+        places = np.flatnonzero(take_unchecked(self.drawn.teaching(latest=True), frame.rows))
+        labels = ledger.labels[frame.rows[places]]
+        basis = [part.tobytes() for part in (places, labels, self._rows, self._labels)]
+        if not (kept := _probabilities.get(frame)) or kept[0] is not self.scorer or kept[1] != basis:
+            kept = _probabilities[frame] = self.scorer, basis, frozen(self._label_probabilities(places, labels))
+        return kept[2]
+
+    def _label_probabilities(self, places: Array, labels: Array) -> Array:
         """For the measured rows: the scorer's, recalibrated for each group by the labels that it has not seen."""
         data, frame = self.data, self.data.design.measured
         margins, groups = self._unseen_margins(), frame.groups
-        places = np.flatnonzero(self.drawn.teaching(latest=True)[frame.rows])
-        labels = ledger.labels[frame.rows[places]]
         # A blind scorer credits a row with its likely group, which must be taken back once the true one is known.
         largest = np.argsort(-data.design.pool_sizes, kind="stable")[1:_MAX_LIKELY_GROUPS]
         likely = group_model(data).membership(frame.matrix)[largest].T

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, nbytes
+from fairloop.arrays import Array, Matrix, frozen, nbytes
 from fairloop.campaign.overlap import check_apart
 from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, Plan, make_plan
 from fairloop.campaign.rows import Rows, groups_of
@@ -142,7 +142,7 @@ def _encode_held_out(rows: Rows, tables: dict[str, pa.Table]) -> tuple[dict[str,
     for role, table in tables.items():
         try:
             groups = groups_of(plan, table).coded_as(groups)
-            samples[role] = Sample(rows.encode(table), groups.codes, _all_labels(plan, table))
+            samples[role] = Sample(frozen(rows.encode(table)), groups.codes, _all_labels(plan, table))
         except InputError as error:
             with field_errors(role):
                 raise InputError(f"In the {role} table: {error}") from None

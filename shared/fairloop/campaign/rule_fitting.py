@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from fairloop.arrays import Array, one_thread
-from fairloop.campaign.assessing import Assessor, group_model, learning_rows, population_of, rows_in
+from fairloop.campaign.assessing import Assessor, adopt_group_model, group_model, learning_rows, population_of, rows_in
 from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.looks import present_look
@@ -18,7 +18,7 @@ from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.goal import Goal
 from fairloop.learners.base import Scorer
 from fairloop.rules.problem import Problem, populations
-from fairloop.rules.rules import DecisionRule, Predictor
+from fairloop.rules.rules import DecisionRule, Predictor, Thresholded
 from fairloop.rules.thresholds import Tuner
 
 _RULE_GROWTH = 1.1  # the costlier rules are fitted anew when the labels have grown by so much
@@ -54,6 +54,12 @@ def refit_growth(plan: Plan) -> float:
     """By how much the labels must grow before the scorer is refitted."""
     in_steps = plan.mitigation.guides_picks or (plan.mitigation.post_processes and plan.learner.refits_in_steps)
     return _MODEL_GROWTH if in_steps else 1.0
+
+
+def reuse_group_model(data: Dataset, model: Predictor | None, basis: RuleBasis | None) -> None:
+    """A stored rule holds the model of the groups, which takes longer to fit than anything else in a campaign."""
+    if model and basis and basis.table_rows == data.rows.given and isinstance(model.rule, Thresholded):
+        adopt_group_model(data, model.rule.group_model)
 
 
 def with_rule(

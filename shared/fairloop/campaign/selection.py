@@ -20,6 +20,7 @@ from fairloop.campaign.proving import (
     has_verdict,
     waiting_rows,
 )
+from fairloop.campaign.rule_fitting import reuse_group_model
 from fairloop.campaign.training import Trained
 from fairloop.evidence.history import stopped_helping
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
@@ -72,6 +73,7 @@ def select(
     if is_idle or trained.revision < max(ledger.revisions.moves, 1):
         return selection, None
     with one_thread():
+        reuse_group_model(data, trained.latest.model, trained.latest.rule_basis)
         if selection.steered_round != trained.round:
             selection, moves = _steer(data, ledger, trained, selection)
             if moves:

@@ -1,8 +1,9 @@
 """The train step: refit on the ledger's labels, and work out the rewards. No I/O."""
 
-from dataclasses import dataclass, field, replace
-
 import msgspec
+import numpy as np
+from msgspec import field
+from msgspec.structs import replace
 
 from fairloop.arrays import Json, one_thread
 from fairloop.campaign.assessing import learning_rows, learning_uses
@@ -10,7 +11,7 @@ from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.events import ModelTrained, ModelVersion, Reward
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.measuring import checkpoint
-from fairloop.campaign.rule_fitting import Basis, RuleBasis, refit_growth, with_rule
+from fairloop.campaign.rule_fitting import Basis, RuleBasis, refit_growth, reuse_group_model, with_rule
 from fairloop.evidence.uses import TRAINING
 from fairloop.formats import FORMAT, migrated
 from fairloop.rules.rules import ARGMAX, Predictor, load_predictor
@@ -21,8 +22,7 @@ from fairloop.strategies.state import StoredState, StrategyState, state_from_for
 CHECKPOINTS = 25  # over the budget
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(msgspec.Struct, frozen=True, eq=False):
     """A model, with what the strategy made of it."""
 
     version: int = 0
@@ -33,7 +33,7 @@ class Fit:
     rule_revision: int = 0
     rule_basis: RuleBasis | None = None
     scorer_basis: Basis | None = None  # if the scorer is refitted in steps
-    cache: ScoreCache = field(default_factory=ScoreCache, repr=False, compare=False)
+    cache: ScoreCache = field(default_factory=ScoreCache)
 
     def stored(self) -> "_StoredFit":
         revisions = self.training_revision, self.spent, self.rule_revision, self.rule_basis, self.scorer_basis
@@ -58,8 +58,7 @@ class Fit:
         )
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(msgspec.Struct, frozen=True, eq=False):
     """The trainer's state.
 
     Fits start from `settled`, which moves on only between batches. So it makes no difference to
@@ -128,6 +127,7 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
     """Bring the model up to the ledger's revision. Returns the new state and the event to record."""
     settled, settles = trained.settled, ledger.revisions.settled != trained.round
     with one_thread():
+        reuse_group_model(data, settled.model, settled.rule_basis)
         fit, gain = _refit(data, ledger, trained, settles), 0.0
         if fit.model:
             state, gain = strategy_named(ledger.settings.strategy).update(
@@ -145,10 +145,9 @@ def train(data: Dataset, ledger: Ledger, trained: Trained, now: float) -> tuple[
     closed = ledger.history.closed[trained.rewarded :]
     answered = sum(batch.answered for batch in closed)
     is_new = fit.model is not None and fit.version > len(ledger.history.versions)
-    learned_from = _learned_from(data, ledger)
     event = ModelTrained(
         [Reward(batch.id, batch.arm, batch.answered, gain * batch.answered / answered) for batch in closed],
-        ModelVersion(fit.version, now, ledger.position, ledger.spent, learned_from) if is_new else None,
+        ModelVersion(fit.version, now, ledger.position, ledger.spent, _learned_from(data, ledger)) if is_new else None,
         point,
     )
     first = (
@@ -170,12 +169,12 @@ def _refit(data: Dataset, ledger: Ledger, trained: Trained, settles: bool) -> Fi
         return replace(last, spent=ledger.spent)
     growth = refit_growth(data.plan)
     earlier = last if growth > 1 and not settles else settled
-    scorer_basis, labeled = earlier.scorer_basis, _learned_from(data, ledger)
-    if earlier.model and scorer_basis and scorer_basis.still_holds(ledger, labeled, growth):
+    scorer_basis = earlier.scorer_basis
+    if earlier.model and scorer_basis and scorer_basis.still_holds(ledger, _learned_from(data, ledger), growth):
         scorer = earlier.model.scorer
     else:
         labels = ledger.labels[rows := learning_rows(data.plan, ledger)]
-        if data.verified or not len(rows) or labels.min() == labels.max():
+        if data.verified or not len(rows) or not np.count_nonzero(labels != labels[0]):
             return Fit(training_revision=revision, spent=ledger.spent)
         scorer_basis = Basis.of(ledger, rows) if growth > 1 else None
         if last.model and (scorer_basis == last.scorer_basis if scorer_basis else revision == last.training_revision):

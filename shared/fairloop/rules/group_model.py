@@ -1,6 +1,8 @@
 """A model of each row's group, for rules that will not be told it. It needs no labels."""
 
+import hashlib
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy.special import expit
@@ -9,6 +11,7 @@ from fairloop.arrays import Array, Json, Matrix, pack, remembered, unpack
 from fairloop.fairness.groups import UNKNOWN
 from fairloop.features.columns import CategoryFeature
 from fairloop.features.encoder import Encoder
+from fairloop.formats import json_bytes
 from fairloop.learners.boosted import Boosted, BoostedLearner, margins_of
 from fairloop.learners.logistic import ROUGH_TOLERANCE, fit_logistic
 from fairloop.rules.population import Population
@@ -52,8 +55,15 @@ class GroupModel:
 
     @classmethod
     def from_json(cls, stored: Json) -> "GroupModel":
-        boosted = {group: Boosted.from_json(scorer) for group, scorer in stored["boosted_groups"]}
-        return cls(unpack(stored["group_weights"]), boosted, stored.get("against_rest", False))
+        """All versions of a campaign's model have the same one. They share it, and with it what it remembers."""
+        parts = stored["group_weights"], stored["boosted_groups"], stored.get("against_rest", False)
+        if (model := _loaded.get(digest := hashlib.sha256(json_bytes({"parts": parts})).digest())) is None:
+            boosted = {group: Boosted.from_json(scorer) for group, scorer in parts[1]}
+            model = _loaded[digest] = cls(unpack(parts[0]), boosted, parts[2])
+        return model
+
+
+_loaded: WeakValueDictionary[bytes, GroupModel] = WeakValueDictionary()
 
 
 def fit_group_model(population: Population, *, boosts: bool = False, seed: int = 0) -> GroupModel:
