@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
@@ -6,7 +8,11 @@ from sklearn.metrics import precision_score, zero_one_loss
 import fairloop
 from fairloop.campaign.events import RowsMoved
 from fairloop.fairness.counts import METRICS
+from fairloop.learners.logistic import fast_probabilities
+from fairloop.strategies.falcon import rows_at_risk
+from fairloop.strategies.picking import best_rows
 from tests.people import SETTINGS, hide, people, play
+from tests.strategies.rounds import round_of
 
 GROUPS = ("A", "B", "C")
 VALIDATION = people(600, seed=1, groups=GROUPS)
@@ -106,3 +112,15 @@ def test_falcon_closes_the_gap_on_new_rows_and_entropy_does_not():
         gaps[strategy] = fairloop.gap(None, campaign.model.predict(new), groups=new["sex"], positive="yes")
     assert gaps["falcon"] < 0.12
     assert gaps["entropy"] > 0.25
+
+
+@pytest.mark.parametrize("distinct", [20_000, 40])
+def test_in_a_large_group_the_rows_at_a_risk_are_those_that_scoring_all_would_give(distinct):
+    table = people(distinct).sample(20_000, replace=distinct < 20_000, random_state=0, ignore_index=True)
+    context = round_of(table.assign(id=table.index), strategy="falcon")
+    context = context.among(context.free & (np.random.default_rng(0).random(20_000) < 0.7))
+    members = context.data.membership.members[0]
+    for risk, size in itertools.product([0.0001, 0.3, 0.7, 0.9999], [1, 10, 50]):
+        distances = np.abs(fast_probabilities(context.margins(0)) - risk)
+        expected = best_rows(context.data, -distances, context.free[members], size, members)
+        assert rows_at_risk(context, (0, 0), risk, size).tolist() == expected.tolist()

@@ -5,7 +5,6 @@ fit's rows and weights. The anchor is stored with the model, so every process re
 inverse and reaches the same weights, bit for bit.
 """
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -126,7 +125,7 @@ def fit_logistic(
     matrix: Matrix, rows: Array, labels: Array, start: Logistic | None = None, tolerance: float = TOLERANCE
 ) -> Logistic:
     """Fit on `matrix[rows]`, whose last column is ones. `labels` must hold both 0 and 1."""
-    is_whole = matrix.dtype == np.float64 and np.array_equal(rows, np.arange(matrix.shape[0]))
+    is_whole = len(rows) == matrix.shape[0] and matrix.dtype == np.float64 and (rows == np.arange(len(rows))).all()
     training, targets = matrix if is_whole else take_rows(matrix, rows), labels.astype(np.float64)
     weights = start.weights if start else np.zeros(matrix.shape[1])
     stale = start is None or abs(len(rows) - len(start.anchor.rows)) > 0.2 * len(rows)
@@ -155,17 +154,17 @@ def _descend(
         gradient = by_column @ (predicted - labels)
         gradient[:-1] += weights[:-1]
         newton = inverse(gradient)
-        decrement = gradient @ newton
+        decrement = blas.ddot(gradient, newton)  # at a third of the cost of calling `@`
         if decrement < tolerance:
             return weights - min(1.0, length) * newton, True  # this last step costs no pass over the rows
-        direction = max(0.0, (decrement - last_gradient @ newton) / last_decrement) * direction - newton
-        slope = gradient @ direction
-        if slope >= 0:
+        carried = (decrement - blas.ddot(last_gradient, newton)) / last_decrement
+        direction = carried * direction - newton if carried > 0 else -newton
+        if (slope := blas.ddot(gradient, direction)) >= 0:
             direction, slope = -newton, -decrement
         moves = training @ direction
-        squares = moves * moves
-        length = -slope / ((predicted - predicted * predicted) @ squares + direction[:-1] @ direction[:-1] + 1e-12)
-        furthest = math.sqrt(squares.max())
+        penalty = blas.ddot(direction, direction, n=len(direction) - 1)
+        length = -slope / (blas.ddot(predicted * moves, (1 - predicted) * moves) + penalty + 1e-12)
+        furthest = abs(moves.item(blas.idamax(moves)))
         if length * furthest > SAFE_MOVE:
             loss = _loss(margins, labels, weights)
             while length * furthest > SAFE_MOVE and (
@@ -173,7 +172,7 @@ def _descend(
             ):
                 length /= 2
         weights = weights + length * direction
-        margins += length * moves
+        margins = blas.daxpy(moves, margins, a=length)
         last_gradient, last_decrement = gradient, decrement
     return weights, False
 

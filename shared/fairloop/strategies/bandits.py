@@ -5,7 +5,6 @@ here with an expert for each arm. The uniform rule learns nothing.
 """
 
 import math
-from functools import cached_property
 
 import msgspec
 
@@ -25,7 +24,7 @@ class Arm(msgspec.Struct, frozen=True):
     probabilities: dict[str, float]  # of all the bandit's arms, by name
 
 
-class Bandit(msgspec.Struct, frozen=True, dict=True):
+class Bandit(msgspec.Struct, frozen=True):
     """A bandit's weights. Draw an arm with `draw`, and get the bandit that has learned from it with `credited`.
 
     `chains` gives each arm a number. Neighbouring arms with the same number, such as one cell's risks, are alike,
@@ -70,7 +69,7 @@ class Bandit(msgspec.Struct, frozen=True, dict=True):
         """The rounds to tune for: those that the largest gain would need to close any gap, or those played."""
         return max(1 / (self.largest_gain or 1 / WARM_UP_LABELS), self.updates)
 
-    @cached_property
+    @property
     def gamma(self) -> float:
         """The share of draws that explore. EXP3-IX explores through its loss estimates instead."""
         arms = len(self.chains)
@@ -83,10 +82,10 @@ class Bandit(msgspec.Struct, frozen=True, dict=True):
         scale = self.largest_gain / (math.e - 1) if self.rule == "exp3" else 1 / self._horizon
         return min(1.0, math.sqrt(scale * arms * math.log(arms)))
 
-    @cached_property
+    @property
     def probabilities(self) -> list[float]:
         weights = [math.exp(weight) for weight in self.log_weights]
-        share, floor = (1 - self.gamma) / sum(weights), self.gamma / len(weights)
+        share, floor = (1 - (gamma := self.gamma)) / sum(weights), gamma / len(weights)
         return [share * weight + floor for weight in weights]
 
     def draw(self, uniform: float, available: list[bool] | None = None) -> tuple[int, float]:

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import TRAINING
 from fairloop.fairness.counts import count
 from fairloop.fairness.intervals import weighted_rate
-from fairloop.learners.logistic import Logistic, fast_probabilities
+from fairloop.learners.logistic import Logistic
 from fairloop.rules.rules import Predictor
 from fairloop.seeds import Stream
 from fairloop.strategies import picker_named
@@ -33,14 +34,13 @@ class ScoreCache:
         """Start again, for a table of so many rows."""
         self.rows = rows
         self.margins: dict[int | None, Array] = {}
-        self.probabilities: dict[int, Array] = {}
         self.sample_margins: dict[tuple[PoolSample, bytes], Array] = {}
         self.sample_decisions: dict[PoolSample, Array] = {}
         self.near_rule: dict[PoolSample, Array] = {}
 
     @property
     def nbytes(self) -> int:
-        parts = self.margins, self.probabilities, self.sample_margins, self.sample_decisions, self.near_rule
+        parts = self.margins, self.sample_margins, self.sample_decisions, self.near_rule
         return sum(nbytes(*part.values()) for part in parts)
 
 
@@ -80,6 +80,10 @@ class Round:
         digest = hashlib.blake2b(f"{self.settings.seed} {self.number} {purpose}".encode(), digest_size=6).digest()
         return int.from_bytes(digest) / 2**48
 
+    def happens(self, purpose: str, probability: float) -> bool:
+        """One seeded toss of a coin."""
+        return probability >= 1 or self.uniform(purpose) < probability
+
     def rows_in(self, use: int) -> Array:
         return np.asarray(self.use == use).nonzero()[0]
 
@@ -90,12 +94,6 @@ class Round:
             matrix = features.for_linear(group) if self.model.linear else features.block(group)
             self.cache.margins[group] = self.model.decision_function(matrix)
         return self.cache.margins[group]
-
-    def probabilities(self, group: int) -> Array:
-        """Of a positive label, for a group's members."""
-        if group not in self.cache.probabilities:
-            self.cache.probabilities[group] = fast_probabilities(self.margins(group))
-        return self.cache.probabilities[group]
 
     def sample_margins(self, model: Logistic, sample: PoolSample) -> Array:
         """The log-odds of the model, or of a helper, on a sample of the pool."""
@@ -157,12 +155,11 @@ class Round:
 
 def _read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(NamedTuple):
     """Rows to buy. With `keep` "positive" or "negative", any other answer is postponed; with "neither", all are."""
 
     rows: Array
@@ -171,8 +168,7 @@ class Pick:
     arm: Arm | None = None
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(NamedTuple):
     """Labeled rows to put to another use."""
 
     rows: Array

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import logit
 
 from fairloop.arrays import Array, take_unchecked
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.counts import Spread, widest_spread
+from fairloop.learners.logistic import fast_probabilities
 from fairloop.rules.rules import Predictor
 from fairloop.strategies.bandits import Arm, Bandit
 from fairloop.strategies.base import Move, Pick, Round, Strategy
@@ -16,6 +18,7 @@ from fairloop.strategies.picking import best_rows
 from fairloop.strategies.state import Cell, FalconState, StrategyState
 
 _NOISY_ROWS = 2  # a rate over so few validation rows does not steer
+_STRIDE, _WINDOW_SAMPLE, _ROUNDING = 32, 192, 1e-5
 
 
 def target_cells(spread: Spread) -> list[Cell]:
@@ -75,11 +78,24 @@ def _risk_arms(cells: tuple[Cell, ...], names: tuple[str, ...], risks: tuple[flo
 def rows_at_risk(context: Round, cell: Cell, risk: float, size: int) -> Array:
     """The group's free rows whose probability of the cell's label is nearest to 1 - risk."""
     label, group = cell
-    members = context.data.membership.members[group]
-    distance = context.probabilities(group) - (1 - risk if label else risk)
-    return best_rows(
-        context.data, np.copysign(distance, -1, out=distance), take_unchecked(context.free, members), size, members
-    )
+    members, margins, aim = context.data.membership.members[group], context.margins(group), 1 - risk if label else risk
+
+    def nearest(rows: Array, own_margins: Array, reach: float) -> Array:
+        distances = np.abs(fast_probabilities(own_margins) - aim)
+        return best_rows(
+            context.data, -distances, take_unchecked(context.free, rows) & (distances <= reach), size, rows
+        )
+
+    if len(members) > _STRIDE * (_WINDOW_SAMPLE + size):
+        # A sample shows a window of log-odds that should hold enough rows, and comparing is far cheaper than scoring.
+        sample, kept = np.abs(fast_probabilities(margins[::_STRIDE]) - aim), _WINDOW_SAMPLE // 16 + size
+        sample.partition(kept)
+        low, high = (logit(min(max(aim + side * (sample.item(kept) + _ROUNDING), 0), 1)).item() for side in (-1, 1))
+        near = ((margins >= low) & (margins <= high)).nonzero()[0]
+        rows = nearest(members[near], margins[near], sample.item(kept))
+        if len(set(context.data.fingerprints(rows).tolist())) == size:
+            return rows
+    return nearest(members, margins, 1.0)
 
 
 def _has_free(context: Round, group: int) -> bool:
@@ -158,7 +174,7 @@ class Falcon(Strategy):
     def pick(self, context: Round, size: int) -> list[Pick]:
         targets = targets_of(context)
         has_rows = {group: _has_free(context, group) for _, group in targets}
-        if not any(has_rows.values()) or context.uniform("fairness") >= context.settings.fairness_share:
+        if not any(has_rows.values()) or not context.happens("fairness", context.settings.fairness_share):
             return super().pick(context, size)
         risks = RiskArms.of(context, targets)
         arm = draw_arm(context, risks.bandit, risks.names, risks.chains, [has_rows[cell[1]] for cell, _ in risks.arms])

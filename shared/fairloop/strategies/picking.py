@@ -59,7 +59,7 @@ def shortlist(scores: Array, eligible: Array, size: int) -> Array:
     if len(places) <= size:
         return places
     kept = scores[places]
-    return np.asarray(places[kept >= (kept.max() if size == 1 else np.partition(kept, -size)[-size])])
+    return np.asarray(places[kept >= (kept[kept.argmax()] if size == 1 else np.partition(kept, -size)[-size])])
 
 
 def cover_groups(data: RowIdentity, groups: list[Array], free: Array, size: int, random: np.random.Generator) -> Array:

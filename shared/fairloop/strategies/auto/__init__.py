@@ -38,7 +38,7 @@ class Auto(Strategy):
         return (context.state.auto.outlook if context.state.auto else context.settings).validation_share
 
     def pick(self, context: Round, size: int) -> list[Pick]:
-        picks = _for_goal(context, size) if context.uniform("fairness") < context.settings.fairness_share else []
+        picks = _for_goal(context, size) if context.happens("fairness", context.settings.fairness_share) else []
         if not picks:
             return super().pick(context, size)
         taken = np.concatenate([pick.rows for pick in picks])
