@@ -68,3 +68,13 @@ def test_ids_that_were_extended_still_answer_for_themselves():
     found = [ids.locate(["c", "a", "d"]) for ids in (first, one, other)]
     assert found == [[None, 0, None], [2, 0, None], [3, 0, 2]]
     assert (first.of([1]), one.of([2]), other.of([2])) == (["b"], ["c"], ["d"])
+
+
+def test_ids_are_the_same_before_and_after_a_large_column_is_read():
+    numbers = np.arange(120_000)
+    for column in (numbers.astype(float), pa.array(np.char.add(" ", numbers.astype(str))).dictionary_encode()):
+        ids = Ids([pa.chunked_array([column[:70_000], column[70_000:]])])
+        assert ids.of([]) == []
+        assert ids.of([90_000, 3]) == ["90000", "3"]
+        assert ids.locate(["3", "7", "x"]) == [3, 7, None]
+        assert ids.of([90_000, 3]) == ["90000", "3"]

@@ -1,7 +1,5 @@
 """Everything that a trainer runs. What is imported here is shared by all the processes that it forks."""
 
-import os
-
 import joblib
 import pyarrow as pa
 import sklearn.ensemble  # noqa: F401
@@ -61,8 +59,6 @@ _HANDLERS: dict[Task, Handler] = {
 
 def run() -> None:
     pa.set_cpu_count(min(joblib.cpu_count(), MAX_THREADS))  # for reading tables; fits keep to one thread
-    # Listing the system's fonts is slow, and the home folder may be read-only.
-    os.environ.update(MPLCONFIGDIR=str(config.private_dir("charts")), MPL_IGNORE_SYSTEM_FONTS="1")
     pools = [
         Pool(TRAINER),
         Pool(CALLS),

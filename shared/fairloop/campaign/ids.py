@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairloop.errors import InputError, field_errors
+from fairloop.tables.blocks import table_rows
 from fairloop.tables.text import plain, texts
 
 # A larger table's ids stay in Arrow and are searched for, until the searches have cost as much as listing them would.
@@ -20,11 +21,15 @@ _FEW_IDS = 2000
 class Ids:
     def __init__(self, columns: Sequence[Any]) -> None:
         """The columns, end to end."""
-        parts = [texts(plain(column)).cast(pa.large_string()) for column in columns]
-        self.cells = pa.concat_arrays([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
-        self._is_listed = len(self.cells) <= _LISTED_ROWS
+        self._columns = columns
+        self._is_listed = sum(map(len, columns)) <= _LISTED_ROWS
         self._searches = 0
         self._known: dict[str, int] = {}  # ids that were handed out or looked up
+
+    @cached_property
+    def cells(self) -> Any:
+        parts = [texts(plain(column)).cast(pa.large_string()) for column in self._columns]
+        return pa.concat_arrays([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
 
     @cached_property
     def _listed(self) -> list[str]:
@@ -48,7 +53,11 @@ class Ids:
     def of(self, rows: Sequence[int]) -> list[str]:
         if self._is_listed:
             return [self._listed[row] for row in rows]
-        ids: list[str] = self.cells.take(pa.array(rows, pa.int64())).to_pylist()
+        if "cells" in vars(self) or len(self._columns) > 1 or not len(rows):
+            cells = self.cells.take(pa.array(rows, pa.int64()))
+        else:  # a gateway hands out batches without ever reading the whole column
+            cells = Ids(table_rows(pa.table(self._columns, ["id"]), np.asarray(rows, np.int64)).columns).cells
+        ids: list[str] = cells.to_pylist()
         self._known.update(zip(ids, rows, strict=True))
         return ids
 

@@ -22,6 +22,7 @@ from fairloop.store.acknowledged import Acknowledged, LossError
 log = logging.getLogger(__name__)
 
 _PR_SET_PDEATHSIG = 1
+_REUSED_BYTES = 31 * 2**20
 
 
 class StopSignal:
@@ -103,6 +104,8 @@ def log_as_json(service: str) -> None:
 def run_service(name: str, main: Callable[[], None]) -> None:
     os.umask(0o077)
     gc.set_threshold(50_000)  # a ledger is many small objects that all stay
+    # Once glibc has freed so large a block, it reuses smaller ones, and does not map and zero each anew: mallopt(3).
+    bytes(_REUSED_BYTES)
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # services scale by processes
         os.environ.setdefault(variable, "1")
     log_as_json(name)

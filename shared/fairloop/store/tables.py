@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from fairloop.files import hold, replacing, syncing
 from fairloop.store import objects
 
 _MIN_MAPPED_BYTES = 2**20  # a stream adds many small tables, and a process may map only some 65,000 files
+_STALLED_SECONDS = 2
 _WRITE_BYTES = 2**21  # the system caches, and later maps, large writes in large pages
 
 
@@ -44,8 +46,8 @@ class FileStore:
             raise FairloopError(
                 f"Cannot find the bucket {urlsplit(url).hostname!r}. Check FAIRLOOP_TABLES_URL, and give its `region`."
             ) from None
-        self._is_local = isinstance(self._files, pyarrow.fs.LocalFileSystem)
-        if self._is_local:
+        self.is_local = isinstance(self._files, pyarrow.fs.LocalFileSystem)
+        if self.is_local:
             Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def _path(self, table_id: str) -> str:
@@ -55,12 +57,12 @@ class FileStore:
 
     def check(self) -> None:
         """At the start: refuse a bucket that cannot be used."""
-        if not self._is_local:
+        if not self.is_local:
             objects.check()
 
     def require(self, table_id: str) -> None:
         try:
-            os.stat(self._path(table_id)) if self._is_local else self._transfer("find", self._path(table_id), "")
+            os.stat(self._path(table_id)) if self.is_local else self._transfer("find", self._path(table_id), "")
         except FileNotFoundError:
             raise no_table(table_id) from None
 
@@ -80,7 +82,7 @@ class FileStore:
     def _local_copy(self, table_id: str) -> Iterator[str]:
         """The path of the file on this machine, for the block."""
         try:
-            if self._is_local:
+            if self.is_local:
                 yield self._path(table_id)
             else:
                 with _scratch_file() as copy:
@@ -98,7 +100,7 @@ class FileStore:
 
     def delete(self, table_id: str) -> None:
         with suppress(FileNotFoundError, NotFoundError):
-            os.unlink(self._path(table_id)) if self._is_local else self._transfer("delete", self._path(table_id), "")
+            os.unlink(self._path(table_id)) if self.is_local else self._transfer("delete", self._path(table_id), "")
 
 
 class TableStore(FileStore):
@@ -112,7 +114,7 @@ class TableStore(FileStore):
     @contextmanager
     def writing(self, table_id: str) -> Iterator[Any]:
         """A file that becomes the table, whole and durable, if the block succeeds."""
-        if self._is_local:
+        if self.is_local:
             with (
                 replacing(Path(self._path(table_id))) as path,
                 pa.OSFile(str(path), "wb") as file,
@@ -129,6 +131,14 @@ class TableStore(FileStore):
         with self.writing(table_id) as file:
             write_table(table, file)
         return table_id
+
+    def await_writer(self, table_id: str) -> None:
+        """Wait while the table is being written to the folder, unless its writer has stalled or died."""
+        path = Path(self._path(table_id))
+        for draft in path.parent.glob(f".{path.name}.*") if self.is_local and not path.exists() else ():
+            with suppress(FileNotFoundError):
+                while abs(time.time() - draft.stat().st_mtime) < _STALLED_SECONDS:
+                    time.sleep(0.002)
 
     def get(self, table_id: str) -> pa.Table:
         """A mapping keeps a downloaded copy alive for just as long as the table."""

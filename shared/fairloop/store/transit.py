@@ -30,7 +30,7 @@ class Transit(FileStore):
     @contextmanager
     def writing(self, file_id: str) -> Iterator[IO[bytes]]:
         """A file that a worker or a gateway can take, if the block succeeds."""
-        if self._is_local:
+        if self.is_local:
             with replacing(Path(self._path(file_id)), sync=False) as draft, draft.open("r+b") as file:
                 yield file
         else:
@@ -65,7 +65,7 @@ class Transit(FileStore):
     def remove_drafts(self) -> None:
         """Remove the files that killed processes were writing."""
         remove_unheld(config.private_dir("uploads").iterdir())
-        if self._is_local:
+        if self.is_local:
             remove_unheld(path for path in Path(self._root).iterdir() if _DRAFT.match(path.name))
 
     def remove_abandoned(self) -> None:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TypedDict
 
 import orjson
-from redis import RedisError
 
 from fairloop.batch import Item
 from fairloop.campaign.dataset import plan_for, prepare
@@ -21,6 +20,7 @@ from fairloop.store.calls import call
 from fairloop.store.erasing import RETRY_SECONDS
 from fairloop.store.journal import remains
 from fairloop.store.leases import Lease
+from fairloop.store.matrices import encoded
 from fairloop.store.runner import Context
 from fairloop.tables.read import read_table
 from fairloop.tables.write import MEDIA_TYPES, table_pieces
@@ -64,15 +64,18 @@ def create_campaign(
     checked = load_settings(dict(settings))
     tables = {role: named_table(context, table_id, role) for role, table_id in table_ids.items()}
     main = storing_upload(context, file_id) if file_id else nullcontext((table_ids["table"], tables.pop("table")))
+    with main as (table_id, table):
+        data = prepare(replace(checked, text_model=None), table, tables)  # embedding is left to the trainer's steps
+        plan = plan_for(checked, table, tables)[0] if checked.text_model else data.plan
+        matrix = encoded(plan.encoder, data.rows)
+    is_stored = False
     try:
-        with main as (table_id, table):
-            data = prepare(replace(checked, text_model=None), table, tables)  # embedding is left to the trainer's steps
-            plan = plan_for(checked, table, tables)[0] if checked.text_model else data.plan
-            store.matrices.put(campaign_id, plan.encoder, data.rows)
-        store.create(campaign_id, Definition(plan, {"table": table_id} | table_ids, time.time()))
-    except (RedisError, NotFoundError, OSError):
-        store.matrices.delete(campaign_id)
-        raise
+        with store.matrices.storing(campaign_id, matrix):
+            store.create(campaign_id, Definition(plan, {"table": table_id} | table_ids, time.time()))
+        is_stored = matrix is None or store.fields(campaign_id, "epoch") != [None]  # or it was deleted meanwhile
+    finally:
+        if not is_stored:
+            store.matrices.delete(campaign_id)
 
 
 @call
