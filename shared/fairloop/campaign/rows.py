@@ -256,7 +256,8 @@ def _more_ids(plan: Plan, known: Ids, new: Sequence[pa.Table]) -> Ids:
 
 
 def _aligned(plan: Plan, names: list[str], more: pa.Table, style: Style) -> pa.Table:
-    return plan.encoder.typed(select_by_name(more, [*names, plan.settings.label]).replace_schema_metadata(), style)
+    own = select_by_name(more, [*names, plan.settings.label])
+    return plan.encoder.typed(own.replace_schema_metadata() if own.schema.metadata else own, style)
 
 
 def _joined(tables: Sequence[pa.Table]) -> pa.Table:

@@ -34,7 +34,6 @@ def csr_of(matrix: Matrix) -> Matrix:
 class DenseDraft:
     def __init__(self, rows: int, width: int) -> None:
         self._matrix = np.zeros((rows, width), dtype=np.float32, order=order_for(width))
-        self._matrix[:, -1] = 1
         self.columns_at_once = _CACHE_LINE if self._matrix.flags.c_contiguous else 1
 
     def put(self, columns: Array, entries: Array, values: Array) -> None:
@@ -53,6 +52,7 @@ class DenseDraft:
             self._matrix[rows, column : column + values.shape[1]] = values
 
     def finished(self) -> Matrix:
+        self._matrix[:, -1] = 1  # last, so that the threads share the cost of fresh memory
         return self._matrix
 
 

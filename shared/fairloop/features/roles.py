@@ -24,7 +24,7 @@ from fairloop.tables.cells import Categories, categories, parse_cells, unread_er
 from fairloop.tables.columns import SPARSE_ROW
 from fairloop.tables.settings import ColumnSettings
 from fairloop.tables.style import Parsed, Style
-from fairloop.tables.text import UNNAMED, fold, is_text, plain, texts, words_of
+from fairloop.tables.text import UNNAMED, as_text, distinct, fold, is_text, plain, texts, words_of
 from fairloop.tables.threads import parallel_map
 
 Feature = NumberFeature | CategoryFeature | SparseFeature | TextFeature | EmbeddingFeature  # stored with their `kind`
@@ -194,7 +194,8 @@ def _amounts(name: str, column: Any, parsed: Parsed, settings: ColumnSettings) -
 
 def _nearly_unique(column: Any) -> bool:
     starts = range(0, len(column), max(_UNIQUE_SAMPLE // 20, len(column) // 20))
-    runs = (texts(column.slice(start, _UNIQUE_SAMPLE // 20)).chunks for start in starts)
-    cells = pa.chunked_array([chunk for run in runs for chunk in run])
-    cells = cells.filter(pc.not_equal(cells, ""))
-    return len(cells) > 10 and bool(pc.count_distinct(cells).as_py() > 0.8 * len(cells))
+    runs = [chunk for start in starts for chunk in column.slice(start, _UNIQUE_SAMPLE // 20).chunks]
+    spellings, rows = distinct(as_text(pa.concat_arrays(runs)))
+    is_filled = np.asarray(pc.not_equal(cells := texts(spellings), ""))
+    filled = int(is_filled.take(rows).sum())
+    return filled > 10 and bool(pc.count_distinct(cells.filter(is_filled)).as_py() > 0.8 * filled)

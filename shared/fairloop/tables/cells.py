@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairloop.arrays import Array, take_unchecked
+from fairloop.arrays import Array
 from fairloop.errors import InputError
 from fairloop.tables.amounts import PADDED, floats, parse_amounts, plain_numbers
 from fairloop.tables.dates import looks_like_dates, parse_dates, seconds
@@ -21,6 +21,7 @@ from fairloop.tables.text import PLAIN_NUMBER, as_text, distinct, is_moment, is_
 _MAX_WORDS = 0.05  # with a larger share of words among its numbers, a column is one of categories
 _FEW_ROWS = 150  # so few cells are quicker to tell apart in Python than with a call to Arrow
 _SPELLINGS_PER_KEY = 4
+_CACHED_CODES = 2**16
 _WORD = re.compile(r"[^\W\deE]")
 
 
@@ -126,7 +127,7 @@ class Categories:
 
     def recode(self, index: dict[str, int]) -> Array:
         """Each row's entry in `index`, or -1."""
-        return take_unchecked(np.array([index.get(name, -1) for name in self.keys], dtype=np.int32), self.codes)
+        return _looked_up([index.get(name, -1) for name in self.keys], self.codes)
 
 
 class Codebook(dict[Any, int]):
@@ -143,7 +144,15 @@ class Codebook(dict[Any, int]):
 
     def codes(self, column: Any) -> Array:
         spellings, rows = _spellings(column)
-        return take_unchecked(np.fromiter(map(self.__getitem__, spellings), np.int32, len(spellings)), rows)
+        return _looked_up(list(map(self.__getitem__, spellings)), rows)
+
+
+def _looked_up(values: list[int], codes: Array) -> Array:
+    """`values[codes]`, in parts: NumPy first widens the codes, which should stay in the processor's cache."""
+    table, found = np.array(values, dtype=np.int32), np.empty(len(codes), dtype=np.int32)
+    for start in range(0, len(codes), _CACHED_CODES):
+        table.take(codes[start : start + _CACHED_CODES], out=found[start : start + _CACHED_CODES], mode="wrap")
+    return found
 
 
 def _spellings(column: Any) -> tuple[list[Any], Array]:
@@ -167,11 +176,13 @@ def categories(column: Any) -> Categories:
     index = {name: place for place, name in enumerate(sorted(set(keys)))}
     order = range(len(keys)) if len(index) == len(keys) else np.argsort(-np.bincount(rows), kind="stable")[::-1]
     commonest = {keys[place]: spellings[place] for place in order}
-    codes = take_unchecked(np.array([index[name] for name in keys], dtype=np.int32), rows)
+    codes = _looked_up([index[name] for name in keys], rows)
     return Categories(codes, list(index), [_tidy(commonest[name]) for name in index])
 
 
 def _tidy(value: Any) -> Any:
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
+    return value

@@ -56,12 +56,13 @@ def _from_arrow(table: pa.Table) -> pa.Table:
 
 def _from_frame(frame: Any) -> pa.Table:
     """pandas is slow to give up a column, so a short, wide frame's floats are taken out together."""
+    names = list(map(str, frame.columns.tolist()))
     if frame.shape[1] < _WIDE_COLUMNS or frame.size > _SHORT_CELLS:
-        return _from_columns(frame.items())
-    is_float = np.array([kind is _DOUBLE for kind in frame.dtypes.tolist()])
+        return pa.table([as_column(values) for _, values in frame.items()], names=names)
+    is_float = np.array([kind == _DOUBLE for kind in frame.dtypes.tolist()])
     floats = frame.take(is_float.nonzero()[0], axis=1).to_numpy(np.float64).T
     others = [as_column(values) for _, values in frame.take((~is_float).nonzero()[0], axis=1).items()]
-    return merged(list(map(str, frame.columns.tolist())), is_float.tolist(), float_columns(floats), others)
+    return merged(names, is_float.tolist(), float_columns(floats), others)
 
 
 def from_records(records: Sequence[Mapping[str, object]]) -> pa.Table:

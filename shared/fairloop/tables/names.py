@@ -45,9 +45,10 @@ def columns_by_name(table: pa.Table, wanted: Iterable[str]) -> dict[str, pa.Chun
 
 def select_by_name(table: pa.Table, wanted: Iterable[str]) -> pa.Table:
     """As `columns_by_name`, as a table."""
-    places = column_places(table, wanted)
-    selected, names = table.select(list(places.values())), list(places)
-    return selected if selected.schema.names == names else selected.rename_columns(names)
+    places = _places(header := tuple(table.schema.names), tuple(wanted))
+    names, chosen = list(places), list(places.values())
+    selected = table if chosen == list(range(len(header))) else table.select(chosen)
+    return selected if list(map(header.__getitem__, chosen)) == names else selected.rename_columns(names)
 
 
 @lru_cache(_KNOWN_HEADERS)

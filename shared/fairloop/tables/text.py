@@ -22,6 +22,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\ufeff"))
 _WHOLE_WITH_COMMA = re.compile(r"(-?\d+),00?")
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _SAMPLE = 200
+_NULL_AS_VALUE = pc.DictionaryEncodeOptions(null_encoding="encode")
 _TEXT_TYPES = pa.string().id, pa.large_string().id
 
 
@@ -110,9 +111,9 @@ def sample(column: Any) -> list[str]:
 
 def distinct(column: Any) -> tuple[Any, Any]:
     """The distinct cells, null among them, and each row's index into them."""
-    encoded = pc.dictionary_encode(plain(column), null_encoding="encode")
+    encoded = pc.call_function("dictionary_encode", [plain(column)], _NULL_AS_VALUE)
     if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
+        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
