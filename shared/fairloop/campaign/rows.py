@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, nbytes, stack_rows, take_unchecked
+from fairloop.arrays import Array, Matrix, nbytes, stack_rows
 from fairloop.batch import Item
 from fairloop.campaign.ids import Ids
 from fairloop.campaign.plan import POOL, Plan
@@ -207,7 +207,9 @@ class Rows:
         others = table_rows(self._first.select([name for name in names if name not in self._numbers]), rows)
         if not (kept := list(compress(names, is_kept))):
             return encoder.typed(others)
-        lines = np.array([take_unchecked(self._numbers[name], rows) for name in kept])
+        lines = np.empty((len(kept), len(rows)))
+        for name, line in zip(kept, lines, strict=True):
+            self._numbers[name].take(rows, out=line, mode="wrap")
         numbers = typed_columns([encoder.numbers[name] for name in kept], lines)
         return merged(names, is_kept, numbers, map(plain, others.columns))
 

@@ -25,7 +25,7 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     floats, others = np.flatnonzero(is_float), np.flatnonzero(~is_float)
     if len(floats) < _MANY_FLOATS or (lines := float_lines(table.select(floats.tolist()))) is None:
         return pd.DataFrame(dict(zip(names, map(_values, table.columns), strict=True)), copy=False)
-    block = pd.DataFrame(lines.T, columns=list(compress(names, is_float)), copy=True)
+    block = pd.DataFrame(lines.T, columns=list(compress(names, is_float)), copy=not lines.flags.writeable)
     whole = pd.concat([block, to_frame(table.select(others.tolist()))], axis=1)
     return whole.take(np.argsort(np.concatenate([floats, others])), axis=1)
 
