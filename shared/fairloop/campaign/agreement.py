@@ -171,7 +171,7 @@ class _Panel:
 
 
 def agreement(rows: Rows, ledger: Ledger) -> Agreement:
-    """The report that `docs/votes.md` describes."""
+    """The report that `docs/labelers.md` describes."""
     shelved: Counter[tuple[str, str]] = Counter(
         (name, answer.why)
         for row, answers in ledger.shelved.items()

@@ -1,4 +1,4 @@
-"""The pages through real nginx, set up as docs/dashboard.md says."""
+"""The pages through real nginx, set up as docs/operations.md says."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from tests.processes.web.desk import labels_of, press, small_campaign
 from tests.running import TOKEN, eventually
 
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
-MANUAL = Path(__file__).parents[3] / "docs" / "dashboard.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "operations.md"
 
 
 @pytest.fixture
