@@ -37,23 +37,40 @@ def table_digest(table: pa.Table) -> str:
     columns = table.columns
     step = max(1, _BLOCK_CELLS // max(table.num_rows, 1))  # short columns are read together, end to end
     for start in range(0, table.num_columns if table.num_rows else 0, step):
-        chunks = [as_text(chunk) for column in columns[start : start + step] for chunk in column.chunks]
-        sizes, text = _written(pa.concat_arrays(chunks).fill_null(""))
-        lengths.update(sizes.astype("<i4").data)
+        block = columns[start : start + step]
+        if (
+            any(column.type != pa.string() for column in block)
+            or sum(column.get_total_buffer_size() for column in block) >= 2**31
+        ):
+            block = [pa.chunked_array(list(map(as_text, column.chunks)), pa.large_string()) for column in block]
+        sizes, text = _written(pa.concat_arrays([chunk for column in block for chunk in column.chunks]))
+        lengths.update(sizes.astype("<i4", copy=False).data)
         characters.update(text.data)
     return json_digest([table.column_names, lengths.hexdigest(), characters.hexdigest()])
 
 
 def _written(cells: pa.Array) -> tuple[Array, Array]:
     """The cells' lengths and bytes, with whole numbers written one way: pandas writes 2 as 2.0, and 0 also as -0.0."""
-    _, offsets, content = cells.buffers()
-    ends = np.frombuffer(offsets, np.int64)[: len(cells) + 1]
-    text, sizes = np.frombuffer(content or b"", np.uint8)[: ends[-1]], np.diff(ends)
-    if len(rows := pc.indices_nonzero(pc.ends_with(cells, ".0")).to_numpy()):
-        stems, stops = pc.utf8_slice_codeunits(cells.take(rows), 0, -2), ends[1:]
-        whole = rows[np.asarray(pc.ascii_is_decimal(pc.ascii_ltrim(stems, "-")))]
-        signed = rows[np.asarray(pc.equal(stems, "-0"))]
-        text = np.delete(text, np.concatenate([stops[whole] - 1, stops[whole] - 2, stops[signed] - 4]))
-        sizes[whole] -= 2
-        sizes[signed] -= 1
-    return sizes, text
+    _, offsets, content = (cells := cells.fill_null("") if cells.null_count else cells).buffers()
+    ends = np.frombuffer(offsets, np.int32 if cells.type == pa.string() else np.int64)[: len(cells) + 1]
+    text, sizes, stops = np.frombuffer(content or b"", np.uint8)[: ends[-1]], np.diff(ends), ends[1:]
+    if len(text) < len(".0"):
+        return sizes, text
+    pairs = np.ndarray(len(text) - 1, "<u2", text, strides=(1,))  # of neighbouring bytes
+    rows = np.flatnonzero(pairs[(stops - 2).clip(0)] == int.from_bytes(b".0", "little"))
+    if not len(rows := rows[sizes[rows] > len(".0")]):
+        return sizes, text
+    stems = pc.utf8_slice_codeunits(cells.take(rows), 0, -2)
+    whole = rows[np.asarray(pc.ascii_is_decimal(pc.ascii_ltrim(stems, "-")))]
+    signed = rows[np.asarray(pc.equal(stems, "-0"))]
+    sizes[whole] -= 2
+    sizes[signed] -= 1
+    cuts = [[0, len(text)], stops[whole] - 2, stops[whole], stops[signed] - 4, stops[signed] - 3]
+    return sizes, _every_other_piece(text, np.sort(np.concatenate(cuts, dtype=np.int64)))
+
+
+def _every_other_piece(text: Array, cuts: Array) -> Array:
+    """The bytes from the first cut to the second, from the third to the fourth, and so on."""
+    pieces = pa.Array.from_buffers(pa.large_binary(), len(cuts) - 1, [None, pa.py_buffer(cuts), pa.py_buffer(text)])
+    kept = pieces.take(np.arange(0, len(pieces), 2))
+    return np.frombuffer(kept.buffers()[2], np.uint8)[: kept.total_values_length]
