@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NotRequired, TypedDict
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 from fairloop.analysis.proxies import find_proxies
 from fairloop.analysis.settings import COMPARE_FIELDS, COMPARED
 from fairloop.analysis.trade_off import GapAndAccuracy, pareto_front
-from fairloop.arrays import Array, Json, one_thread
+from fairloop.arrays import Array, Json, many_rows, one_thread
 from fairloop.campaign.plan import NO_LABEL, Plan, make_plan
 from fairloop.campaign.rows import groups_of
 from fairloop.campaign.settings import load_settings
@@ -24,13 +24,14 @@ from fairloop.fairness.counts import count
 from fairloop.fairness.figures import accuracy_figures, gap_figures
 from fairloop.fairness.goal import MIN_STEERING_ROWS, gives_one_answer
 from fairloop.fairness.groups import Family, Groups, check_comparable
-from fairloop.features.encoder import Encoder
+from fairloop.features.encoder import Encoder, ParsedColumns
 from fairloop.formats import FORMAT
 from fairloop.rules import METHODS, MITIGATIONS, Mitigation
 from fairloop.rules.group_model import read_group_model
 from fairloop.rules.problem import Problem, fit_scorer, labeled_problem, stratified_share
 from fairloop.rules.rules import Predictor
 from fairloop.seeds import Stream
+from fairloop.tables.cells import Categories
 from fairloop.tables.names import unused_name
 from fairloop.tables.read import read_table
 
@@ -88,6 +89,7 @@ class _Split:
     groups: Groups
     labels: Array
     group_aware: bool
+    parsed: ParsedColumns  # of the table's rows
 
     @cached_property
     def is_test(self) -> Array:
@@ -112,8 +114,13 @@ class _Split:
             return []
         return [*self.plan.settings.sensitive, *self.plan.copies, *(self.proxies if method == "drop_proxies" else [])]
 
-    def sample(self, encoder: Encoder, chosen: Array) -> Sample:
-        return Sample(encoder.transform(self.table.filter(chosen)), self.groups.codes[chosen], self.labels[chosen])
+    def samples(self, encoder: Encoder, *parts: Array) -> list[Sample]:
+        """The rows that each part marks."""
+        matrix = encoder.transform(self.table, self.parsed)
+        return [
+            Sample(many_rows(matrix, np.flatnonzero(part)), self.groups.codes[part], self.labels[part])
+            for part in parts
+        ]
 
     def problem(self, encoder: Encoder, training: Sample) -> Problem:
         settings, groups = self.plan.settings, len(self.groups.names)
@@ -191,7 +198,7 @@ def row_weights(table: Any, /, **given: Any) -> pa.Table:
         raise InputError(why)
     with one_thread():
         rule = MITIGATIONS["reweighing"].fit(
-            split.problem(encoder, split.sample(encoder, np.ones(len(split.labels), bool)))
+            split.problem(encoder, *split.samples(encoder, np.ones(len(split.labels), bool)))
         )
     assert rule.cell_weights is not None
     name = unused_name("weight", table.column_names, "fair")
@@ -202,7 +209,7 @@ def _prepare(table: pa.Table, given: dict[str, object], max_rows: int) -> tuple[
     own_learner = {"learner": given["learner"]} if hasattr(given.get("learner"), "fit") else {}
     settings = checked({name: value for name, value in given.items() if name not in own_learner}, COMPARE_FIELDS)
     wanted, group_aware = settings.pop("methods", None), settings.pop("group_aware", False)
-    plan, _ = make_plan(
+    plan, parsed = make_plan(
         load_settings({"learner": "logistic"} | settings | own_learner | {"budget": 1, "group_aware": True}), table, []
     )
     labels, notes = plan.labels_of(table), []
@@ -215,10 +222,16 @@ def _prepare(table: pa.Table, given: dict[str, object], max_rows: int) -> tuple[
             raise InputError(f"A mitigation needs a label with two values, not {listing(plan.choices)}.")
         if len(rows) < MIN_ROWS or np.bincount(labels[rows], minlength=2).min() < 5:
             raise InputError(f"A comparison needs {MIN_ROWS} labeled rows or more, with at least 5 of each class.")
-    groups = groups_of(plan, table := table.take(rows))
+    if len(rows) < table.num_rows:
+        table = table.take(rows)
+        parsed = {
+            name: replace(cells, codes=cells.codes[rows]) if isinstance(cells, Categories) else cells[rows]
+            for name, cells in parsed.items()
+        }
+    groups = groups_of(plan, table)
     check_comparable(groups)
     methods = [method for method in COMPARED if wanted is None or method in wanted]
-    return _Split(plan, table, groups, labels[rows], group_aware), methods, notes
+    return _Split(plan, table, groups, labels[rows], group_aware, parsed), methods, notes
 
 
 def _evaluate(split: _Split, method: str) -> MethodResult:
@@ -230,7 +243,7 @@ def _evaluate(split: _Split, method: str) -> MethodResult:
     )  # fmt: skip
     if result["skipped"]:
         return result
-    training, test = split.sample(encoder, ~split.is_test), split.sample(encoder, split.is_test)
+    training, test = split.samples(encoder, ~split.is_test, split.is_test)
     mitigation = _mitigation(method)
     mitigation.preload()
     started = time.perf_counter()
