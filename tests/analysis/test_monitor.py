@@ -308,3 +308,30 @@ def test_outcomes_may_come_as_a_table_whose_empty_cells_take_nothing_back(tmp_pa
     (path := tmp_path / "outcomes.csv").write_text("ID;Outcome\n007;No\n8;Yes\n9;\n")
     assert monitor.outcomes(path)["accepted"] == 2
     assert monitor.rows()["outcome"].tolist() == ["no", "yes", "yes"]
+
+
+def test_kept_numbers_come_back_as_they_were_posted():
+    monitor = fairloop.Monitor(sensitive="sex", positive=1)
+    amounts = {"pay": [0.1, 3e10, None], "count": [2**60 + 1, -1, 0], "kids": [1, None, 2]}
+    monitor.record({"id": [1, 2, 3], "sex": ["f", "m", "f"], "decision": [0, 1, 1]} | amounts)
+    monitor.record([{"id": 4, "sex": "m", "decision": 1, "pay": " 7.50"}])
+    assert monitor.rows()[list(amounts)].fillna("-").to_dict("list") == {
+        "pay": ["0.1", "30000000000", "", "7.50"],
+        "count": [str(2**60 + 1), "-1", "0", "-"],
+        "kids": ["1", "", "2", "-"],
+    }
+
+
+def test_a_row_of_many_short_numbers_is_not_too_long():
+    row = {"id": 1, "sex": "f", "decision": 1}
+    monitor = fairloop.Monitor(sensitive="sex", positive=1)
+    assert monitor.record([row | {f"x{place}": 1 for place in range(1500)}])["accepted"] == 1
+    with pytest.raises(fairloop.InputError, match="over 10,000 bytes"):
+        monitor.record([row | {f"x{place}": 1 / 3 for place in range(1500)}])
+
+
+def test_a_status_that_its_reader_changes_leaves_the_next_as_it_was():
+    monitor = fairloop.Monitor(sensitive="sex", positive=1)
+    monitor.record({"id": range(4), "sex": ["f", "f", "m", "m"], "decision": [0, 1, 1, 1]})
+    monitor.status()["windows"][0]["fairness"].clear()
+    assert monitor.status()["windows"][0]["fairness"]["gap"] == 0.5

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import orjson
 import pyarrow as pa
 
 from fairloop.analysis.monitor import responding, views
+from fairloop.analysis.monitor.chunks import chunk_ids
 from fairloop.analysis.monitor.outcomes import outcome_pairs
 from fairloop.analysis.monitor.state import MonitorState
 from fairloop.analysis.monitor.tracker import Changes, Mark, MonitorReceipt, Tracker
@@ -152,7 +152,7 @@ class Monitor:
     def _keep(self, changes: Changes) -> MonitorReceipt:
         for window in changes.forgotten:
             for chunk in self._chunks.pop(window):
-                for row_id in orjson.loads(chunk)[self._watch.settings.id_column]:
+                for row_id in chunk_ids(chunk, self._watch.settings.id_column):
                     del self._marks[row_id]
         self._marks.update(changes.marks)
         for window, chunk in changes.chunks.items():

@@ -12,6 +12,7 @@ import orjson
 import pyarrow as pa
 
 from fairloop.analysis.monitor import responding, views
+from fairloop.analysis.monitor.chunks import chunk_ids
 from fairloop.analysis.monitor.state import MonitorState, Response
 from fairloop.analysis.monitor.tracker import EVENTS, Changes, Mark, MonitorReceipt, Tracker
 from fairloop.analysis.monitor.watch import Traffic, Watch
@@ -122,11 +123,12 @@ class StoredMonitor:
         def work(pipe: Any, state: MonitorState) -> MonitorReceipt:
             changes = step(Tracker(self.watch, state, time.time()), self._marks(pipe, ids))
             forgotten = [self.key(f"rows:{window}") for window in changes.forgotten]
-            chunks = [orjson.loads(chunk) for key in forgotten for chunk in pipe.lrange(key, 0, -1)]
+            chunks = [chunk for key in forgotten for chunk in pipe.lrange(key, 0, -1)]
             pipe.multi()
             if chunks:
                 pipe.hdel(
-                    self.key("marks"), *(name for chunk in chunks for name in chunk[self.watch.settings.id_column])
+                    self.key("marks"),
+                    *(name for chunk in chunks for name in chunk_ids(chunk, self.watch.settings.id_column)),
                 )
                 pipe.unlink(*forgotten)
             if changes.marks:

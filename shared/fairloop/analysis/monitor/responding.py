@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-import orjson
 import pyarrow as pa
 
+from fairloop.analysis.monitor.chunks import chunk_columns
 from fairloop.analysis.monitor.state import UNKNOWN
 from fairloop.analysis.monitor.tracker import DECISION, OUTCOME, Mark
 from fairloop.analysis.monitor.watch import Watch
@@ -33,10 +33,10 @@ def kept_rows(chunks: Iterable[bytes]) -> pa.Table:
     """The kept rows, oldest first. Posts may differ in their columns."""
     columns: dict[str, tuple[str, list[str | None]]] = {}
     count = 0
-    for chunk in map(orjson.loads, chunks):
+    for chunk in map(chunk_columns, chunks):
         for name, cells in chunk.items():
             column = columns.setdefault(fold(name), (name, []))[1]
-            column += [None] * (count - len(column)) + cells
+            column += [None] * (count - len(column)) + [*cells]
         count += len(cells)
     if not count:
         raise NotReadyError("The monitor has no rows yet. Post decisions first.")

@@ -1,8 +1,11 @@
 """A monitor's state as users see it."""
 
+import threading
 from typing import Literal, TypedDict
 
 import numpy as np
+import orjson
+from cachetools import LRUCache, cached
 
 from fairloop.analysis.monitor.signals import CLEARING_WINDOWS, accuracy_in, selection_in, signals
 from fairloop.analysis.monitor.state import Alert, DriftFigures, MonitorState, Window, closed, totals
@@ -15,10 +18,13 @@ from fairloop.evidence.measurement import Comparison
 from fairloop.evidence.verdict import MET, Outcome
 from fairloop.fairness.counts import METRICS, metric_gap
 from fairloop.fairness.figures import AccuracyFigures, GroupFigures, accuracy_figures, counts_for, group_figures
+from fairloop.fairness.goal import Goal
+from fairloop.fairness.groups import Groups
 from fairloop.fairness.intervals import ALPHA
 
 CAUGHT_RISE = 0.1
 _ERRORS_TO_CATCH = 2.75 + 2.33  # z for the two-window test's level, and for a power of 99%
+_KEPT_WINDOWS = 300
 LATEST_FIGURES = ("gap", "ratio", "accuracy", "drift", "selection_rate")
 
 
@@ -35,17 +41,20 @@ class MonitorSummary(TypedDict):
     open_alerts: int
 
 
-class WindowFigures(AccuracyFigures):
+class _CountedFigures(AccuracyFigures):
     """`fairness` is for the monitor's metric, and `gaps` has every metric's."""
 
-    number: int
-    opened_at: str
-    closed_at: str | None
-    decisions: int
     outcomes: int
     fairness: Comparison
     gaps: dict[str, float | None]
     groups: list[GroupFigures]
+
+
+class WindowFigures(_CountedFigures):
+    number: int
+    opened_at: str
+    closed_at: str | None
+    decisions: int
     drift: DriftFigures | None
 
 
@@ -99,26 +108,40 @@ def _now(watch: Watch, state: MonitorState, alert: Alert) -> str | None:
 
 
 def window_figures(watch: Watch, state: MonitorState, window: Window) -> WindowFigures:
-    decided, labeled, right = totals([window], len(state.group_names))
-    span, present = Span(watch.goal, state.groups, decided, labeled), np.flatnonzero(decided.any(axis=(1, 2)))
+    counted: _CountedFigures = orjson.loads(_counted_figures(watch.goal, state.groups, window))
+    return {
+        "number": window.number,
+        "opened_at": window.opened_at,
+        "closed_at": window.closed_at,
+        "decisions": window.rows,
+        **counted,
+        "drift": window.drift if window.closed_at else drift_of(watch, window),
+    }
+
+
+@cached(
+    LRUCache(_KEPT_WINDOWS),
+    lambda goal, groups, window: (goal, orjson.dumps([groups.keys, groups.names, window.cells])),
+    threading.Lock(),
+)
+def _counted_figures(goal: Goal, groups: Groups, window: Window) -> bytes:
+    """Kept, since a status lists up to a hundred windows and few of them change. As JSON, which no caller can alter."""
+    decided, labeled, right = totals([window], len(groups.names))
+    span, present = Span(goal, groups, decided, labeled), np.flatnonzero(decided.any(axis=(1, 2)))
     merged = [[table.merged(family.codes).counts for table in span.tables] for family in span.families]
 
     def gap(metric: str) -> float | None:
         gaps = (metric_gap(counts_for(metric, *tables), metric) for tables in merged)
         return max((found for found in gaps if found is not None), default=None)
 
-    return {
-        "number": window.number,
-        "opened_at": window.opened_at,
-        "closed_at": window.closed_at,
-        "decisions": window.rows,
+    figures: _CountedFigures = {
         "outcomes": int(labeled.sum()),
         "fairness": span.comparison(),
         "gaps": {name: gap(name) for name in METRICS},
         **accuracy_figures(right, int(labeled.sum())),
-        "groups": group_figures([state.group_names[group] for group in present], decided[present], labeled[present]),
-        "drift": window.drift if window.closed_at else drift_of(watch, window),
+        "groups": group_figures([groups.names[group] for group in present], decided[present], labeled[present]),
     }
+    return orjson.dumps(figures)
 
 
 def latest_figures(watch: Watch, state: MonitorState) -> dict[str, float | None]:

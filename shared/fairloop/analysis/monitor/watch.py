@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairloop.analysis.monitor.chunks import NUMBER_BYTES, Cells, as_texts, kept_cells, pack_chunk
 from fairloop.analysis.monitor.drift import MAX_COLUMNS, Histogram, histograms
 from fairloop.analysis.monitor.state import UNKNOWN
 from fairloop.analysis.settings import MonitorSettings
@@ -27,7 +27,7 @@ from fairloop.limits import MAX_CLASSES, MAX_NAME_LENGTH
 from fairloop.tables.cells import categories
 from fairloop.tables.names import find_column, unused_name
 from fairloop.tables.settings import ColumnSettings
-from fairloop.tables.text import MISSING, fold, id_text, plain, texts
+from fairloop.tables.text import MISSING, fold, id_text, texts
 
 MAX_POSTED_ROWS = 100_000
 MAX_ROW_BYTES = 10_000
@@ -42,10 +42,10 @@ class Traffic:
     decisions: Array
     outcomes: Array
     bins: dict[str, Array]
-    rows: pa.Table  # the ids and the features, as text
+    rows: dict[str, Cells]  # the ids and the features
 
     def chunk(self, chosen: Array) -> bytes:
-        return orjson.dumps(self.rows.take(chosen).to_pydict())
+        return pack_chunk(self.rows, chosen)
 
 
 class Watch(msgspec.Struct, frozen=True, dict=True):
@@ -94,44 +94,46 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         return found.recode({spelling: self._codes[outcome_key(spelling)] for spelling in found.keys})
 
     def read_decisions(self, table: pa.Table) -> Traffic:
-        settings, names = self.settings, {fold(name): name for name in table.column_names}
+        settings, columns = self.settings, dict(zip(table.schema.names, table.columns, strict=True))
+        names = {fold(name): name for name in columns}
         # All of a post must be remembered, or sending it again would count some rows twice.
         _check_size(table.num_rows, min(MAX_POSTED_ROWS, settings.keep_rows))
         id_column = find_column(names.values(), settings.id_column, "id column")
         prediction = find_column(names.values(), settings.prediction, "decision column")
         sensitive = [find_column(names.values(), name, "sensitive column") for name in settings.sensitive]
         label = names.get(fold(settings.label))
-        if nested := [name for name in names.values() if pa.types.is_nested(table[name].type)]:
+        if nested := [name for name in names.values() if pa.types.is_nested(columns[name].type)]:
             raise InputError(f"Column {nested[0]!r} holds lists or records. Post flat rows.")
         withheld = {prediction, label, *(names.get(fold(name)) for name in settings.ignore)} - {id_column, *sensitive}
-        rows = pa.table(
-            {
-                settings.id_column if name == id_column else name: texts(plain(table[name]))
-                for name in names.values()
-                if name not in withheld
-            }
-        )
-        sizes = {name: pc.binary_length(rows[name]).to_numpy() for name in rows.column_names}
+        ids = texts(columns[id_column])
+        rows = {
+            settings.id_column if name == id_column else name: ids if name == id_column else kept_cells(columns[name])
+            for name in names.values()
+            if name not in withheld
+        }
+        if (sizes := _row_bytes(rows)).max(initial=0) > MAX_ROW_BYTES:  # short numbers take less room as text
+            sizes = _row_bytes(rows := {name: as_texts(cells) for name, cells in rows.items()})
+        id_sizes = pc.binary_length(ids).to_numpy()
         decisions, groups = (
             self._column_codes(table, prediction),
             find_groups(self.reading.group_columns(table), self.missing),
         )
         for is_bad, fault in (
-            (sizes[settings.id_column] == 0, "has no id. Give it one"),
-            (sizes[settings.id_column] > MAX_NAME_LENGTH, f"has an id of over {MAX_NAME_LENGTH} bytes"),
+            (id_sizes == 0, "has no id. Give it one"),
+            (id_sizes > MAX_NAME_LENGTH, f"has an id of over {MAX_NAME_LENGTH} bytes"),
             (np.array([len(name) > MAX_NAME_LENGTH for name in groups.names])[groups.codes], "has too long a group"),
             (decisions == UNKNOWN, "has no decision. Leave it out"),
-            (sum(sizes.values()) > MAX_ROW_BYTES, f"is over {MAX_ROW_BYTES:,} bytes. Leave out long texts"),
+            (sizes > MAX_ROW_BYTES, f"is over {MAX_ROW_BYTES:,} bytes. Leave out long texts"),
         ):
             if np.any(is_bad):
                 raise InputError(f"Row {np.argmax(is_bad) + 1} {fault}.")
         return Traffic(
-            rows[settings.id_column].to_pylist(),
+            ids.to_pylist(),
             groups,
             decisions,
             self._column_codes(table, label) if label else np.full(table.num_rows, UNKNOWN),
             {
-                name: shape.bins(table[names[fold(name)]], name)
+                name: shape.bins(columns[names[fold(name)]], name)
                 for name, shape in self.pool.items()
                 if fold(name) in names
             },
@@ -166,6 +168,11 @@ def _from_format_1(stored: Json) -> Json:
         "asks_for_bands": False,
         "columns": list(stored["pool"]) if 0 < len(stored["pool"]) < MAX_COLUMNS else None,
     }
+
+
+def _row_bytes(columns: dict[str, Cells]) -> Array:
+    written = [pc.binary_length(cells).to_numpy() for cells in columns.values() if not isinstance(cells, np.ndarray)]
+    return np.asarray(sum(written) + NUMBER_BYTES * (len(columns) - len(written)))
 
 
 def _check_size(rows: int, max_rows: int) -> None:
