@@ -11,8 +11,8 @@ from sklearn.metrics import precision_score, roc_auc_score
 from benchmarks.audit_passes import CASES, share_of_passes
 from benchmarks.gap_speed import FAIRLEARN
 from fairloop import Campaign, InputError, gap
+from fairloop.analysis.auc import best_auc
 from fairloop.analysis.audit import audit
-from fairloop.analysis.proxies import _auc
 from fairloop.analysis.settings import GAP_LIMITS
 from fairloop.cli import main
 from fairloop.fairness.counts import METRICS
@@ -199,7 +199,7 @@ def test_the_area_equals_scikit_learn_with_ties():
     random = np.random.default_rng(1)
     groups = random.integers(3, size=300)
     scores = (np.eye(3)[groups] * [0.5, 1, 0] + random.normal(size=(300, 3))).round()
-    assert _auc(scores, groups, 3)["auc"] == pytest.approx(roc_auc_score(groups == 1, scores[:, 1]))
+    assert best_auc(scores, np.eye(3)[groups], 3)["auc"] == pytest.approx(roc_auc_score(groups == 1, scores[:, 1]))
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,18 @@ ROC curve, for the group that it tells best from the rest: 0.5 is a guess, and 1
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from statistics import NormalDist
+from operator import itemgetter
 from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 
+from fairloop.analysis.auc import Auc, best_auc
+from fairloop.analysis.group_trees import group_probabilities
 from fairloop.analysis.telling_words import telling_words
 from fairloop.arrays import Array, Matrix
 from fairloop.errors import InputError
 from fairloop.fairness.groups import find_groups
-from fairloop.fairness.intervals import ALPHA
 from fairloop.features.encoder import fit_encoder
 from fairloop.features.text import texts_of
 from fairloop.seeds import Stream
@@ -30,15 +31,7 @@ MAX_ROWS = 20_000
 _MIN_GROUP_ROWS = 10  # in each half
 _MAX_GROUPS = 12
 _MAX_BINS = 32
-_TREE_CATEGORIES = 254
 _TEXT_SCALE = 0.15  # text is scaled for a logistic model, and least squares needs a firmer penalty
-
-
-class Auc(TypedDict):
-    """The area under the ROC curve, with its 95% interval."""
-
-    auc: float
-    interval: list[float]
 
 
 class FeatureAuc(Auc):
@@ -133,13 +126,11 @@ def _binned(values: Array | Categories) -> _Binned:
     if isinstance(values, Categories):
         ranks = np.argsort(np.argsort(-np.bincount(values.codes), kind="stable"))
         return _Binned(ranks[values.codes], is_category=True)
-    order = np.argsort(values)  # a missing number sorts last
-    known = values[order[: np.count_nonzero(~np.isnan(values))]]
+    known = np.sort(values)[: np.count_nonzero(~np.isnan(values))]  # a missing number sorts last
     edges, bins = known[np.append(True, known[1:] > known[:-1])], int(np.clip(len(known) // 50, 4, _MAX_BINS))
     if len(edges) > 2 * bins:
         edges = np.unique(known[((len(known) - 1) * np.linspace(0, 1, bins + 1)[1:]).astype(int)])
-    ends, codes = np.searchsorted(known, edges, "right"), np.empty(len(values), dtype=np.intp)
-    codes[order] = np.repeat(np.arange(len(edges) + 1), np.diff(ends, prepend=0, append=len(values)))
+    codes = len(edges) - (values <= edges[:, None]).sum(axis=0, dtype=np.uint8)  # and so gets a bin of its own
     return _Binned(codes, is_category=False)
 
 
@@ -155,10 +146,14 @@ def _proxies_of(
     places[judged] = range(len(judged))
     known, hidden = places[groups[:half]], places[groups[half:]]
     binned = {name: feature for name, feature in features.items() if isinstance(feature, _Binned)}
+
+    def scored(scores: Array) -> Auc:
+        return best_auc(scores, np.eye(len(judged) + 1)[hidden], len(judged))
+
     singly = {
-        name: _auc(
-            _by_table(feature.codes, known) if name in binned else _by_ridge(feature, known), hidden, len(judged)
-        )
+        name: _by_table(feature.codes, known, hidden, len(judged))
+        if name in binned
+        else scored(_by_ridge(feature, known))
         for name, feature in features.items()
     }
     listed: list[FeatureAuc] = [
@@ -171,21 +166,22 @@ def _proxies_of(
         for name, score in sorted(singly.items(), key=lambda pair: -pair[1]["auc"])
     ]
 
-    def together(names: list[str]) -> Auc:
-        scores = [singly[name] for name in names]
-        if jointly and len(columns := [binned[name] for name in names if name in binned]) > 1:
-            scores.append(_auc(_by_trees(columns, known), hidden, len(judged)))
-        return max(scores, key=lambda score: score["auc"])
-
-    everything, others = together(list(features)), [item["name"] for item in listed if not item["is_proxy"]]
-    rest = everything if len(others) == len(features) else together(others) if others else None
+    others = [item["name"] for item in listed if not item["is_proxy"]]
+    sets = [set(features), set(others)] if 0 < len(others) < len(features) else [set(features)]
+    found = [max((singly[name] for name in features if name in names), key=itemgetter("auc")) for names in sets]
+    subsets = [read for names in sets if sum(read := [name in names for name in binned]) > 1]
+    if jointly and subsets:
+        categories = [place for place, feature in enumerate(binned.values()) if feature.is_category]
+        by_trees = group_probabilities([feature.codes for feature in binned.values()], categories, known, subsets)
+        for place, scores in enumerate(by_trees):
+            found[place] = max(found[place], scored(scores), key=itemgetter("auc"))
     return {
         "column": column,
         "rows": len(groups),
-        "together": everything,
+        "together": found[0],
         "skipped": skipped,
         "features": listed,
-        "without_proxies": rest,
+        "without_proxies": found[-1] if others else None,
     }
 
 
@@ -197,43 +193,13 @@ def _by_ridge(matrix: Matrix, known: Array) -> Array:
     return np.asarray(Ridge().fit(matrix[: len(known)], np.eye(known.max() + 1)[known]).predict(matrix[len(known) :]))
 
 
-def _by_table(codes: Array, known: Array) -> Array:
-    """The second half's probabilities of each group, from the groups' shares of each value in the first."""
-    count, values = known.max() + 1, codes.max() + 1
-    table = np.bincount(codes[: len(known)] * count + known, minlength=values * count).reshape(values, count)
-    table = table + 2 * table.sum(axis=0) / len(known)
-    return np.asarray((table / table.sum(axis=1, keepdims=True))[codes[len(known) :]])
-
-
-def _by_trees(features: list[_Binned], known: Array) -> Array:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
-
-    matrix = np.array([np.minimum(feature.codes, _TREE_CATEGORIES) for feature in features], dtype=float).T
-    trees = HistGradientBoostingClassifier(
-        learning_rate=0.2,
-        max_iter=30,
-        max_leaf_nodes=16,
-        l2_regularization=5,
-        early_stopping=False,
-        categorical_features=[feature.is_category for feature in features],
+def _by_table(codes: Array, known: Array, hidden: Array, judged: int) -> Auc:
+    """Each value's probability of each group is that group's share of it in the first half."""
+    count, values = int(max(known.max(), hidden.max())) + 1, int(codes.max()) + 1
+    cells = codes * np.intp(count)
+    seen, unseen = (
+        np.bincount(part + groups, minlength=values * count).reshape(values, count)
+        for part, groups in ((cells[: len(known)], known), (cells[len(known) :], hidden))
     )
-    with threadpool_limits(1, "openmp"):  # on so few rows, threads only wait for each other
-        return np.asarray(trees.fit(matrix[: len(known)], known).predict_proba(matrix[len(known) :]))
-
-
-def _auc(scores: Array, groups: Array, judged: int) -> Auc:
-    """The highest area among the groups, with DeLong's interval, whose level they share."""
-    found = []
-    compared = 1 if judged == scores.shape[1] == 2 else judged
-    for group in range(compared):
-        inside, outside = np.sort(scores[groups == group, group]), np.sort(scores[groups != group, group])
-        beaten, beating = _placements(inside, outside), _placements(outside, inside)
-        found.append((float(beaten.mean()), float(np.sqrt(beaten.var() / len(inside) + beating.var() / len(outside)))))
-    auc, error = max(found)
-    margin = NormalDist().inv_cdf(1 - ALPHA / 2 / compared) * error
-    return {"auc": auc, "interval": [max(auc - margin, 0.0), min(auc + margin, 1.0)]}
-
-
-def _placements(scores: Array, others: Array) -> Array:
-    return np.asarray((np.searchsorted(others, scores) + np.searchsorted(others, scores, "right")) / (2 * len(others)))
+    table = seen + 2 * seen.sum(axis=0) / len(known)
+    return best_auc((table / table.sum(axis=1, keepdims=True))[:, : known.max() + 1], unseen, judged)

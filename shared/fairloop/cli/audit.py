@@ -3,10 +3,11 @@ from typing import Any
 
 import click
 
+from fairloop.analysis.auc import Auc
 from fairloop.analysis.audit import AuditResult, Breakdown
 from fairloop.analysis.audit import audit as run_audit
 from fairloop.analysis.audit_checks import FAIL, PASS, UNDECIDED, Check
-from fairloop.analysis.proxies import Auc, Proxies
+from fairloop.analysis.proxies import Proxies
 from fairloop.analysis.settings import AUDIT_FIELDS
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_line, print_table, show

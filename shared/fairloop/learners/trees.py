@@ -7,6 +7,7 @@ byte down a split. That is many times as fast as LightGBM's own scoring, and no 
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -110,17 +111,23 @@ def tree_columns(filled_rows: Array, importance: Array) -> Array:
     return np.sort(usable[np.argsort(-importance[usable], kind="stable")[:_MAX_COLUMNS]])
 
 
-def fit_trees(
-    values: Array, labels: Array, margins: Array, *, trees: int, leaves: int, learning_rate: float, seed: int
-) -> str:
-    """The model text of trees that improve on the log-odds in `margins`."""
+def load_lightgbm(other_remedy: str) -> ModuleType:
+    """The library, or an error that says what the machine lacks for it."""
     try:
         import lightgbm
     except OSError as error:
         raise FairloopError(
             f"LightGBM needs the OpenMP library ({error}). Install it, with `brew install libomp` on macOS or "
-            '`apt-get install libgomp1` on Debian, or set learner="logistic".'
+            f"`apt-get install libgomp1` on Debian, or {other_remedy}."
         ) from error
+    return lightgbm
+
+
+def fit_trees(
+    values: Array, labels: Array, margins: Array, *, trees: int, leaves: int, learning_rate: float, seed: int
+) -> str:
+    """The model text of trees that improve on the log-odds in `margins`."""
+    lightgbm = load_lightgbm('set learner="logistic"')
     parameters = {
         "objective": "binary",
         "num_iterations": trees,
@@ -141,4 +148,4 @@ def fit_trees(
     booster = lightgbm.Booster(parameters, lightgbm.Dataset(values, labels, init_score=margins, params=parameters))
     for _ in range(trees):
         booster.update()
-    return booster.model_to_string()
+    return str(booster.model_to_string())

@@ -1,8 +1,9 @@
 """An audit's results, for its page and for its report."""
 
+from fairloop.analysis.auc import Auc
 from fairloop.analysis.audit import AuditResult, Breakdown, Category
 from fairloop.analysis.audit_checks import Check
-from fairloop.analysis.proxies import Auc, Proxies
+from fairloop.analysis.proxies import Proxies
 from fairloop.errors import listing
 from fairloop.fairness.figures import GroupFigures
 from fairloop.phrases import counted, figure, words
