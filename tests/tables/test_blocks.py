@@ -78,3 +78,12 @@ def test_ids_are_the_same_before_and_after_a_large_column_is_read():
         assert ids.of([90_000, 3]) == ["90000", "3"]
         assert ids.locate(["3", "7", "x"]) == [3, 7, None]
         assert ids.of([90_000, 3]) == ["90000", "3"]
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.lists(st.text("09aé", min_size=1, max_size=3), unique=True, min_size=1), st.data())
+def test_a_large_table_s_ids_are_found_as_in_a_list(names, data):
+    ids = Ids([pa.array(names)])
+    ids._is_listed = False
+    for wanted in data.draw(st.lists(st.lists(st.text("09aé", max_size=4) | st.sampled_from(names)), max_size=5)):
+        assert ids.locate(wanted) == [names.index(name) if name in names else None for name in wanted]

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairloop.arrays import Array, Matrix, frozen, nbytes
+from fairloop.arrays import Array, frozen, nbytes
 from fairloop.campaign.overlap import check_apart
 from fairloop.campaign.plan import NO_LABEL, POOL, STREAM, Plan, make_plan
 from fairloop.campaign.rows import Rows, groups_of
@@ -21,12 +21,12 @@ from fairloop.fairness.groups import Family, Groups, check_comparable
 from fairloop.fairness.membership import Membership
 from fairloop.features.encoder import ParsedColumns
 from fairloop.learners.encoded import EncodedRows
-from fairloop.strategies.view import DataView, StrategySettings
+from fairloop.strategies.view import DataView, GroupedRows, StrategySettings
 from fairloop.tables.names import find_column
 from fairloop.tables.threads import parallel_map
 
 
-class Dataset:
+class Dataset(GroupedRows):
     """Builds the parts: `features`, `membership`, the sampling `design`, the `test` table, and the strategies' `view`.
 
     `held_out_tables` may hold a "validation" and a "test" table. With `same_pool`, an earlier dataset that had the
@@ -66,18 +66,6 @@ class Dataset:
             learner=self.plan.learner,
             mitigation=self.plan.mitigation,
         )
-
-    @property
-    def matrix(self) -> Matrix:
-        return self.features.matrix
-
-    @property
-    def groups(self) -> Array:
-        return self.membership.codes
-
-    @property
-    def group_names(self) -> list[str]:
-        return self.membership.names
 
     @property
     def unknown_share(self) -> float:
@@ -159,7 +147,7 @@ def _all_labels(plan: Plan, table: pa.Table) -> Array:
 
 def _in_pool(rows: Rows) -> Array:
     """A model that is verified has decided on the labeled rows as well, and they are seldom like the rest."""
-    in_pool = np.asarray((rows.seed_labels == NO_LABEL) | bool(rows.plan.settings.prediction))
+    in_pool = np.ones(len(rows), bool) if rows.plan.settings.prediction else np.equal(rows.seed_labels, NO_LABEL)
     for chosen in rows.chosen:
         in_pool[chosen.start : chosen.stop] = False
     return in_pool

@@ -15,7 +15,6 @@ from fairloop.tables.text import plain, texts
 
 # A larger table's ids stay in Arrow and are searched for, until the searches have cost as much as listing them would.
 _LISTED_ROWS, _MAX_LISTED_ROWS, _SEARCHES_PER_LISTING = 100_000, 1_000_000, 30
-_FEW_IDS = 2000
 
 
 class Ids:
@@ -28,7 +27,8 @@ class Ids:
 
     @cached_property
     def cells(self) -> Any:
-        parts = [texts(plain(column)).cast(pa.large_string()) for column in self._columns]
+        parts = [texts(plain(column)) for column in self._columns]
+        parts = [part if pa.types.is_large_string(part.type) else part.cast(pa.large_string()) for part in parts]
         return pa.concat_arrays([chunk for part in parts for chunk in getattr(part, "chunks", [part])])
 
     @cached_property
@@ -61,14 +61,32 @@ class Ids:
         self._known.update(zip(ids, rows, strict=True))
         return ids
 
+    @cached_property
+    def _last(self) -> tuple[int, str]:
+        """The greatest of the longest ids, after its length. Those of new rows mostly count on from there."""
+        longest = pc.max(lengths := pc.utf8_length(self.cells))
+        return longest.as_py() or 0, pc.max(self.cells.filter(pc.equal(lengths, longest))).as_py() or ""
+
     def locate(self, ids: Sequence[str]) -> list[int | None]:
         if self._is_listed:
             _ = self._listed
         elif new := [name for name in ids if name not in self._known]:
-            self.of(pc.indices_nonzero(pc.is_in(self.cells, pa.array(new, pa.large_string()))).to_pylist())
-            self._searches += 1
-            self._is_listed = self._searches >= _SEARCHES_PER_LISTING and len(self.cells) <= _MAX_LISTED_ROWS
+            self._search(new)
         return list(map(self._known.get, ids))
+
+    def _search(self, ids: list[str]) -> None:
+        if self._searches and (min(map(len, ids)), min(ids)) > self._last:
+            return
+        self.of(pc.indices_nonzero(pc.is_in(self.cells, pa.array(ids, pa.large_string()))).to_pylist())
+        self._searches += 1
+        self._is_listed = self._searches >= _SEARCHES_PER_LISTING and len(self.cells) <= _MAX_LISTED_ROWS
+
+    def checked(self, column: str) -> list[str]:
+        """As a list, if they pass `check`."""
+        ids: list[str] = self.cells.to_pylist()
+        if "" in (distinct := set(ids)) or len(distinct) < len(ids):
+            self.check(column)
+        return ids
 
     def check(self, column: str) -> None:
         with field_errors("id_column"):
@@ -83,14 +101,10 @@ class Ids:
 
 
 def _all_differ(ids: Any) -> bool:
-    """Most ids are in order, or are numbers, and either is quicker to check than to hash."""
-    if len(ids) <= _FEW_IDS:
-        return len(set(ids.to_pylist())) == len(ids)
-    if pc.all(pc.less(ids[:-1], ids[1:])).as_py():
-        return True
+    """Most ids are numbers, or are in order, and either is quicker to check than to hash."""
     with suppress(pa.ArrowInvalid):
         ids[:100].cast(pa.int64())  # a cast that fails on every cell is slow
         numbers = ids.cast(pa.int64()).to_numpy()
         if (numbers[:-1] < numbers[1:]).all() or np.diff(np.sort(numbers)).all():
             return True
-    return len(pc.unique(ids)) == len(ids)
+    return bool(pc.all(pc.less(ids[:-1], ids[1:])).as_py()) or len(pc.unique(ids)) == len(ids)

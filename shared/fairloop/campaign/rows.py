@@ -25,7 +25,7 @@ from fairloop.features.numbers import typed_columns
 from fairloop.features.pieces import PieceStore
 from fairloop.tables.blocks import merged, table_rows
 from fairloop.tables.columns import stacked
-from fairloop.tables.names import column_places, columns_by_name, find_column, select_by_name
+from fairloop.tables.names import column_named, column_places, columns_by_name, select_by_name
 from fairloop.tables.style import Style
 from fairloop.tables.text import as_text, plain
 
@@ -153,9 +153,8 @@ class Rows:
             raise InputError(f"The new rows lack the column {absent[0]!r}. Add it.")
         if not settings.id_column:
             return [""] * more.num_rows, [None] * more.num_rows
-        own = Ids([more.column(places[settings.id_column])])
-        own.check(settings.id_column)
-        return (ids := own.cells.to_pylist()), self.locate(ids)
+        ids = Ids([more.column(places[settings.id_column])]).checked(settings.id_column)
+        return ids, self.locate(ids)
 
     @cached_property
     def _first_ids(self) -> Ids:
@@ -254,7 +253,7 @@ def _more_cells(plan: Plan, names: list[str], known: pa.Table, new: Sequence[pa.
 
 
 def _more_ids(plan: Plan, known: Ids, new: Sequence[pa.Table]) -> Ids:
-    return known.extended([table[find_column(table.schema.names, str(plan.settings.id_column))] for table in new])
+    return known.extended([column_named(table, str(plan.settings.id_column)) for table in new])
 
 
 def _aligned(plan: Plan, names: list[str], more: pa.Table, style: Style) -> pa.Table:

@@ -37,18 +37,11 @@ class StrategySettings(msgspec.Struct, frozen=True):
     disagreement: float
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class DataView:
-    """A campaign's rows: their features, their groups and the samples drawn from them."""
+class GroupedRows:
+    """Short names for what is read most of encoded rows and their groups."""
 
     features: EncodedRows
     membership: Membership
-    design: SamplingDesign
-    n_classes: int
-    given_rows: int  # those that came in the user's tables
-    learner: Learner
-    mitigation: Mitigation
-    _expected: list[ExpectedLabels] = field(default_factory=list, init=False, repr=False)  # the latest only
 
     @property
     def matrix(self) -> Matrix:
@@ -61,6 +54,20 @@ class DataView:
     @property
     def group_names(self) -> list[str]:
         return self.membership.names
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DataView(GroupedRows):
+    """A campaign's rows: their features, their groups and the samples drawn from them."""
+
+    features: EncodedRows
+    membership: Membership
+    design: SamplingDesign
+    n_classes: int
+    given_rows: int  # those that came in the user's tables
+    learner: Learner
+    mitigation: Mitigation
+    _expected: list[ExpectedLabels] = field(default_factory=list, init=False, repr=False)  # the latest only
 
     @property
     def priority(self) -> Array:

@@ -23,6 +23,12 @@ def find_column(names: Iterable[str], wanted: str, role: str = "column") -> str:
     return by_fold[fold(wanted)]
 
 
+def column_named(table: pa.Table, wanted: str) -> pa.ChunkedArray:
+    """However the table spells it."""
+    place = table.schema.get_field_index(wanted)
+    return table.column(place if place >= 0 else find_column(table.schema.names, wanted))
+
+
 def column_places(table: pa.Table, wanted: Iterable[str]) -> Mapping[str, int]:
     """Where the table has each of the wanted columns, however it spells them. Those that it lacks are left out."""
     return _places(tuple(table.schema.names), tuple(wanted))

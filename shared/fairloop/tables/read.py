@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -68,25 +68,24 @@ def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
         if rows := repeated_headers(table):
             raise InputError(f"Row {rows[0] + 1} repeats the header, and is no record. Take such rows out.")
     check_shape(table.num_rows, table.num_columns)
-    table = _without_repeated_columns(table)
+    names = table.schema.names
+    if repeats := repeated_names(tuple(names)):
+        table = _without_repeats(table, repeats)
+        names = table.schema.names
     if not table.num_rows:
         raise InputError("The table has no rows.")
-    names = table.schema.names
-    return table if (trimmed := list(map(str.strip, names))) == names else _renamed(table, trimmed)
+    if (trimmed := list(map(str.strip, names))) != names:
+        return table.rename_columns(trimmed).replace_schema_metadata(table.schema.metadata)
+    return table
 
 
-def _renamed(table: pa.Table, names: list[str]) -> pa.Table:
-    return table.rename_columns(names).replace_schema_metadata(table.schema.metadata)
-
-
-def _without_repeated_columns(table: pa.Table) -> pa.Table:
+def _without_repeats(table: pa.Table, repeats: Mapping[int, int]) -> pa.Table:
     """A column may come twice with the same cells."""
 
     def cells(place: int) -> pa.Table:  # a table, since Arrow compares no chunked column with a plain one
         return pa.table({"": texts(table.column(place)).cast(pa.large_string())})
 
-    if not (repeats := repeated_names(names := tuple(table.schema.names))):
-        return table
+    names = table.schema.names
     if differing := [fold(names[place]) for place, first in repeats.items() if not cells(first).equals(cells(place))]:
         raise InputError(f"The table has more than one column named {listing(differing)}, which differ. Rename them.")
     return table.select([place for place in range(len(names)) if place not in repeats])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fairloop.errors import InputError, field_errors
 from fairloop.tables.bands import banded
-from fairloop.tables.names import find_column
+from fairloop.tables.names import column_named
 from fairloop.tables.style import Style
 from fairloop.tables.text import MISSING, MISSING_LABELS, fold, key
 
@@ -74,7 +74,7 @@ class ColumnSettings:
 
     def group_columns(self, table: pa.Table, names: Sequence[str] | None = None) -> list[Any]:
         """The cells of the sensitive columns, or of some, with numbers put into their bands."""
-        columns = ((name, table[find_column(table.schema.names, name)]) for name in names or self.sensitive)
+        columns = ((name, column_named(table, name)) for name in names or self.sensitive)
         return [
             banded(column, name, cuts, self.further_missing, Style(table)) if (cuts := self.cuts(name)) else column
             for name, column in columns
