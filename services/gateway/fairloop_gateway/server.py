@@ -43,6 +43,8 @@ class _Server(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> Flask:
+        import pandas  # noqa: F401 - Arrow would load it during a request, and hold up all others
+
         from fairloop_gateway.app import create_app
 
         return create_app()

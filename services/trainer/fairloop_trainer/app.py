@@ -4,6 +4,7 @@ import joblib
 import pyarrow as pa
 import sklearn.ensemble  # noqa: F401
 
+import fairloop.learners.own_columns  # noqa: F401
 from fairloop import config
 from fairloop.store.calls import call_handlers
 from fairloop.store.erasing import CLEAN_UP

@@ -7,7 +7,6 @@ from fairloop.campaign.inspection import find_leaks, how_it_leaks
 from fairloop.campaign.rows import Rows
 from fairloop.features.columns import CategoryFeature
 from fairloop.features.dependence import balanced_rows
-from fairloop.learners.own_columns import DecodedColumns, decodable
 
 _FIRST_LOOK = 50  # labels
 
@@ -24,6 +23,8 @@ def leak_notes(rows: Rows, labels: Array, *, is_last: bool) -> list[str]:
 
 
 def _look(rows: Rows, labels: Array) -> list[str]:
+    from fairloop.learners.own_columns import DecodedColumns, decodable  # it loads scikit-learn
+
     encoder, settings, sample = rows.plan.encoder, rows.plan.settings, balanced_rows(labels)
     names = [name for name in decodable(encoder) if name not in (*settings.keep, *settings.sensitive)]
     if not names:
