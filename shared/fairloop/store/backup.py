@@ -37,8 +37,8 @@ from fairloop.tables.write import csv_bytes
 _OWNER = re.compile(rf"{PREFIX}:(campaign|monitor):([0-9a-f]{{32}}):.*")
 # Keys that a running service makes for itself, or that `restore` works out.
 _TRANSIENT = re.compile(
-    rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:.*|call:.*|.*:holders|campaigns|deleting.*|deleted-tables"
-    r"|sessions|campaign:\w+:((lease|queued|again):.*|pieces))"
+    rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:.*|call:.*|.*:(holders|unsynced)|campaigns|deleting.*"
+    r"|deleted-tables|sessions|campaign:\w+:((lease|queued|again):.*|pieces))"
 )
 _LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|(model|served):\d+")
 _PIECE_BYTES = 8 * 2**20
