@@ -17,7 +17,14 @@ from fairloop.errors import FairloopError
 SOURCE = Path(fairloop.__file__).parent
 PUBLIC_MODULES = ("fairloop", "fairloop.methods.cfa", "fairloop.methods.clover", "fairloop.methods.federated")
 # These examples go on from one another, and a client's need a service. The tests of `api` run them.
-CHAINED = ("fairloop.api.campaign", "fairloop.api.client", "fairloop.api.results", "fairloop.batch")
+CHAINED = (
+    "fairloop.api.campaign",
+    "fairloop.api.client",
+    "fairloop.api.results",
+    "fairloop.api.service",
+    "fairloop.api.transport",
+    "fairloop.batch",
+)
 WITH_EXAMPLES = [
     name
     for path in sorted(SOURCE.rglob("*.py"))

@@ -115,4 +115,4 @@ class ModelDownload(Schema):
 
 
 class Download(Schema):
-    format = fields.String(load_default="csv", validate=validate.OneOf(FORMATS))
+    format = fields.String(load_default="csv", validate=validate.OneOf([*FORMATS, "arrow"]))

@@ -1,35 +1,24 @@
 """A campaign over HTTP, with the library's `ask`, `tell` and `status`."""
 
-import copy
-import io
 import os
 import time
-import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import orjson
-import urllib3
 
-from fairloop import config
-from fairloop.api.options import CampaignSettings, ImportArguments, Label, SettingChanges
+from fairloop.api.options import ImportArguments, Label, SettingChanges
 from fairloop.api.results import Results
+from fairloop.api.service import ServiceCalls, table_body
+from fairloop.api.transport import POLL_SECONDS
 from fairloop.batch import Batch, check_labeler, id_list, label_pairs
-from fairloop.docstrings import fill_docstring
-from fairloop.errors import FairloopError, InputError, NotFoundError, NotReadyError, TooLargeError
-from fairloop.limits import MAX_UPLOAD_BYTES
-from fairloop.phrases import with_name
+from fairloop.errors import InputError, NotReadyError
 from fairloop.vendors.files import ImportReceipt
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from fairloop.analysis.inspect import InspectionResult
     from fairloop.campaign.accounts import Bounds
     from fairloop.campaign.agreement import Agreement
     from fairloop.campaign.events import Receipt
@@ -39,8 +28,8 @@ if TYPE_CHECKING:
     from fairloop.evidence.measurement import HistoryPoint
     from fairloop.report.page import Report
 
-_POLL_SECONDS = 20
-_ERRORS: dict[int, type[FairloopError]] = {404: NotFoundError, 409: NotReadyError, 413: TooLargeError}
+
+_MAX_UNPACKED_BYTES = 2**23
 
 
 class Predictions(TypedDict):
@@ -55,7 +44,7 @@ class LabelerKey(TypedDict):
     created_at: str
 
 
-class Client(Results):
+class Client(ServiceCalls, Results):
     """Work on campaigns in a running service, with the calls of `Campaign`.
 
     Args:
@@ -78,110 +67,6 @@ class Client(Results):
         >>> campaign.tell({row_id: answers[row_id] for row_id in batch.ids})
         {'accepted': 10, 'duplicates': 0}
     """
-
-    def __init__(
-        self, url: str | None = None, token: str | None = None, campaign: str | None = None, *, patience: float = 60
-    ) -> None:
-        self.url = (url or config.service_url()).rstrip("/")
-        self.id = campaign
-        self._patience = patience
-        self._token = token or config.token()
-        self._http = urllib3.PoolManager(retries=False, maxsize=8)
-
-    def campaign(self, campaign_id: str) -> "Client":
-        """Work on a campaign that exists.
-
-        Args:
-            campaign_id: Its id.
-
-        Returns:
-            A client for it, with the same address and token.
-
-        Example:
-            >>> client.campaign(campaign.id).status()["budget"]["spent"]
-            10
-        """
-        bound = copy.copy(self)
-        bound.id = campaign_id
-        return bound
-
-    def upload(self, table: Any) -> str:
-        """Store a table on the service, for routes that take a table's id. `create` needs no such step.
-
-        Args:
-            table: A path, a DataFrame or a list of records.
-
-        Returns:
-            The table's id.
-
-        Example:
-            >>> table_id = client.upload(people)
-            >>> campaign.call("POST", campaign.path("/rows"), json={"table": table_id})["rows"]["unlabeled"]
-            370
-        """
-        return str(self.call("POST", "/v1/tables", body=table_body(table))["id"])
-
-    def inspect(self, table: Any, **settings: object) -> "InspectionResult":
-        """Show how the service would read each column of a table. The table is not kept.
-
-        Args:
-            table: A path, a DataFrame or a list of records.
-            **settings: As for `fairloop.inspect`.
-
-        Returns:
-            What `fairloop.inspect` does.
-
-        Example:
-            >>> client.inspect({"zip": ["02139", "10027"]})["columns"][0]["role"]
-            'code'
-        """
-        table_id = self.upload(table)
-        try:
-            return cast("InspectionResult", self.call("POST", "/v1/inspections", json={"table": table_id, **settings}))
-        finally:
-            with suppress(FairloopError):
-                self.call("DELETE", f"/v1/tables/{table_id}")
-
-    def create(
-        self, table: Any, *, validation: Any = None, test: Any = None, **settings: Unpack[CampaignSettings]
-    ) -> "Client":
-        """Upload the tables and start a campaign.
-
-        Args:
-            table: A path, a DataFrame or a list of records. The label is empty in the rows to choose from.
-            validation: Labeled rows to measure on. Without them, a share of the budget buys a random sample.
-            test: Labeled rows that are only reported on.
-            {settings}
-
-        Returns:
-            A client for the new campaign.
-
-        Example:
-            >>> client.create(table, **settings, max_gap=0.1).status()["settings"]["max_gap"]
-            0.1
-        """
-        from fairloop.tables.indexes import check_row_numbers
-
-        check_row_numbers(table, settings.get("id_column"))
-        tables = {"validation": validation, "test": test}
-        ids: dict[str, str] = {}
-        once = {"Idempotency-Key": uuid.uuid4().hex}
-        with self._discarding_if_refused(ids.values()):
-            ids.update((role, self.upload(given)) for role, given in tables.items() if given is not None)
-            sent = {"json": ids | with_name(settings, table), "body": table_body(table), "headers": once}
-            return self.campaign(self.call("POST", "/v1/campaigns/with-table", **sent)["id"])
-
-    def campaigns(self) -> "list[Status]":
-        """List the service's campaigns.
-
-        Returns:
-            Each one's status, with `created_at`, newest first.
-
-        Example:
-            >>> campaign.id in [status["id"] for status in client.campaigns()]
-            True
-        """
-        return list(self.call("GET", "/v1/campaigns")["campaigns"])
 
     def ask(
         self,
@@ -208,7 +93,7 @@ class Client(Results):
         """
         deadline = time.monotonic() + (float("inf") if wait is None else wait)
         while True:
-            seconds = max(0.0, min(_POLL_SECONDS, deadline - time.monotonic()))
+            seconds = max(0.0, min(POLL_SECONDS, deadline - time.monotonic()))
             query = {**_naming(labeler), "size": size, "lease_seconds": lease_seconds, "wait": seconds}
             response = self.request("GET", self.path("/batch"), query=query, allow=(410,))
             if response.status == 410:
@@ -336,7 +221,7 @@ class Client(Results):
             return cast("Status", self.call("POST", path, json={"table": table_id}))
 
     def offer(self, rows: Any) -> list[str | None]:
-        given = {"json": {"rows": rows}} if isinstance(rows, list) else {"body": table_body(rows)}
+        given = {"json": {"rows": rows}} if isinstance(rows, list) else _offered(rows)
         return list(self.call("POST", self.path("/stream"), repeatable=False, **given)["ids"])
 
     def synthesize(self, count: int) -> list[str]:
@@ -379,9 +264,9 @@ class Client(Results):
         return Report(self.download("report").decode())
 
     def _export(self, name: str) -> "pa.Table":
-        import pyarrow.parquet
+        import pyarrow as pa
 
-        return pyarrow.parquet.ParquetFile(io.BytesIO(self.download(name, "parquet"))).read()
+        return pa.ipc.open_stream(self.download(name, "arrow")).read_all()
 
     def status(self) -> "Status":
         return cast("Status", self.call("GET", self.path()))
@@ -466,163 +351,18 @@ class Client(Results):
         """
         return self.request("GET", self.path(f"/{what}"), query={"format": kind}).data
 
-    @contextmanager
-    def _discarding_if_refused(self, table_ids: Iterable[str]) -> Iterator[None]:
-        """Leave no rows behind on the service that nothing will use."""
-        try:
-            yield
-        except InputError:
-            for table_id in table_ids:
-                with suppress(FairloopError):
-                    self.call("DELETE", f"/v1/tables/{table_id}")
-            raise
 
-    def path(self, rest: str = "") -> str:
-        """Name one of this campaign's routes, for `call` or `request`.
+def _offered(rows: Any) -> dict[str, Any]:
+    """A small table in memory goes as it lies there. Packing it would take longer than deciding on its rows."""
+    if not isinstance(rows, str | os.PathLike):
+        from fairloop.tables import arrow_stream
+        from fairloop.tables.read import read_table
 
-        Args:
-            rest: What follows the campaign's id.
-
-        Returns:
-            The route's path.
-
-        Example:
-            >>> campaign.path("/history") == f"/v1/campaigns/{campaign.id}/history"
-            True
-        """
-        if self.id is None:
-            raise InputError("This client names no campaign. Use `client.campaign(id)` or `client.create(...)`.")
-        return f"/v1/campaigns/{quote(self.id, safe='')}{rest}"
-
-    def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        """Call any route that answers in JSON.
-
-        Args:
-            method: Such as "GET".
-            path: Such as "/v1/campaigns".
-            **options: As for `request`.
-
-        Returns:
-            The answer.
-
-        Example:
-            >>> campaign.call("GET", campaign.path())["budget"]["spent"]
-            10
-        """
-        return dict(orjson.loads(self.request(method, path, **options).data or b"{}"))
-
-    def request(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, object] | None = None,
-        json: Any = None,
-        body: bytes | Path | None = None,
-        headers: dict[str, str] | None = None,
-        repeatable: bool = True,
-        allow: tuple[int, ...] = (),
-    ) -> urllib3.BaseHTTPResponse:
-        """Call any route. A failure raises the `FairloopError` that fits it.
-
-        Args:
-            method: Such as "GET".
-            path: Such as "/v1/campaigns".
-            query: Parameters to add to the address.
-            json: A value to send as JSON.
-            body: Bytes or a file to send as they are, after any JSON.
-            headers: Further headers.
-            repeatable: Whether the call may be sent again when it is unknown if it arrived.
-            allow: Statuses to return, not raise.
-
-        Returns:
-            The answer.
-
-        Example:
-            >>> client.request("GET", "/v1/campaigns/none", allow=(404,)).status
-            404
-        """
-        given = urlencode({name: value for name, value in (query or {}).items() if value is not None})
-        url = f"{self.url}{path}{'?' * bool(given)}{given}"
-        deadline, pause = time.monotonic() + self._patience, 0.05
-        while True:
-            try:
-                response = self._send(method, url, json, body, headers or {})
-                if response.status < 300 or response.status in allow:
-                    return response
-                failure = _failure(response)
-                may_retry = response.status == 503 or (repeatable and response.status in (502, 504))
-                if wait := response.headers.get("Retry-After"):
-                    pause = urllib3.Retry().parse_retry_after(wait)
-            except urllib3.exceptions.LocationValueError:
-                raise InputError(f"{self.url!r} is not a URL such as http://127.0.0.1:8000.") from None
-            except urllib3.exceptions.HTTPError as error:
-                failure = FairloopError(f"Cannot reach Fairloop at {self.url}. Is `fairloop serve` running?")
-                may_retry = repeatable or isinstance(error, urllib3.exceptions.ConnectTimeoutError)
-            if not may_retry or time.monotonic() + pause > deadline:
-                raise failure
-            time.sleep(pause)
-            pause = min(2 * pause, 1.0)
-
-    def _send(
-        self, method: str, url: str, json: Any, body: bytes | Path | None, headers: dict[str, str]
-    ) -> urllib3.BaseHTTPResponse:
-        kind = "application/json" if json is not None and body is None else "application/octet-stream"
-        headers = headers | {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
-        timeout = urllib3.Timeout(connect=5, read=_POLL_SECONDS + 10 if url.count("/batch?") else 600)
-        content: Any = None if json is None else orjson.dumps(json, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
-        if body is not None:
-            head, size = content or b"", body.stat().st_size if isinstance(body, Path) else len(body)
-            headers |= {"Content-Length": str(len(head) + size), "Fairloop-Json-Length": str(len(head))}
-            content = chain([head], _pieces(body))
-        return self._http.request(method, url, body=content, headers=headers, timeout=timeout)
-
-
-# Their meanings would load NumPy, which a client does without.
-fill_docstring(
-    Client.create,
-    [("**settings", f"As `help(fairloop.Campaign)` explains: {', '.join(CampaignSettings.__annotations__)}.")],
-)
-
-
-def table_body(table: Any) -> bytes | Path:
-    """A path as it is, and a table in memory as Parquet."""
-    if isinstance(table, str | os.PathLike):
-        if not (Path(table).is_file() and os.access(table, os.R_OK)):
-            raise InputError(f"Cannot read {table}: it is not a readable file.")
-        if Path(table).stat().st_size > MAX_UPLOAD_BYTES:
-            raise TooLargeError(f"{table} is over the limit of {MAX_UPLOAD_BYTES / 2**30:g} GiB. Split it.")
-        return Path(table)
-    import pyarrow.parquet
-
-    from fairloop.tables.read import read_table
-
-    rows, content = read_table(table), io.BytesIO()
-    words = [field.name for field in rows.schema if not pyarrow.types.is_floating(field.type)]
-    pyarrow.parquet.write_table(rows, content, use_dictionary=words, write_statistics=False)
-    return content.getvalue()
-
-
-def _pieces(body: bytes | Path) -> Iterator[bytes]:
-    if isinstance(body, bytes):
-        yield body
-        return
-    with body.open("rb") as file:
-        yield from iter(partial(file.read, 2**20), b"")
+        rows = read_table(rows)
+        if arrow_stream.is_plain(rows.schema) and rows.get_total_buffer_size() <= _MAX_UNPACKED_BYTES:
+            return {"body": arrow_stream.stream_bytes(rows), "headers": {"Content-Type": arrow_stream.MEDIA_TYPE}}
+    return {"body": table_body(rows)}
 
 
 def _naming(labeler: str | None) -> dict[str, str]:
     return {} if labeler is None else {"labeler": check_labeler(labeler)}
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _failure(response: urllib3.BaseHTTPResponse) -> FairloopError:
-    if not response.headers.get("Content-Type", "").startswith("application/problem+json"):
-        return FairloopError(f"The server answered {response.status}, and not as Fairloop does. Check the URL.")
-    problem = orjson.loads(response.data)
-    if response.status in (400, 422):
-        return InputError(problem["detail"], problem.get("errors"))
-    return _ERRORS.get(response.status, FairloopError)(problem["detail"])

@@ -117,6 +117,7 @@ class RowsAdded(_Event, tag="rows"):
     follows: int | None = None  # how many tables had been added when this one was checked
     digest: str | None = None  # of a pool table's content
     offer: Offer | None = None
+    stream: "StreamState | None" = None  # after the offer that these rows came in
 
 
 class StreamState(Struct, frozen=True):
@@ -129,9 +130,11 @@ class StreamState(Struct, frozen=True):
 
 
 class StreamAdvanced(_Event, tag="stream"):
+    """An offer sent no row."""
+
     at: float
     state: StreamState
-    offer: Offer | None = None  # if it sent no row
+    offer: Offer | None = None
 
 
 class Reward(Struct):

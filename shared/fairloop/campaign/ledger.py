@@ -439,6 +439,7 @@ class Ledger(LedgerState):
         self.revisions.by_use[TRAINING] += bool(event.labeled)
         self.added.tables[event.table] = event.origin
         self.added.note_offer(event.offer, len(self.free) - event.count)
+        self.added.stream = event.stream or self.added.stream
         if event.digest:
             self.added.digests.add(event.digest)
         # Rows that are neither labeled nor in the pool give no cause to steer again.

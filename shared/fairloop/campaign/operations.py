@@ -211,10 +211,10 @@ class Operations:
             return [str(offers[digest][place]) if place in offers[digest] else None for place in range(table.num_rows)]
         follows, decided = len(ledger.added.tables), sample_stream(journal.data, ledger, fit, table, now)
         offer = events.Offer(digest, [place for place, name in enumerate(decided.ids) if name]) if digest else None
-        # First, so that a crash between the two cannot pass the rate.
-        journal.record(replace(decided.event, offer=offer if decided.rows is None else None))
-        if decided.rows is not None:
-            self._add(decided.rows, follows, STREAM, decided.keep, offer=offer)
+        if decided.rows is None:
+            journal.record(replace(decided.event, offer=offer))
+        else:
+            self._add(decided.rows, follows, STREAM, decided.keep, offer=offer, stream=decided.event.state)
         self._offered_at = ledger.position
         return decided.ids
 
@@ -239,12 +239,13 @@ class Operations:
         table_id: str | None = None,
         digest: str | None = None,
         offer: events.Offer | None = None,
+        stream: events.StreamState | None = None,
     ) -> None:
         journal = self.journal
         data = journal.data.extended(table, origin)
         table_id, labels = table_id or journal.tables.put(table), journal.plan.labels_of(table)
         event = requests.added_rows(table_id, labels, journal.clock(), follows, origin, keep)
-        journal.add_rows(replace(event, digest=digest, offer=offer), data)
+        journal.add_rows(replace(event, digest=digest, offer=offer, stream=stream), data)
 
     def model(self, version: int | None = None) -> Model:
         """The current model, or one of `models()`.

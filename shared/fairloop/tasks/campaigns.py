@@ -22,6 +22,7 @@ from fairloop.store.journal import remains
 from fairloop.store.leases import Lease
 from fairloop.store.matrices import encoded
 from fairloop.store.runner import Context
+from fairloop.tables import arrow_stream
 from fairloop.tables.read import read_table
 from fairloop.tables.write import MEDIA_TYPES, table_pieces
 from fairloop.tasks.bodies import Body, body_of, json_body, streamed_body
@@ -98,8 +99,13 @@ def add_rows(context: Context, campaign_id: str, table_id: str) -> None:
 
 
 @call(exclusive=_ROWS)
-def offer_rows(context: Context, campaign_id: str, file_id: str, is_json: bool, request_id: str) -> StreamReceipt:
-    table = read_table(_records(context, file_id)) if is_json else read_upload(context, file_id)
+def offer_rows(context: Context, campaign_id: str, file_id: str, media_type: str, request_id: str) -> StreamReceipt:
+    if media_type == arrow_stream.MEDIA_TYPE:
+        table = read_table(arrow_stream.read_stream(b"".join(context.store.transit.take(file_id))))
+    elif media_type == "application/json":
+        table = read_table(_records(context, file_id))
+    else:
+        table = read_upload(context, file_id)
     campaign = context.campaign(campaign_id)
     ids, stream = campaign.offer(table, request_id), campaign.journal.ledger.added.stream
     assert stream is not None  # the offer has just recorded it
@@ -131,6 +137,8 @@ def export(context: Context, campaign_id: str, name: str, file_format: str = "cs
         if name not in RESCUED_EXPORTS:
             raise
         table = remains(context.store, campaign_id).export(name)
+    if file_format == "arrow":
+        return body_of(context, arrow_stream.stream_bytes(table), arrow_stream.MEDIA_TYPE)
     return streamed_body(context, table_pieces(table, file_format), MEDIA_TYPES[file_format])
 
 

@@ -6,6 +6,7 @@ from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.exports import EXPORTS
 from fairloop.campaign.model import ModelEntry
 from fairloop.campaign.pack import Pack
+from fairloop.tables import arrow_stream
 from fairloop.tables.write import MEDIA_TYPES
 from fairloop.tasks import campaigns as tasks
 from fairloop_gateway import schemas
@@ -23,7 +24,9 @@ class ModelList(TypedDict):
     models: list[ModelEntry]
 
 
-_TABLE_FILES = dict.fromkeys(MEDIA_TYPES.values(), BINARY) | {"text/csv": {"schema": {"type": "string"}}}
+_TABLE_FILES = dict.fromkeys([*MEDIA_TYPES.values(), arrow_stream.MEDIA_TYPE], BINARY) | {
+    "text/csv": {"schema": {"type": "string"}}
+}
 
 
 def _route_to(name: str, meaning: str) -> None:

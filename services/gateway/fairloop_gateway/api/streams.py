@@ -6,6 +6,7 @@ from marshmallow import Schema
 from fairloop.campaign.synthesis import MAX_SYNTHETIC_ROWS
 from fairloop.checks import Whole, checked
 from fairloop.errors import InputError
+from fairloop.tables.arrow_stream import MEDIA_TYPE as ARROW_STREAM
 from fairloop.tasks.campaigns import StreamReceipt, offer_rows, synthesize_rows
 from fairloop_gateway import schemas
 from fairloop_gateway.bodies import read_json
@@ -35,15 +36,16 @@ class SyntheticIds(TypedDict):
 def offer(campaign_id: str) -> StreamReceipt:
     """Show the campaign rows of a stream, as JSON or as a file's bytes. The latest model decides on each at once.
 
-    A retry counts once.
+    A retry counts once. The body may also be an uncompressed Arrow stream, as `application/vnd.apache.arrow.stream`.
     """
     request_id = request.headers.get("Idempotency-Key", "")
     if not request.is_json:
-        return run(offer_rows, campaign_id, receive_upload(), is_json=False, request_id=request_id)
+        kind = ARROW_STREAM if request.mimetype == ARROW_STREAM else ""
+        return run(offer_rows, campaign_id, receive_upload(), kind, request_id)
     if not isinstance(body := read_json(request, "rows"), dict):
         raise InputError('Send an object such as {"rows": [{"column": "value"}]}.')
     checked(body, schemas.Rows())
-    return run(offer_rows, campaign_id, receive_json(), is_json=True, request_id=request_id)
+    return run(offer_rows, campaign_id, receive_json(), "application/json", request_id)
 
 
 @routes.post("/synthetic-rows")
