@@ -1,7 +1,5 @@
 """A campaign's figures: its model's gap, accuracy and forecast, beside its first model's and an unsteered one's."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fairloop.arrays import one_thread
@@ -20,7 +18,7 @@ from fairloop.evidence.measurement import NO_FORECAST, Checkpoint, Evidence, Fig
 from fairloop.evidence.ranking import UNRANKED
 from fairloop.evidence.uses import POSTPONED, TRAINING
 from fairloop.fairness.counts import count
-from fairloop.fairness.goal import MIN_STEERING_ROWS
+from fairloop.fairness.goal import MIN_STEERING_ROWS, Goal
 from fairloop.fairness.intervals import Z
 from fairloop.formats import FORMAT
 from fairloop.rules.rules import Predictor
@@ -55,12 +53,13 @@ def _counted_checkpoint(data: Dataset, ledger: Ledger, model: Predictor, spent: 
     )
 
 
-def _on_test(data: Dataset, assessment: Assessment, model: Predictor | None) -> Figures | None:
+def on_test(data: Dataset, goal: Goal, model: Predictor | None) -> Figures | None:
+    """The model's figures on the test table, if there are both."""
     if not data.test or not model:
         return None
     test = tally_on(data, model, data.test, "test table")
     families = data.families_of(test.table.counts.sum(axis=(1, 2)) > 0)
-    return replace(assessment, families=families, decided=test, labeled=test, tuned=False).figures()
+    return Assessment(goal, data.group_names, families, test, test).figures()
 
 
 def _current_figures(
@@ -86,7 +85,7 @@ def _current_figures(
     outlook = forecast(ledger, assessment, findings, at_end, most, price, tightens=tightens)
     if outlook["labels_to_decide"] != 0 and unsampled_rows(data, ledger):  # nothing is known of those yet
         outlook = NO_FORECAST
-    return {**assessment.figures(findings, outlook), "test": _on_test(data, assessment, model)}
+    return {**assessment.figures(findings, outlook), "test": on_test(data, assessment.goal, model)}
 
 
 def _other_figures(
@@ -94,7 +93,7 @@ def _other_figures(
 ) -> dict[str, ModelFigures]:
     def figures(other: Predictor, assessor: Assessor) -> ModelFigures:
         assessment = current if other is model else assessor.assess(other)
-        return {**assessment.figures(), "test": _on_test(data, assessment, other)}
+        return {**assessment.figures(), "test": on_test(data, assessment.goal, other)}
 
     plan = data.plan
     if ledger.use_counts[POSTPONED] and not plan.mitigation.guides_picks:  # the same learner, on all labels

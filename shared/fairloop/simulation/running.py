@@ -5,6 +5,9 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from fairloop.analysis.simulation_result import SimulationResult
+from fairloop.arrays import one_thread
+from fairloop.campaign.measuring import on_test
+from fairloop.campaign.operations import Operations
 from fairloop.errors import NotReadyError
 from fairloop.simulation.comparison import Comparison, Replay, campaign_settings, staged
 from fairloop.simulation.scenario import play
@@ -27,6 +30,18 @@ def run_locally(
     return comparison.summary(results)
 
 
+def _gap_and_accuracy(campaign: Operations) -> tuple[float | None, float | None]:
+    """Of the model on the test table, or of verified decisions. A whole status would take longer than the rounds."""
+    journal = campaign.journal
+    if journal.plan.settings.prediction:
+        status = campaign.status()
+        return status["fairness"]["gap"], status["accuracy"]
+    journal.run_steps(journal.clock())
+    with one_thread():
+        test = on_test(journal.data, journal.ledger.settings.goal, journal.trained().latest.model)
+    return (test["fairness"]["gap"], test["accuracy"]) if test else (None, None)
+
+
 def replay_alone(table: pa.Table, settings: dict[str, object]) -> Replay:
     """A replay that keeps to one core, since the other runs have the rest."""
     (campaign, scenario), checked = staged(table, settings), campaign_settings(settings)
@@ -35,10 +50,7 @@ def replay_alone(table: pa.Table, settings: dict[str, object]) -> Replay:
 
     def measure(until: int) -> None:
         if len(curve) <= until:
-            status = campaign.status()
-            test = status["test"]
-            own = (status["fairness"]["gap"], status["accuracy"]) if checked.prediction else (None, None)
-            point = [status["budget"]["spent"], *((test["gap"], test["accuracy"]) if test else own)]
+            point = [campaign.journal.ledger.spent, *_gap_and_accuracy(campaign)]
             curve.extend([point] * (until + 1 - len(curve)))
 
     def advance(labels: int) -> None:
