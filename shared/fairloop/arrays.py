@@ -1,10 +1,10 @@
 """Array types, their stored form, and the thread limit that makes arithmetic repeatable."""
 
 import base64
-import copy
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
@@ -17,6 +17,7 @@ Json: TypeAlias = dict[str, Any]
 Owner = TypeVar("Owner")
 
 _NARROW = 64  # columns
+_is_on_one_thread = ContextVar("is_on_one_thread", default=False)
 
 
 class PackedArray(TypedDict):
@@ -92,7 +93,8 @@ def transposed(matrix: Matrix) -> Matrix:
 
 def _refilled(like: Matrix, shape: tuple[int, int], data: Array, indices: Array, starts: Array) -> Matrix:
     """A sparse matrix of sound parts. SciPy's constructor checks them, which takes as long as a small product."""
-    matrix = copy.copy(like)
+    matrix = object.__new__(type(like))
+    vars(matrix).update(vars(like))
     matrix.resize(shape)
     matrix.data, matrix.indices, matrix.indptr = data, indices, starts
     return matrix
@@ -158,14 +160,20 @@ def _blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def one_thread() -> AbstractContextManager[None]:
+    """BLAS sums in another order on more threads, which could change the picks. Asking again costs nothing."""
+    return nullcontext() if _is_on_one_thread.get() else _limit_threads()
+
+
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """BLAS sums in another order on more threads, which could change the picks."""
+def _limit_threads() -> Iterator[None]:
     threaded = [(library, count) for library in _blas_libraries() if (count := library.get_num_threads()) > 1]
     for library, _ in threaded:
         library.set_num_threads(1)
+    before = _is_on_one_thread.set(True)
     try:
         yield
     finally:
+        _is_on_one_thread.reset(before)
         for library, count in threaded:
             library.set_num_threads(count)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairloop.arrays import one_thread
 from fairloop.campaign.archive import Saved, is_backup, new_archive, open_archive
 from fairloop.campaign.dataset import prepare
 from fairloop.campaign.events import Event
@@ -136,14 +137,15 @@ class MemoryJournal(Journal):
 
     def run_steps(self, now: float) -> None:
         data, ledger = self.data, self.ledger
-        while True:
-            if self._trained.revision != ledger.revision:
-                self._trained, trained = train(data, ledger, self._trained, now)
-                self.record(trained)
-            self.selection, event = select(data, ledger, self._trained, self.selection, now, self.executor)
-            if event is None:
-                return
-            self.record(event)
+        with one_thread():
+            while True:
+                if self._trained.revision != ledger.revision:
+                    self._trained, trained = train(data, ledger, self._trained, now)
+                    self.record(trained)
+                self.selection, event = select(data, ledger, self._trained, self.selection, now, self.executor)
+                if event is None:
+                    return
+                self.record(event)
 
     def events(self) -> list[Event]:
         return self._events

@@ -224,7 +224,7 @@ def _new_rows(
 ) -> list[Pick]:
     free = ledger.free_for(labeler)
     if free is not ledger.free:
-        size = min(size, int(free.sum()))
+        size = min(size, int(np.count_nonzero(free)))
     if ledger.added.queued and (queued := data.rows.waiting(free)[:size].tolist()):
         return [Pick(np.array([row]), *ledger.added.queued[row]) for row in queued]
     sampled, free = (
@@ -251,10 +251,10 @@ def _drawn_rows(data: Dataset, ledger: Ledger, free: Array, size: int, evidence:
         return waiting[:size], free
     others = free.copy()
     others[data.design.measured.rows] = others[waiting] = False
-    if others.sum() < size - len(waiting[:evidence]):
+    if np.count_nonzero(others) < size - len(waiting[:evidence]):
         others = free.copy()
         others[waiting] = False
-    return waiting[: max(evidence, size - int(others.sum()))], others
+    return waiting[: max(evidence, size - int(np.count_nonzero(others)))], others
 
 
 def _sample_rows(data: Dataset, ledger: Ledger, context: Round | None, free: Array, size: int) -> tuple[Array, Array]:
@@ -264,7 +264,7 @@ def _sample_rows(data: Dataset, ledger: Ledger, context: Round | None, free: Arr
     if len(missing):
         free = free.copy()
         free[missing] = False
-    for_training = 0 if context else min(FIRST_SEED_ROWS, size, int(free.sum()))
+    for_training = 0 if context else min(FIRST_SEED_ROWS, size, int(np.count_nonzero(free)))
     return missing[: size - for_training], free
 
 

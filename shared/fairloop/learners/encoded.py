@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fairloop.arrays import Array, Matrix, dense, many_rows, nbytes
+from fairloop.arrays import Array, Matrix, dense, many_rows, nbytes, take_rows
 from fairloop.fairness.membership import Membership
 from fairloop.learners.factored import Factored, factored
 from fairloop.seeds import Stream
 
 _NEAR_COPY = 0.8  # the cosine from which two texts count as one
+_MAX_FINGERPRINTED = 2_000_000  # entries of a sparse matrix whose rows are all done at once
 _COMPARED_ROWS = 1000  # at a time, since each is compared with each
 
 
@@ -77,6 +78,8 @@ class EncodedRows:
     def _exact_fingerprints(self, rows: Array) -> Array:
         if isinstance(self.matrix, np.ndarray):
             return np.asarray((np.ascontiguousarray(self.matrix[rows]) * self._projection).sum(axis=1))
+        if self.matrix.nnz > _MAX_FINGERPRINTED:
+            return np.asarray(take_rows(self.matrix, rows) @ self._projection)
         if self._sparse_fingerprints is None:
             self._sparse_fingerprints = self.matrix @ self._projection
         return np.asarray(self._sparse_fingerprints[rows])

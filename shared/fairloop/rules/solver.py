@@ -106,7 +106,7 @@ class _Search:
         slack = np.maximum(slack, is_hidden * _CHANCE_ERRORS * self._errors)
         self._limits, self._bounds = self._limits_on(kinds * len(families) + families[compared], slack, cells)
         self._half_rows = np.abs(self._limits[:-2, :-1]) @ (one_row[compared] / totals) / 2
-        self._damping = _MIN_DAMPING
+        self._damping, self._binding = _MIN_DAMPING, np.zeros(0, dtype=np.intp)
         self.plain = self.trial(np.zeros(len(kinds) + 1), margins)
 
     def _limits_on(self, sets: Array, slack: Array, cells: Array) -> tuple[Array, Array]:
@@ -160,7 +160,8 @@ class _Search:
         while True:  # damp the step until it is short enough to trust (Levenberg-Marquardt)
             curvature = near + np.diag(give + self._damping * (near.diagonal() + 1e-3))
             broken = self._limits @ (trial.values + curvature @ trial.multipliers - give * trial.multipliers) - bounds
-            step = _cheapest_multipliers(curvature, self._limits, broken) - trial.multipliers
+            cheapest, self._binding = _cheapest_multipliers(curvature, self._limits, broken, self._binding)
+            step = cheapest - trial.multipliers
             falls = price_of_yes(self._scores, self._membership, self._priced(step))
             if falls @ falls / len(falls) - falls.mean() ** 2 <= _MAX_SHIFT**2 or self._damping > _MAX_DAMPING:
                 break
@@ -211,23 +212,24 @@ def _signals(parts: Array, groups: Array, membership: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", likely, take_unchecked(parts, groups, 1)) / np.maximum(spread, 1e-9))
 
 
-def _cheapest_multipliers(curvature: Array, limits: Array, broken: Array) -> Array:
+def _cheapest_multipliers(curvature: Array, limits: Array, broken: Array, taken: Array) -> tuple[Array, Array]:
     """The least `m' curvature m` with `limits @ curvature @ m >= broken`, as in Lawson and Hanson (1974), chapter 23.
 
-    Few of the limits bind, so the most broken are taken in by turns.
+    Few of the limits bind, and those are returned too. It starts with some `taken`, and takes in the most broken.
     """
     root, size = np.linalg.cholesky(curvature), len(curvature)
-    taken, left, multipliers, target = np.zeros(0, dtype=np.intp), broken, np.zeros(size), np.eye(1, size + 1, size)[0]
+    left, multipliers, target = broken, np.zeros(size), np.eye(1, size + 1, size)[0]
     for _ in range(_MAX_STEPS):
+        if len(taken):
+            system = np.column_stack([limits[taken] @ root, broken[taken]]).T
+            weights, _ = optimize.nnls(system, target, maxiter=100 * len(taken))
+            multipliers = weights @ limits[taken] / max(1 - broken[taken] @ weights, 1e-9)
+            taken, left = taken[weights > 0], broken - limits @ (curvature @ multipliers)
         worst = np.flatnonzero(left > 1e-7)
         if not (new := sorted({*worst[np.argsort(-left[worst])[: 8 * size]].tolist()} - {*taken.tolist()})):
             break
         taken = np.concatenate([taken, new])
-        system = np.column_stack([limits[taken] @ root, broken[taken]]).T
-        weights, _ = optimize.nnls(system, target, maxiter=100 * len(taken))
-        multipliers = weights @ limits[taken] / max(1 - broken[taken] @ weights, 1e-9)
-        taken, left = taken[weights > 0], broken - limits @ (curvature @ multipliers)
-    return multipliers
+    return multipliers, taken
 
 
 def quota_threshold(margins: Array, shares: Array, quota: float) -> float:

@@ -36,7 +36,7 @@ class ScoreCache:
         self.margins: dict[int | None, Array] = {}
         self.sample_margins: dict[tuple[PoolSample, bytes], Array] = {}
         self.sample_decisions: dict[PoolSample, Array] = {}
-        self.near_rule: dict[PoolSample, Array] = {}
+        self.near_rule: dict[tuple[PoolSample, str | None], Array] = {}
 
     @property
     def nbytes(self) -> int:
@@ -99,10 +99,10 @@ class Round:
         """The log-odds of the model, or of a helper, on a sample of the pool."""
         key = sample, model.weights.tobytes()
         if key not in self.cache.sample_margins:
-            reuses_all = model is self.model.linear and self.data.design.is_mostly_measured
+            is_picked_by = model is self.model.linear and not self.data.mitigation.guides_picks
             self.cache.sample_margins[key] = (
                 take_unchecked(self.margins(), sample.rows)
-                if reuses_all
+                if is_picked_by and self.data.design.is_mostly_measured
                 else model.decision_function(sample.for_linear)
             )
         return self.cache.sample_margins[key]

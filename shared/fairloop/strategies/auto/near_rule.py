@@ -38,19 +38,23 @@ _MIN_WEIGHT = 1e-4
 
 
 def _scored(context: Round) -> Array:
-    """For the tuning rows: the probability of a positive label, its nearness to the rule, and each way's weights."""
-    design = context.data.design
-    if (pool := design.tuning) not in context.cache.near_rule:
+    """For the tuning rows: the probability of a positive label, and the distance from the rule."""
+    pool, kept = context.data.design.tuning, context.cache.near_rule
+    if (pool, None) not in kept:
         scores = exact_probabilities(context.model.decision_function(pool.matrix))
-        distances = np.abs(context.model.rule.margins(context.model.scorer, pool.matrix))
-        rarity = design.pool_sizes[pool.groups] ** -0.5
-        lines = [scores, np.exp(-distances / _REWARD_WIDTH)]
-        for way in _WAYS.values():
-            weights = np.sqrt(scores * (1 - scores)) * np.exp(-distances / way.width) + _MIN_WEIGHT
-            weights *= rarity if way.for_small_groups else 1
-            lines.append(weights / weights.sum())
-        context.cache.near_rule[pool] = np.array(lines)
-    return context.cache.near_rule[pool]
+        kept[pool, None] = np.array([scores, np.abs(context.model.rule.margins(context.model.scorer, pool.matrix))])
+    return kept[pool, None]
+
+
+def _weights(context: Round, name: str) -> Array:
+    """The tuning rows' shares of one way's draws."""
+    design, way, kept = context.data.design, _WAYS[name], context.cache.near_rule
+    if (pool := design.tuning, name) not in kept:
+        scores, distances = _scored(context)
+        weights = np.sqrt(scores * (1 - scores)) * np.exp(-distances / way.width) + _MIN_WEIGHT
+        weights *= design.pool_sizes[pool.groups] ** -0.5 if way.for_small_groups else 1
+        kept[pool, name] = weights / weights.sum()
+    return kept[pool, name]
 
 
 def near_rule_picks(context: Round, size: int) -> list[Pick]:
@@ -62,12 +66,10 @@ def near_rule_picks(context: Round, size: int) -> list[Pick]:
     arm = draw_arm(
         context, _BANDIT, ways, [*range(len(ways))], [True] * len(ways), prior=priors, exploration=_EXPLORATION
     )
-    by_way = _scored(context)[2:]
-    picks = [
-        Pick(_draw(context, by_way[arm.index], free, min(size, _MAX_ROWS_A_DRAW)), f"learning: {arm.name}", arm=arm)
-    ]
+    drawn = _draw(context, _weights(context, arm.name), free, min(size, _MAX_ROWS_A_DRAW))
+    picks = [Pick(drawn, f"learning: {arm.name}", arm=arm)]
     if size > _MAX_ROWS_A_DRAW and free.any():
-        mixed = np.array(list(arm.probabilities.values())) @ by_way
+        mixed = np.array(list(arm.probabilities.values())) @ [_weights(context, way) for way in ways]
         picks.append(Pick(_draw(context, mixed, free, size - _MAX_ROWS_A_DRAW), "learning: all ways"))
     return picks
 
@@ -95,5 +97,5 @@ def _surprise(context: Round) -> Surprise:
     labels = take_unchecked(context.labels, context.data.design.tuning.rows)
     if not len(known := np.flatnonzero(labels >= 0)):
         return Surprise(0.0, 0)
-    scores, nearness = _scored(context)[:2, known]
-    return Surprise(float(np.abs(labels[known] - scores) @ nearness), len(known))
+    scores, distances = _scored(context)[:, known]
+    return Surprise(float(np.abs(labels[known] - scores) @ np.exp(-distances / _REWARD_WIDTH)), len(known))
