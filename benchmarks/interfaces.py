@@ -9,10 +9,11 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from tests.running import eventually, serving
 
 AUDIT = SETTINGS | {"prediction": "decision"}
 BUDGET, WARM_ROUNDS, STREAMED = 4000, 100, 1000  # the warm rounds buy the validation sample
+MAX_RUNS = 40
 REPLAYED_ROUNDS = 30  # once with `auto`, and once with random labels
 Work = Callable[[], object]
 Jobs = Iterator[tuple[str, Work, Work | float]]  # a name, our way, and the plain way or its seconds
@@ -36,7 +38,7 @@ Jobs = Iterator[tuple[str, Work, Work | float]]  # a name, our way, and the plai
 def seconds(work: Work, most: float = 1.0) -> float:
     """The median of the runs that fit into `most` seconds: three at least, less the first, which may load a library."""
     times = []
-    while len(times) < 3 or (sum(times) < most and len(times) < 40):
+    while len(times) < 3 or (sum(times) < most and len(times) < MAX_RUNS):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -127,6 +129,8 @@ class Bench:
             campaign = self.warmed(start, strategy=strategy)
             yield f"{strategy} round", lambda campaign=campaign: self.play(campaign), self.plain_round
         yield "round and status", lambda: self.measured(campaign), lambda: (self.plain_round(), self.plain_rates())
+        if campaign.status()["budget"]["left"] <= 10 * (MAX_RUNS + 1):  # on the small table
+            campaign = self.warmed(start)
         yield "report", lambda: (self.measured(campaign), campaign.report()), lambda: chart(self.plain_rates())
         yield "training set", campaign.training_set, self.plain_training_set
         yield (
@@ -273,31 +277,53 @@ class Bench:
 INTERFACES = {"library": Bench.library, "HTTP": Bench.http, "CLI": Bench.cli, "dashboard": Bench.dashboard}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", action="append", choices=SHAPES)
-    parser.add_argument("--interface", action="append", choices=INTERFACES)
-    arguments, ratios = parser.parse_args(), {}
-    warnings.simplefilter("ignore")  # the plain way's solver stops early on some shapes, which only favours it
-    threadpool_limits(1)  # on shared cores, more threads slow the plain way's small fits tenfold
-    for shape in arguments.shape or SHAPES:
-        with tempfile.TemporaryDirectory() as name, serving(Path(name) / "data") as service:
-            eventually(lambda: all(service.cli("health", each).returncode == 0 for each in ("trainer", "selector")))
-            for interface in arguments.interface or INTERFACES:
-                for job, ours, plain in INTERFACES[interface](Bench(shape, Path(name), service)):
-                    own, peer = seconds(ours), seconds(plain) if callable(plain) else plain
-                    ratios.setdefault((interface, job), []).append(
-                        f"{peer / own:.0f}" if peer >= 10 * own else f"{peer / own:.{1 if 5 * peer > own else 2}f}"
-                    )
-                    print(
-                        f"{shape}, {interface}, {job}: {own * 1e3:.1f} ms against {peer * 1e3:.1f}: {peer / own:.2f}x",
-                        file=sys.stderr,
-                    )
-    shapes = arguments.shape or list(SHAPES)
-    print(f"| Interface | Job | {' | '.join(shapes)} |\n{'|---' * (2 + len(shapes))}|")
-    for names, line in ratios.items():
-        print(f"| {' | '.join([*names, *line])} |")
+class Cell(NamedTuple):
+    interface: str
+    job: str
+    shape: str
+    own: float  # seconds
+    plain: float
+
+    @property
+    def ratio(self) -> float:
+        return self.plain / self.own
+
+    def __str__(self) -> str:
+        ratio = f"{self.ratio:.{0 if self.ratio >= 10 else 1 if self.ratio > 0.2 else 2}f}"
+        return f"{ratio} (+{(self.own - self.plain) * 1e3:,.0f} ms)" if self.ratio < 1 else ratio
+
+
+def measure(interfaces: Iterable[str], shapes: Iterable[str] = SHAPES) -> list[Cell]:
+    cells = []
+    # The plain way's solver stops early on some shapes, which only favours it. More threads would slow its small fits.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        for shape in shapes:
+            with tempfile.TemporaryDirectory() as name, serving(Path(name) / "data") as service:
+                eventually(lambda: all(service.cli("health", each).returncode == 0 for each in ("trainer", "selector")))
+                for interface in interfaces:
+                    for job, ours, plain in INTERFACES[interface](Bench(shape, Path(name), service)):
+                        own, peer = seconds(ours), seconds(plain) if callable(plain) else plain
+                        cells.append(Cell(interface, job, shape, own, peer))
+                        figures = f"{own * 1e3:.1f} ms against {peer * 1e3:.1f}: {peer / own:.2f}x"
+                        print(f"{shape}, {interface}, {job}: {figures}", file=sys.stderr)
+    return cells
+
+
+def table(cells: list[Cell]) -> str:
+    shapes, lines = list(dict.fromkeys(cell.shape for cell in cells)), {}
+    for cell in cells:
+        lines.setdefault((cell.interface, cell.job), []).append(str(cell))
+    rows = [
+        ["Interface", "Job", *shapes],
+        ["---"] * (2 + len(shapes)),
+        *([*names, *line] for names, line in lines.items()),
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", action="append", choices=SHAPES)
+    parser.add_argument("--interface", action="append", choices=INTERFACES)
+    arguments = parser.parse_args()
+    print(table(measure(arguments.interface or INTERFACES, arguments.shape or SHAPES)))
