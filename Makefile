@@ -19,7 +19,7 @@ test-slow: setup
 	$(PYTEST) $(SLOW)
 
 test-library: .venv/installed
-	$(PYTEST) --ignore=tests/processes
+	$(PYTEST) --ignore=tests/processes -p no:schemathesis
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -324,10 +324,11 @@ def test_each_categorys_rates_and_ratios_equal_a_count_by_hand(deciding):
     assert result["median_score"] == np.median(score)
     for part in result["breakdowns"]:
         known = rows.dropna(subset=part["columns"])
+        names = np.array([" & ".join(row) for row in known[part["columns"]].to_numpy()])
         assert part["unknown_rows"] == len(rows) - len(known)
         assert (part["selection"] is None) == (not deciding)
         for kind in ("scoring", "selection")[: 1 + bool(deciding)]:
-            found = known.groupby(known[part["columns"]].agg(" & ".join, axis=1))[kind].agg(["size", "sum", "mean"])
+            found = known.groupby(names)[kind].agg(["size", "sum", "mean"])
             large = found["mean"][found["size"] >= 0.02 * len(known)]
             assert {each["name"]: tuple(each.values())[1:] for each in part[kind]} == {
                 name: (size, hits, rate, rate / large.max() if name in large else None, name not in large)

@@ -38,6 +38,8 @@ def test_a_campaign_opens_whole_and_goes_on_to_its_end(case, tmp_path):
     campaign = load(case, tmp_path / "again.zip")
     assert_whole(campaign, case, expected)
 
+    if case not in SAME_PICKS:
+        campaign.update(batch_size=100)  # each round refits, which is slow for networks and forests
     batches, released = (list(map(sorted, each)) for each in (finish(campaign, case), expected["batches"]))
     assert batches[0] == released[0]
     if case in SAME_PICKS:

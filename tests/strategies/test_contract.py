@@ -12,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import fairloop
 from fairloop.learners import MATRIX_LEARNERS
+from fairloop.learners.estimators import named_estimator
 from fairloop.strategies import PICKERS, STRATEGIES, picker_named
 from fairloop.tables.columns import SPARSE_ROW
 from tests.people import SETTINGS, hide, people, play
@@ -54,7 +55,12 @@ def test_it_starts_with_no_labels(strategy):
 
 
 @pytest.mark.parametrize("learner", [*MATRIX_LEARNERS, GaussianNB()], ids=str)
-def test_every_picker_gives_the_learner_distinct_free_rows_and_repeats_itself(learner):
+def test_every_picker_gives_the_learner_distinct_free_rows_and_repeats_itself(learner, monkeypatch):
+    def with_few_trees(name, *rest):
+        fewer = {"random_forest": {"n_estimators": 10}, "gradient_boosting": {"max_iter": 10}}
+        return named_estimator(name, *rest).set_params(**fewer.get(name, {}))
+
+    monkeypatch.setattr("fairloop.learners.estimators.named_estimator", with_few_trees)
     campaign = campaign_of(people(120), 40, learner=learner, shortlist=2, validation=people(50, seed=1))
     in_flight = np.arange(40, 120, 2)
     for name in PICKERS:

@@ -1,6 +1,7 @@
 # ruff: noqa: E402  (the method is imported only when PyTorch is there)
 import json
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -48,9 +49,15 @@ def _one_thread():
         yield
 
 
+def brief_attacks():
+    """For tests that do not read the attacker's figure. At full length it takes longer than their training."""
+    return mock.patch.multiple("fairloop.methods.clover.attacker", _EPOCHS=2, _MIN_STEPS=2)
+
+
 @pytest.fixture(scope="module")
 def fair():
-    return clover.train(*viewers(300), **COLUMNS, **ALONE)
+    with brief_attacks():
+        return clover.train(*viewers(300), **COLUMNS, **ALONE)
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +169,7 @@ def test_a_zero_in_a_cell_of_several_values_is_a_value():
     assert fields[0].values == ["0", "1"]
 
 
+@brief_attacks()
 def test_an_id_that_pandas_made_a_float_names_its_item():
     numbered = (table.assign(item_id=table["item_id"].astype(int)) for table in (RATINGS, ITEMS))
     model = clover.train(next(numbered), USERS, next(numbered), epochs=1, **COLUMNS, **ALONE).model
@@ -261,6 +269,7 @@ def test_exp3_favours_the_fairer_strategy_only_within_the_mae_limit():
     assert choose_strategy(runs, np.random.default_rng(0))["entropy"] > 0.8
 
 
+@brief_attacks()
 def test_three_groups_half_stars_and_no_features():
     ratings, users, items = viewers(60, groups=("A", "B", None))
     tables = ratings.assign(rating=ratings["rating"] / 2), users[["user_id", "sex"]], items[["item_id"]]
@@ -317,6 +326,7 @@ def test_a_saved_model_answers_alike(fair, tmp_path):
     assert loaded.ask(dict.fromkeys(ITEMS["item_id"], 3)) == []
 
 
+@brief_attacks()
 def test_the_commands(tmp_path, monkeypatch):
     def run(line):
         return CliRunner().invoke(main, ["clover", *line.split()])
