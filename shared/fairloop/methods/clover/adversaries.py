@@ -40,7 +40,7 @@ class Adversaries(nn.Module):
         if settings.individual_weight:
             seen = output.user.expand(-1, rated.levels.shape[1], -1)
             seen = torch.cat([seen, rated.levels[..., None] + 1], -1) if settings.rating_to_adversary else seen
-            total = total + settings.individual_weight * _verdict(
+            total = total + settings.individual_weight * _log_probabilities(
                 weights, "g", affine(weights, "g", seen).relu(), rated
             )
         if settings.group_weight:
@@ -48,7 +48,7 @@ class Adversaries(nn.Module):
             hidden = affine(weights, "h", torch.cat([output.logits.softmax(-1), truth], -1)).relu()
             if settings.item_to_adversary:
                 hidden = hidden + affine(weights, "h_item", output.items).relu()
-            total = total + settings.group_weight * _verdict(weights, "h", hidden, rated)
+            total = total + settings.group_weight * _log_probabilities(weights, "h", hidden, rated)
         return total
 
     def loss(self, guesses: Tensor, groups: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ class Adversaries(nn.Module):
         return self.suspicion(guesses) if self.settings.confusion else guesses.gather(1, groups[:, None])[:, 0]
 
 
-def _verdict(weights: Weights, name: str, hidden: Tensor, rated: Rated) -> Tensor:
+def _log_probabilities(weights: Weights, name: str, hidden: Tensor, rated: Rated) -> Tensor:
     # The last layer is affine, so the mean of its logits is its logits of the mean.
     return affine(weights, f"{name}_out", user_mean(hidden, rated)[:, None])[:, 0].log_softmax(-1)
 
