@@ -38,7 +38,9 @@ class Item(TypedDict):
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows to label, as `ask` gives them. It is empty, yet true, while all remaining rows are with other labelers.
+    """Rows to label, as `ask` gives them. While all remaining rows are with other labelers, it has no ids.
+
+    Such a batch still counts as true, so `while batch := campaign.ask()` goes on until the campaign is finished.
 
     Attributes:
         id: The batch's number, from 1.

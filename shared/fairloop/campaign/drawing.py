@@ -100,10 +100,10 @@ class Drawn:
         ledger, frame, shares = self.ledger, data.design.measured, np.zeros(len(data.rows))
         shares[frame.rows] = measured_shares
         lottery = Stream.LOTTERY.generator(ledger.settings.seed).random(len(shares))
-        for wave in self.given:  # as if those rows had held the lowest numbers
+        for wave in self.given:  # as if the table's labeled rows had drawn the lowest numbers
             lottery[: wave.table_rows] += wave.probabilities[0] * (1 - lottery[: wave.table_rows])
         size = min(max(size, least, round(_WAVE_GROWTH * len(self.rows))), max(size, ledger.affordable_rows))
-        size = round(size / max(1 - shares[ledger.seed_labels != NO_LABEL].sum(), 0.1))  # those cost nothing
+        size = round(size / max(1 - shares[ledger.seed_labels != NO_LABEL].sum(), 0.1))  # seed labels are free
         order = Stream.WAVE_ORDER.generator(ledger.settings.seed, len(self.waves))
         return replace(next_wave(self.waves, shares, lottery, size, order), group_weights=frame.weights.tolist())
 

@@ -76,7 +76,7 @@ class Ledger(LedgerState):
         account = self.accounts[event.labeler]
         account.is_outsider |= event.outsider
         account.has_left = False
-        # One that crossed with its batch would bring a second batch, for which nobody waits.
+        # A request that arrives just after its batch was leased would bring a second one, for which nobody waits.
         if not self.lease_of(event.labeler, event.at or event.until):
             self.requests[event.labeler] = event
 
@@ -279,7 +279,7 @@ class Ledger(LedgerState):
         labeler, account, count = event.labeler, self.accounts[event.labeler], 0
         if labeler not in self.leases and not account.skipped and not account.labeled + account.spent * event.refund:
             return 0
-        if self.ending:  # the last look has been had
+        if self.ending:  # the user has seen the final verdict
             self.draws.plans += 1
         elif event.refund:  # which moves that look as a larger budget does
             self.draws.note_budget(self.settings.budget, self.settings.budget + account.spent, self.spent)

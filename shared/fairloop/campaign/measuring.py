@@ -31,7 +31,7 @@ def checkpoint(data: Dataset, ledger: Ledger, model: Predictor | None, spent: in
     if model and is_plain and data.plan.learner.is_linear and POOL not in ledger.added.tables.values():
         return _counted_checkpoint(data, ledger, model, spent)
     assessment = Assessor(data, ledger, model.scorer).assess(model) if model else assess_verified(data, ledger)
-    # Evidence that keeps step with the learning holds no learning up.
+    # Evidence within its usual share takes no labels from learning, so `stopped_helping` need not allow for it.
     labels = assessment.labeled.rows
     keeps_step = data.draws_evidence and labels <= ledger.settings.validation_share * ledger.spent
     return Checkpoint(spent, [] if keeps_step else [labels], point_of(spent, present_findings(ledger, assessment)))

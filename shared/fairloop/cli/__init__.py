@@ -75,7 +75,7 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except (BrokenPipeError, KeyboardInterrupt, click.Abort) as error:
-            if ctx.invoked_subcommand != "audit":  # only there is 1 a verdict
+            if ctx.invoked_subcommand != "audit":  # click exits with 1, which for an audit means a fail
                 raise
             ctx.exit(PIPE_CLOSED if isinstance(error, BrokenPipeError) else INTERRUPTED)
         except (FairloopError, OSError) as error:
