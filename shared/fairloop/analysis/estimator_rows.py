@@ -1,7 +1,7 @@
 """The rows that an estimator is given: as numbers for Fairloop's models, and as they came for the user's classifier."""
 
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,14 @@ from scipy import sparse
 from fairloop.arrays import Matrix
 from fairloop.features.encoder import Encoder, encoder_of
 from fairloop.features.roles import read_columns
+from fairloop.learners.base import Scorer
 from fairloop.learners.classifiers import BOOSTERS, library_of, needs_own_columns
 from fairloop.learners.combined import Blend
 from fairloop.learners.estimators import FittedEstimator
 from fairloop.learners.own_columns import ROW_NUMBER_UNIT, GivenRows
-from fairloop.rules.rules import Refitted
+from fairloop.rules.rules import DecisionRule
 from fairloop.tables.read import read_table
 from fairloop.tables.settings import ColumnSettings
-
-Part = TypeVar("Part")
 
 
 def has_other_cells(X: Any) -> bool:
@@ -78,10 +77,12 @@ def given_rows(names: list[Any] | None, *parts: Any) -> GivenRows:
     return GivenRows(np.concatenate(parts) if parts[1:] else X)
 
 
-def reading(part: Part, rows: GivenRows | None) -> Part:
-    """A scorer or a rule whose classifiers read these rows."""
-    if isinstance(part, FittedEstimator):
-        return cast(Part, replace(part, columns=rows))
-    if isinstance(part, Blend):
-        return cast(Part, replace(part, members=[reading(member, rows) for member in part.members]))
-    return cast(Part, replace(part, scorer=reading(part.scorer, rows))) if isinstance(part, Refitted) else part
+def reading(rows: GivenRows | None, scorer: Scorer, rule: DecisionRule) -> tuple[Scorer, DecisionRule]:
+    """The scorer and the rule, with the user's classifiers in them reading these rows."""
+
+    def changed(part: Scorer) -> Scorer:
+        if isinstance(part, Blend):
+            return replace(part, members=list(map(changed, part.members)))
+        return replace(part, columns=rows) if isinstance(part, FittedEstimator) else part
+
+    return changed(scorer), rule.with_own_scorer(changed)

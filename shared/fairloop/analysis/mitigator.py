@@ -33,7 +33,7 @@ from fairloop.learners.own_columns import GivenRows
 from fairloop.rules import MITIGATIONS
 from fairloop.rules.group_model import CERTAIN, GroupModel
 from fairloop.rules.problem import Problem, labeled_problem
-from fairloop.rules.rules import DecisionRule, Refitted, Thresholded
+from fairloop.rules.rules import DecisionRule
 from fairloop.tables.indexes import check_same_rows
 from fairloop.tables.text import key
 
@@ -153,7 +153,7 @@ class Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             problem = self._problem(labeled, pool, groups, rows)
             rule = self._mitigate(problem)
         # The training rows are not kept.
-        self.scorer_, self.rule_ = estimator_rows.reading(problem.scorer, None), estimator_rows.reading(rule, None)
+        self.scorer_, self.rule_ = estimator_rows.reading(None, problem.scorer, rule)
         if self.rule_.cell_weights is not None:
             self.sample_weight_ = self.rule_.cell_weights[groups.codes, labels]
         return self
@@ -248,8 +248,7 @@ class Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_same_rows({"X": X, "sensitive_features": sensitive_features})
             known = Groups(np.zeros(0), self._group_keys, self.groups_)
             codes = self._groups(sensitive_features, features.shape[0]).coded_as(known).codes
-        rows = self._given(X)
-        rule, scorer = estimator_rows.reading(self.rule_, rows), estimator_rows.reading(self.scorer_, rows)
+        scorer, rule = estimator_rows.reading(self._given(X), self.scorer_, self.rule_)
         return rule, scorer, self._design(features, codes)
 
     def _margins(self, X: Any, sensitive_features: Any) -> Array:
@@ -264,11 +263,7 @@ class Mitigator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sensitive_features: Each row's group; needed only with `group_aware`.
         """
         rule, scorer, matrix = self._applied(X, sensitive_features)
-        if isinstance(rule, Refitted):
-            scorer = rule.scorer
-        elif isinstance(rule, Thresholded):
-            scorer = rule.calibrated or scorer
-        return np.asarray(scorer.predict_proba(matrix)[:, self._places])
+        return np.asarray(rule.deciding_scorer(scorer).predict_proba(matrix)[:, self._places])
 
     def decision_function(self, X: Any, sensitive_features: Any = None) -> Array:
         """Give a number that is positive where the decision is `classes_[1]`. Mitigated, it is no log-odds.

@@ -27,6 +27,14 @@ class DecisionRule(ABC):
     def predict(self, scorer: Scorer, matrix: Matrix) -> Array:
         return (self.margins(scorer, matrix) > 0).view(np.int8)
 
+    def deciding_scorer(self, scorer: Scorer) -> Scorer:
+        """The one whose probabilities the decisions rest on."""
+        return scorer
+
+    def with_own_scorer(self, changed: Callable[[Scorer], Scorer]) -> "DecisionRule":
+        """With any scorer that the user's learner fitted for it changed."""
+        return self
+
     @abstractmethod
     def to_json(self) -> Json: ...
 
@@ -70,6 +78,12 @@ class Refitted(DecisionRule):
     def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
         return self.scorer.decision_function(matrix)
 
+    def deciding_scorer(self, scorer: Scorer) -> Scorer:
+        return self.scorer
+
+    def with_own_scorer(self, changed: Callable[[Scorer], Scorer]) -> DecisionRule:
+        return Refitted(changed(self.scorer), self.cell_weights)
+
     def to_json(self) -> Json:
         weights = None if self.cell_weights is None else pack(self.cell_weights)
         return {"kind": "refitted", "scorer": self.scorer.to_json(), "cell_weights": weights}
@@ -84,8 +98,11 @@ class Thresholded(DecisionRule):
     calibrated: Scorer | None = None  # gives q, where it has better probabilities than the scorer
 
     def margins(self, scorer: Scorer, matrix: Matrix) -> Array:
-        probabilities = exact_probabilities((self.calibrated or scorer).decision_function(matrix))
+        probabilities = exact_probabilities(self.deciding_scorer(scorer).decision_function(matrix))
         return priced_margins(probabilities, self.group_model.membership(matrix), self.prices)
+
+    def deciding_scorer(self, scorer: Scorer) -> Scorer:
+        return self.calibrated or scorer
 
     def to_json(self) -> Json:
         arrays = self.group_model.to_json() | {"prices": pack(self.prices)}
