@@ -3,15 +3,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from scipy.stats import norm
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from fairloop.evidence.ranking import UNRANKED, ranking
+from fairloop.evidence.draws import next_wave
+from fairloop.evidence.ranking import MIN_LABELS, UNRANKED, ranking
 
 
 @given(st.lists(st.tuples(st.sampled_from([0.0, 0.2, 0.25, 0.9, 1.0]), st.booleans(), st.floats(0.1, 10)), min_size=1))
 def test_weighted_and_tied_scores_agree_with_scikit_learn(rows):
-    scores, positive, weights = map(np.array, zip(*rows, strict=True))
+    scores, positive, weights = map(np.array, zip(*rows * MIN_LABELS, strict=True))
     found = ranking(scores, positive, weights)
     if positive.all() or not positive.any():
         assert found == UNRANKED
@@ -29,15 +29,30 @@ def test_the_calibration_error_is_how_far_scores_are_from_probabilities(error):
     assert found["calibration_error"] == pytest.approx(error, abs=0.008)
 
 
-@pytest.mark.parametrize(("rows", "share", "skew"), [(10, 0.5, 0), (100, 0.25, 0), (100, 0.25, 1), (400, 0.1, 1)])
-def test_the_aucs_interval_holds_the_true_one(rows, share, skew):
-    random, truth, held, widths = np.random.default_rng(0), norm.cdf(1.8 / 2**0.5), [], []
-    positive = random.random(50_000) < share
-    scores = expit(random.normal(1.8 * positive - 1))
-    chances = (0.1 + scores * (1 - scores) * 4) ** skew  # as evidence is drawn: most where the label is in doubt
-    for drawn in random.choice(len(scores), (300, rows), p=chances / chances.sum()):
-        if interval := ranking(scores[drawn], positive[drawn], 1 / chances[drawn])["auc_interval"]:
-            held.append(interval[0] <= truth <= interval[1])
-            widths.append(interval[1] - interval[0])
-    assert np.mean(held) > 0.93
-    assert np.mean(widths) < 2.5 / rows**0.5
+def test_too_few_labels_of_one_kind_give_no_figure():
+    scores = np.linspace(0, 1, 500)
+    assert ranking(scores, np.arange(500) >= 491, np.ones(500)) == UNRANKED
+    assert ranking(scores, np.arange(500) >= 490, np.ones(500))["auc_interval"][0] < 0.9
+
+
+@pytest.mark.parametrize(
+    ("rows", "centre", "focus", "power"),
+    [(40, 0, 0, 1), (100, -2, 0, 2), (100, -2, 1, 1), (100, -2, 1, 2), (500, -4, 1, 1)],
+)
+def test_each_interval_holds_the_true_figure(rows, centre, focus, power):
+    random = np.random.default_rng(0)
+    chances = expit(random.normal(centre, 2.5, 20_000))
+    positive, scores = random.random(len(chances)) < chances, chances**power
+    truth = {
+        "auc": roc_auc_score(positive, scores),
+        "average_precision": average_precision_score(positive, scores),
+        "calibration_error": np.mean(chances - scores),
+    }
+    doubt = (0.02 + np.sqrt(scores * (1 - scores))) ** focus  # evidence is drawn most where the label is in doubt
+    waves = (next_wave([], doubt, random.random(len(doubt)), rows, random) for _ in range(400))
+    found = [ranking(scores[wave.rows], positive[wave.rows], 1 / np.array(wave.probabilities)) for wave in waves]
+    for name, value in truth.items():
+        low, high = np.array([each[f"{name}_interval"] for each in found if each != UNRANKED]).T
+        assert len(low) > 350
+        assert np.mean((low <= value) & (value <= high)) > 0.93
+        assert np.mean(high - low) < 6 / rows**0.5

@@ -185,7 +185,7 @@ def _choice(status: Status) -> list[Block]:
         )
         blocks.append(Table(TRADE_OFF_HEADER, trade_off_lines(status), "Looser and tighter goals", caption))
     if status["ranking"]["auc"] is not None:
-        caption = f"Of the scores, whatever the goal. Measured on {_source(status['accuracy_measured_on'])}."
+        caption = f"Of the scores at any goal, with 95% intervals, on {_source(status['accuracy_measured_on'])}."
         blocks.append(Table(list(figures := ranking_figures(status)), [list(figures.values())], "Ranking", caption))
     return blocks
 

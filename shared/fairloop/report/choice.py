@@ -24,6 +24,6 @@ def ranking_figures(status: Status) -> dict[str, str]:
     ranking = status["ranking"]
     return {
         "AUC": figure(ranking["auc"], ranking["auc_interval"]),
-        "Average precision": figure(ranking["average_precision"]),
-        "Calibration error": figure(ranking["calibration_error"]),
+        "Average precision": figure(ranking["average_precision"], ranking["average_precision_interval"]),
+        "Calibration error": figure(ranking["calibration_error"], ranking["calibration_error_interval"]),
     }
