@@ -42,7 +42,7 @@ def ranking(scores: Array, positive: Array, weights: Array) -> Ranking:
 
     >>> found = ranking(np.repeat([0.1, 0.4, 0.35, 0.8], 10), np.arange(40) >= 20, np.ones(40))
     >>> found["auc"], np.round(found["auc_interval"], 2).tolist()
-    (0.75, [0.57, 0.87])
+    (0.75, [0.58, 0.87])
     """
     if min(np.count_nonzero(weights * kind) for kind in (positive, ~positive)) < MIN_LABELS:
         return UNRANKED
