@@ -139,13 +139,21 @@ def remembered(method: Callable[[Owner, Matrix], Array]) -> Callable[[Owner, Mat
     def once(model: Owner, matrix: Matrix) -> Array:
         if (matrix if isinstance(matrix, np.ndarray) else matrix.data).flags.writeable:
             return method(model, matrix)
-        kept = [(known, result) for known, result in vars(model).get("_results", ()) if known() is not None]
-        if (result := next((result for known, result in kept if known() is matrix), None)) is None:
-            result = frozen(method(model, matrix))
-            vars(model)["_results"] = [*kept, (weakref.ref(matrix), result)]
+        if (result := recall(model, matrix)) is None:
+            remember(model, matrix, result := method(model, matrix))
         return np.asarray(result)
 
     return once
+
+
+def recall(model: object, matrix: Matrix) -> Array | None:
+    """What the model's `remembered` method gave for the matrix, if it has run."""
+    return next((result for known, result in vars(model).get("_results", ()) if known() is matrix), None)
+
+
+def remember(model: object, matrix: Matrix, result: Array) -> None:
+    kept = [each for each in vars(model).get("_results", ()) if each[0]() is not None]
+    vars(model)["_results"] = [*kept, (weakref.ref(matrix), frozen(result))]
 
 
 def dense(matrix: Matrix) -> Array:

@@ -3,8 +3,11 @@
 import time
 from functools import partial
 
+import numpy as np
 import orjson
 
+from fairloop.arrays import one_thread
+from fairloop.campaign.dataset import Dataset
 from fairloop.campaign.events import BatchLeased, Event, Finished, LeasesExpired, RowsMoved, Stopped, WaveDrawn
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.selection import Selection, select
@@ -20,11 +23,15 @@ _MAX_EVENTS = 20  # in one step; then other campaigns go first
 def select_batches(step: Step, journal: RedisJournal) -> float | None:
     ledger, executor = journal.ledger, partial(over_trainers, journal.store, journal.id)
     for _ in range(_MAX_EVENTS):
-        trained, stored, measured, error = journal.read("trained", "selection", "measured", "error:selector")
+        fitted, stored, measured, error = journal.read("trained", "selection", "measured", "error:selector")
         if not journal.is_embedded():
             return None  # the trainer calls when it is
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
-        fresh, event = select(journal.data, ledger, journal.trained_from(trained), selection, time.time(), executor)
+        data, trained = journal.data, journal.trained_from(fitted)
+        if not trained.revision:
+            _prepare(data)
+        journal.store.scores.adopt(journal.id, data, trained.latest.model)
+        fresh, event = select(data, ledger, trained, selection, time.time(), executor)
         if isinstance(event, Finished) and orjson.loads(measured or b"[0]")[0] != ledger.revision:
             event = None  # a finished campaign shows its final figures; the trainer calls when it has them
         if event or error or fresh != selection:
@@ -39,6 +46,15 @@ def select_batches(step: Step, journal: RedisJournal) -> float | None:
         if event is None:
             return min((lease.expires_at for lease in ledger.leases.values()), default=None)
     return time.time()
+
+
+def _prepare(data: Dataset) -> None:
+    """While the trainer makes the first model, work out what picking needs besides."""
+    with one_thread():
+        data.features.fingerprints(np.arange(1))
+        _ = data.design.measured, data.verified and data.verified.margins
+        if data.plan.mitigation.guides_picks:
+            _ = data.design.measured.for_linear, data.design.tuning
 
 
 def _trainer_due_in(event: Event | None, ledger: Ledger) -> float | None:

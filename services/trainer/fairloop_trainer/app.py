@@ -2,15 +2,15 @@
 
 import joblib
 import pyarrow as pa
-import sklearn.ensemble  # noqa: F401
 
 import fairloop.learners.own_columns  # noqa: F401
 from fairloop import config
+from fairloop.report.page import TEMPLATES
 from fairloop.store.calls import call_handlers
 from fairloop.store.erasing import CLEAN_UP
 from fairloop.store.jobs import PART
 from fairloop.store.leases import AUDITS, CALLS, DUTIES, JOBS, TRAINER, Task
-from fairloop.store.runner import Handler
+from fairloop.store.runner import Handler, preload
 from fairloop.store.steps import step_handler
 from fairloop.store.worker import Pool, Worker
 from fairloop.tables.threads import MAX_THREADS
@@ -60,6 +60,8 @@ _HANDLERS: dict[Task, Handler] = {
 
 def run() -> None:
     pa.set_cpu_count(min(joblib.cpu_count(), MAX_THREADS))  # for reading tables; fits keep to one thread
+    preload()
+    TEMPLATES.get_template("blocks.html")
     pools = [
         Pool(TRAINER),
         Pool(CALLS),

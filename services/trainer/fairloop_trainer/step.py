@@ -30,6 +30,7 @@ def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
         embed_some(step, journal)
         return time.time()
     trained = journal.trained_from(stored)
+    journal.store.scores.adopt(journal.id, journal.data, trained.latest.model)
     measured_revision, measured_at = orjson.loads(measured) if measured else (0, 0.0)
     if retrains := trained.revision != ledger.revision:
         trained = _retrain(step, journal, trained)
@@ -48,6 +49,9 @@ def train_and_measure(step: Step, journal: RedisJournal) -> float | None:
 def _retrain(step: Step, journal: RedisJournal, trained: Trained) -> Trained:
     ledger = journal.ledger
     fresh, event = train(journal.data, ledger, trained, time.time())
+    are_kept = journal.store.scores.put(journal.id, journal.data, fresh.latest.model, trained.latest.model)
+    if are_kept and journal.store.fields(journal.id, "epoch") == [None]:  # the campaign was deleted meanwhile
+        journal.store.scores.delete(journal.id)
     before, after = trained.models(), fresh.models()
     fields = {
         f"model:{version}": json_bytes(model.to_json()) for version, model in after.items() if version not in before

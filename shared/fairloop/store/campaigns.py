@@ -16,6 +16,7 @@ from fairloop.store import objects
 from fairloop.store.acknowledged import Acknowledged
 from fairloop.store.leases import SELECTOR, TRAINER, Queue, Task
 from fairloop.store.matrices import MatrixStore
+from fairloop.store.scores import ScoreStore
 from fairloop.store.tables import TableStore, no_table
 from fairloop.store.transit import Transit
 
@@ -94,6 +95,7 @@ class Store:
         self.acknowledged = Acknowledged(self.redis)
         self.tables = TableStore(transfer=transfer)
         self.matrices = MatrixStore()
+        self.scores = ScoreStore()
         self.transit = Transit(transfer)
 
     def run(self, script: str, keys: list[str], arguments: list[Any]) -> Any:

@@ -60,6 +60,7 @@ def finish_deleting(store: Store) -> bool:
     for campaign_id in map(bytes.decode, redis.smembers(DELETING)):
         redis.sunionstore(_RELEASED_TABLES, [_RELEASED_TABLES, campaign_key(campaign_id, "tables")])
         store.matrices.delete(campaign_id)
+        store.scores.delete(campaign_id)
         StoredPieces(store, campaign_id).delete()
         with redis.pipeline() as writes:
             for key in redis.scan_iter(campaign_key(campaign_id, "*"), count=1000):

@@ -17,6 +17,7 @@ from fairloop.campaign.operations import Operations
 from fairloop.store.campaigns import Store
 from fairloop.store.journal import JournalCache
 from fairloop.store.leases import FencedError, Lease, Task
+from fairloop.strategies import strategy_named
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,15 @@ class Outcome(msgspec.Struct):
     token: str
     next_due: float | None = None
     is_abandoned: bool = False  # the lease is left to run out, and the task is then claimed again
+
+
+def preload() -> None:
+    """Import what campaigns load on use, once for all the processes that a worker forks."""
+    import sklearn.ensemble  # noqa: F401
+
+    strategy_named("auto")
+    with suppress(OSError):  # it lacks OpenMP, which a fit explains
+        import lightgbm  # noqa: F401
 
 
 def run_tasks(pipe: Connection, handlers: Mapping[Task, Handler], threads: int, niceness: int) -> None:

@@ -69,6 +69,7 @@ def create_campaign(
         data = prepare(replace(checked, text_model=None), table, tables)  # embedding is left to the trainer's steps
         plan = plan_for(checked, table, tables)[0] if checked.text_model else data.plan
         matrix = encoded(plan.encoder, data.rows)
+    del data, table  # the trainer is about to need the memory
     is_stored = False
     try:
         with store.matrices.storing(campaign_id, matrix):

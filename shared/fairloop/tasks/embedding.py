@@ -71,7 +71,7 @@ def embed_some(step: Step, journal: RedisJournal) -> None:
     else:
         for piece in pieces:
             piece.embed(journal)
-    step.commit({"embedded": msgspec.json.encode(Embedded(len(tables)))})
+    step.commit({"embedded": msgspec.json.encode(Embedded(len(tables)))}, other_in=0)
     _known.pop(journal, None)
 
 

@@ -82,7 +82,8 @@ def test_a_large_tables_stored_matrix_changes_no_batch_and_goes_with_its_campaig
     table, answers = hide(people(100_000).assign(job=lambda rows: [f"job {row % jobs}" for row in rows.index]))
     settings = SETTINGS | {"budget": 40, "validation": people(200, seed=1)}
     remote = service.client.create(table, **settings)
-    (stored,) = (service.folder / "tables").glob(f"{remote.id}.*")
     assert play(remote, answers) == play(fairloop.Campaign(table, **settings), answers)
+    stored = list((service.folder / "tables").glob(f"{remote.id}.*"))
+    assert ".matrix" in {path.suffix for path in stored}
     remote.delete()
-    assert not stored.exists()
+    assert not any(path.exists() for path in stored)
