@@ -5,6 +5,7 @@ import struct
 import pyarrow as pa
 
 from fairloop.errors import InputError
+from fairloop.tables.read import checked_table
 from fairloop.tables.size import check_bytes, check_shape
 
 MEDIA_TYPE = "application/vnd.apache.arrow.stream"
@@ -41,11 +42,11 @@ def read_stream(content: bytes) -> pa.Table:
         check_shape(table.num_rows, table.num_columns)
         check_bytes(table.get_total_buffer_size())
         table.validate(full=True)
+        return checked_table(table)
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, struct.error):
         raise InputError("The Arrow stream is damaged or cut short.") from None
-    return table
 
 
 def _is_compressed(metadata: bytes) -> bool:

@@ -63,10 +63,18 @@ def read_table(source: Any, *, short_rows: bool = False) -> pa.Table:
     if isinstance(source, str | os.PathLike):
         with _opened(source) as file:
             table = _read_file(file, short_rows)
-    else:
-        table = from_memory(source)
-        if rows := repeated_headers(table):
-            raise InputError(f"Row {rows[0] + 1} repeats the header, and is no record. Take such rows out.")
+        return _checked(table)
+    return checked_table(from_memory(source))
+
+
+def checked_table(table: pa.Table) -> pa.Table:
+    """`read_table` for an Arrow table whose columns need no converting."""
+    if rows := repeated_headers(table):
+        raise InputError(f"Row {rows[0] + 1} repeats the header, and is no record. Take such rows out.")
+    return _checked(table)
+
+
+def _checked(table: pa.Table) -> pa.Table:
     check_shape(table.num_rows, table.num_columns)
     names = table.schema.names
     if repeats := repeated_names(tuple(names)):
