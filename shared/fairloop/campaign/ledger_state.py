@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fairloop.arrays import Array
+from fairloop.arrays import Array, frozen
 from fairloop.campaign import events
 from fairloop.campaign.accounts import Account
 from fairloop.campaign.plan import NO_LABEL
@@ -58,6 +58,7 @@ class LedgerState:
         self.use = np.where(seed_labels == NO_LABEL, UNUSED, TRAINING).astype(np.int8)
         self.free: Array = seed_labels == NO_LABEL  # may be picked
         self.free_count = int(self.free.sum())
+        self._views: list[Array] = []
         self.use_counts = np.bincount(self.use, minlength=4).tolist()
 
         self.spent = self.in_flight = self.extra = 0
@@ -142,6 +143,12 @@ class LedgerState:
         if self.settings.stream_rate and left >= self.settings.votes:
             return None  # more rows will come
         return "The rest of the budget does not cover a row's votes." if has_rows else "No rows are left to label."
+
+    def read_only(self) -> list[Array]:
+        """Views of `labels`, `use` and `free` for strategies. Added rows replace all three arrays."""
+        if not self._views or self._views[0].base is not self.labels:
+            self._views = [frozen(array.view()) for array in (self.labels, self.use, self.free)]
+        return self._views
 
     def rows_in(self, use: int) -> Array:
         return np.asarray(self.use == use).nonzero()[0]

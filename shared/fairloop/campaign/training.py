@@ -41,12 +41,13 @@ class Fit(msgspec.Struct, frozen=True, eq=False):
 
     def round(self, data: Dataset, ledger: Ledger) -> Round:
         assert self.model is not None
+        labels, use, free = ledger.read_only()
         return Round(
             data=data.view,
             settings=data.strategy_settings(ledger.settings),
-            labels=ledger.labels,
-            use=ledger.use,
-            free=ledger.free,
+            labels=labels,
+            use=use,
+            free=free,
             use_revisions=ledger.revisions.by_use,
             use_counts=ledger.use_counts,
             is_last=ledger.ending is not None,

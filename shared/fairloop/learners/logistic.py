@@ -21,8 +21,8 @@ ROUGH_TOLERANCE = 1e-2  # for fits that only guide
 _DENSE_COLUMNS = 256  # columns of least curvature are nearly diagonal, and are treated so
 _STEPS_PER_ANCHOR = 12
 _LONG_ROW = 48  # entries
-_DENSE_ROW = 24  # entries in the head, from which a dense product is the faster
-_BLOCK_ROWS = 512  # of a dense product, so that its scaled copy stays in the cache
+_SPARSE_FROM = 12  # columns for each entry of a row, from which a sparse product is the faster
+_BLOCK_ROWS = 1024  # of a dense product, so that its scaled copy stays in the cache
 _MAX_ANCHORS = 100
 _UNSOLVED = "The logistic model did not converge. Look for extreme values in the number columns."
 SAFE_MOVE = 1.5  # a Newton step that moves no log-odds further than this cannot raise the loss
@@ -207,12 +207,12 @@ def _weighted_squares(training: Matrix, curvature: Array) -> Array:
 def _upper_products(training: Matrix, columns: Array, scales: Array) -> Array:
     """Of each two of the columns, with each row scaled. Only the upper triangle is to be read."""
     own = training if len(columns) == training.shape[1] or isinstance(training, np.ndarray) else training[:, columns]
-    if not isinstance(own, np.ndarray) and own.nnz <= _DENSE_ROW * len(scales):
+    if not isinstance(own, np.ndarray) and _SPARSE_FROM * own.nnz <= len(columns) * len(scales):
         scaled = type(own)((own.data * scales.repeat(np.diff(own.indptr)), own.indices, own.indptr), own.shape)
         return dense(scaled.T @ scaled)
-    own, products = dense(own), np.zeros((len(columns), len(columns)), order="F")
+    products = np.zeros((len(columns), len(columns)), order="F")
     for rows in _blocks(len(scales)):
-        block = own[rows] if own.shape[1] == len(columns) else take_unchecked(own[rows], columns, 1)
+        block = dense(own[rows]) if own.shape[1] == len(columns) else take_unchecked(own[rows], columns, 1)
         products = blas.dsyrk(1.0, (block * scales[rows, None]).T, beta=1.0, c=products, overwrite_c=True)
     return products
 

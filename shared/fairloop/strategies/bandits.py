@@ -84,20 +84,21 @@ class Bandit(msgspec.Struct, frozen=True):
 
     @property
     def probabilities(self) -> list[float]:
-        weights = [math.exp(weight) for weight in self.log_weights]
+        weights = list(map(math.exp, self.log_weights))
         share, floor = (1 - (gamma := self.gamma)) / sum(weights), gamma / len(weights)
         return [share * weight + floor for weight in weights]
 
     def draw(self, uniform: float, available: list[bool] | None = None) -> tuple[int, float]:
         """An arm, by a number in [0, 1), and the probability that it had among the available arms."""
-        shares = {arm: share for arm, share in enumerate(self.probabilities) if not available or available[arm]}
-        total = sum(shares.values())
+        shares = self.probabilities
+        arms = [arm for arm, is_available in enumerate(available) if is_available] if available else range(len(shares))
+        total = sum(map(shares.__getitem__, arms))
         remaining = uniform * total
-        for arm, share in shares.items():  # noqa: B007  (the last arm takes what rounding leaves)
-            remaining -= share
+        for arm in arms:  # the last takes what rounding leaves
+            remaining -= shares[arm]
             if remaining < 0:
                 break
-        return arm, share / total
+        return arm, shares[arm] / total
 
     def credited(self, arm: int, probability: float, gain: float, labels: int) -> "Bandit":
         """The bandit once `arm`, drawn with `probability`, has earned `gain` with so many `labels`."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairloop.arrays import Array, nbytes, take_unchecked
+from fairloop.arrays import Array, frozen, nbytes, take_unchecked
 from fairloop.evidence.samples import PoolSample, Sample
 from fairloop.evidence.uses import TRAINING
 from fairloop.fairness.counts import count
@@ -50,7 +50,7 @@ class Round:
 
     data: DataView
     settings: StrategySettings
-    labels: Array
+    labels: Array  # this, `use` and `free` are read-only
     use: Array
     free: Array  # rows that may be picked
     use_revisions: Sequence[int]  # for each use, a number that changes when its rows or labels do
@@ -66,7 +66,6 @@ class Round:
     memory: SteeringMemory = field(default_factory=SteeringMemory)
 
     def __post_init__(self) -> None:
-        self.labels, self.use, self.free = _read_only(self.labels), _read_only(self.use), _read_only(self.free)
         if self.cache.rows != len(self.use):
             self.cache.clear(len(self.use))
 
@@ -143,7 +142,7 @@ class Round:
     def among(self, free: Array) -> "Round":
         """The same round, in which only the marked rows may be picked."""
         other = copy.copy(self)
-        other.free = _read_only(free)
+        other.free = frozen(free.view())
         return other
 
     def excluding(self, rows: Array) -> "Round":
@@ -151,12 +150,6 @@ class Round:
         free = self.free.copy()
         free[rows] = False
         return self.among(free)
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.setflags(write=False)
-    return view
 
 
 class Pick(NamedTuple):
