@@ -1,4 +1,4 @@
-"""What the ledger holds, and the questions that it answers. `ledger.py` has the rules that change it."""
+"""What the ledger holds, and the questions that it answers. The other `ledger` modules change it."""
 
 import math
 from collections import Counter, defaultdict
