@@ -15,6 +15,7 @@ from fairloop.tables.text import plain, texts
 
 # A larger table's ids stay in Arrow and are searched for, until the searches have cost as much as listing them would.
 _LISTED_ROWS, _MAX_LISTED_ROWS, _SEARCHES_PER_LISTING = 100_000, 1_000_000, 30
+_FEW_IDS = 200  # so few are looked up sooner than the last id is found
 
 
 class Ids:
@@ -43,11 +44,13 @@ class Ids:
         more, ids.cells = ids.cells, pa.concat_arrays([self.cells, ids.cells])
         ids._is_listed = self._is_listed and ids._is_listed and len(ids.cells) <= _MAX_LISTED_ROWS
         if ids._is_listed:
+            added: list[str] = more.to_pylist()
             ids._listed, ids._known = self._listed, self._known
+            ids._last = max([self._last, *zip(map(len, added), added, strict=True)])
             del self._listed
             self._is_listed, self._known, self._searches = False, {}, 0
-            ids._listed += more.to_pylist()
-            ids._known.update(zip(ids._listed[count:], range(count, len(ids.cells)), strict=True))
+            ids._listed += added
+            ids._known.update(zip(added, range(count, len(ids.cells)), strict=True))
         return ids
 
     def of(self, rows: Sequence[int]) -> list[str]:
@@ -68,18 +71,15 @@ class Ids:
         return longest.as_py() or 0, pc.max(self.cells.filter(pc.equal(lengths, longest))).as_py() or ""
 
     def locate(self, ids: Sequence[str]) -> list[int | None]:
+        if (self._searches or len(ids) > _FEW_IDS) and ids and (min(map(len, ids)), min(ids)) > self._last:
+            return [None] * len(ids)
         if self._is_listed:
             _ = self._listed
         elif new := [name for name in ids if name not in self._known]:
-            self._search(new)
+            self.of(pc.indices_nonzero(pc.is_in(self.cells, pa.array(new, pa.large_string()))).to_pylist())
+            self._searches += 1
+            self._is_listed = self._searches >= _SEARCHES_PER_LISTING and len(self.cells) <= _MAX_LISTED_ROWS
         return list(map(self._known.get, ids))
-
-    def _search(self, ids: list[str]) -> None:
-        if self._searches and (min(map(len, ids)), min(ids)) > self._last:
-            return
-        self.of(pc.indices_nonzero(pc.is_in(self.cells, pa.array(ids, pa.large_string()))).to_pylist())
-        self._searches += 1
-        self._is_listed = self._searches >= _SEARCHES_PER_LISTING and len(self.cells) <= _MAX_LISTED_ROWS
 
     def checked(self, column: str) -> list[str]:
         """As a list, if they pass `check`."""

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import compress
+from itertools import compress, filterfalse
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -149,8 +149,8 @@ class Rows:
         settings = self.plan.settings
         needed = [*filter(None, [settings.id_column]), *settings.sensitive, *self.plan.shown]
         places = column_places(more, needed)
-        if absent := [name for name in needed if name not in places]:
-            raise InputError(f"The new rows lack the column {absent[0]!r}. Add it.")
+        if (absent := next(filterfalse(places.__contains__, needed), None)) is not None:
+            raise InputError(f"The new rows lack the column {absent!r}. Add it.")
         if not settings.id_column:
             return [""] * more.num_rows, [None] * more.num_rows
         ids = Ids([more.column(places[settings.id_column])]).checked(settings.id_column)

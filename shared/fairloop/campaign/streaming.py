@@ -120,7 +120,8 @@ def _identify(data: Dataset, table: pa.Table) -> tuple[list[str], Array]:
             "or add them with `add_rows`."
         )
     ids, known = data.rows.check_new(table)
-    return ids, np.array([row is None for row in known], dtype=bool)
+    is_all_new = known.count(None) == len(known)
+    return ids, np.ones(len(ids), dtype=bool) if is_all_new else np.array([row is None for row in known])
 
 
 def _targets(context: Round) -> list[Cell]:

@@ -1,7 +1,7 @@
 """Many columns in one call. Python pays for each Arrow column that it touches, which adds up in a wide table."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ def float_columns(lines: Array) -> list[pa.Array]:
     count, rows = lines.shape
     values = np.ravel(lines)
     cells = pa.array(values, from_pandas=bool(np.isnan(values.max(initial=0))))
-    return [cells.slice(place * rows, rows) for place in range(count)]
+    return list(map(cells.slice, (np.arange(count) * rows).tolist(), repeat(rows)))
 
 
 def float_lines(table: pa.Table) -> Array | None:

@@ -15,7 +15,7 @@ from fairloop.tables.indexes import check_same_rows
 from fairloop.tables.size import check_shape
 from fairloop.tables.text import as_text, plain
 
-_WIDE_COLUMNS, _SHORT_CELLS = 16, 4_000_000
+_MANY_FLOATS, _SHORT_CELLS = 24, 4_000_000
 _COMMONEST = {kind.id for kind in (pa.float64(), pa.string(), pa.large_string(), pa.int64())}
 _DOUBLE, _FLOAT_TYPES = np.dtype(np.float64), {float, type(None)}
 # A row of a sparse matrix, as one cell.
@@ -57,12 +57,13 @@ def _from_arrow(table: pa.Table) -> pa.Table:
 def _from_frame(frame: Any) -> pa.Table:
     """pandas is slow to give up a column, so a short, wide frame's floats are taken out together."""
     names = list(map(str, frame.columns.tolist()))
-    if frame.shape[1] < _WIDE_COLUMNS or frame.size > _SHORT_CELLS:
+    is_wide = len(names) > _MANY_FLOATS and frame.size <= _SHORT_CELLS
+    is_float = [kind is _DOUBLE or kind == _DOUBLE for kind in frame.dtypes.tolist()] if is_wide else []
+    if sum(is_float) <= _MANY_FLOATS:
         return pa.table([as_column(values) for _, values in frame.items()], names=names)
-    is_float = np.array([kind == _DOUBLE for kind in frame.dtypes.tolist()])
-    floats = frame.take(is_float.nonzero()[0], axis=1).to_numpy(np.float64).T
-    others = [as_column(values) for _, values in frame.take((~is_float).nonzero()[0], axis=1).items()]
-    return merged(names, is_float.tolist(), float_columns(floats), others)
+    floats = frame.take(np.flatnonzero(is_float), axis=1).to_numpy(np.float64).T
+    others = [as_column(frame.iloc[:, place]) for place, own in enumerate(is_float) if not own]
+    return merged(names, is_float, float_columns(floats), others)
 
 
 def from_records(records: Sequence[Mapping[str, object]]) -> pa.Table:
