@@ -31,7 +31,7 @@ from fairloop.tables.style import Style
 
 _STEP = 0.2  # in the threshold's logarithm, for each label
 _MIN_THRESHOLD, _MAX_THRESHOLD = 1e-4, 2.5
-_MAX_CREDIT = 20  # labels; so a quiet spell does not pay for a flood
+_MAX_CREDIT = 20.0  # labels; so a quiet spell does not pay for a flood
 _JITTER = 0.01  # spreads out equal scores, which no threshold could split
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
@@ -47,8 +47,8 @@ def admit(state: StreamState, distances: Array, rate: float, room: int) -> tuple
             threshold *= rise
             continue
         threshold = max(threshold * fall, _MIN_THRESHOLD)
-        if credit >= 1 and len(sent) < room:
-            credit -= 1
+        if credit >= 1.0 and len(sent) < room:
+            credit -= 1.0
             sent.append(place)
     return sent, StreamState(threshold, state.seen + len(distances), state.sent + len(sent), credit)
 
@@ -135,4 +135,4 @@ def _targets(context: Round) -> list[Cell]:
 def _distances(context: Round, matrix: Matrix, groups: Array, targeted: list[int]) -> Array:
     """From 0 at the boundary to 1 far from it; rows outside the target groups come after all that are in one."""
     distances = 1 - margin_scores(context.model.predict_proba(matrix))
-    return np.asarray(distances + ~np.isin(groups, targeted) if targeted else distances)
+    return np.asarray(distances + (groups != np.array(targeted)[:, None]).all(axis=0) if targeted else distances)

@@ -17,8 +17,8 @@ def entropy_scores(probabilities: Array) -> Array:
 
 def margin_scores(probabilities: Array) -> Array:
     """One less the lead of the likeliest class over the next."""
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return np.asarray(1 - (first - second))
+    likeliest = np.partition(probabilities, -2, axis=1)[:, -2:] if probabilities.shape[1] > 2 else probabilities
+    return np.asarray(1 - np.abs(likeliest[:, 1] - likeliest[:, 0]))
 
 
 def least_confidence_scores(probabilities: Array) -> Array:

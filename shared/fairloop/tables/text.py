@@ -111,9 +111,10 @@ def sample(column: Any) -> list[str]:
 
 def distinct(column: Any) -> tuple[Any, Any]:
     """The distinct cells, null among them, and each row's index into them."""
-    encoded = pc.call_function("dictionary_encode", [plain(column)], _NULL_AS_VALUE)
+    cells = column.chunk(0) if getattr(column, "num_chunks", 0) == 1 else column
+    encoded = pc.call_function("dictionary_encode", [plain(cells)], _NULL_AS_VALUE)
     if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
+        encoded = encoded.combine_chunks()
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
