@@ -335,3 +335,8 @@ def test_a_status_that_its_reader_changes_leaves_the_next_as_it_was():
     monitor.record({"id": range(4), "sex": ["f", "f", "m", "m"], "decision": [0, 1, 1, 1]})
     monitor.status()["windows"][0]["fairness"].clear()
     assert monitor.status()["windows"][0]["fairness"]["gap"] == 0.5
+
+
+def test_a_column_that_is_not_posted_is_named_with_its_setting():
+    with pytest.raises(InputError, match="`id_column` column 'id'"):
+        Monitor(sensitive="sex", positive=1).record([{"case": "a", "sex": "f", "decision": 1}])

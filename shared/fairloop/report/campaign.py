@@ -146,6 +146,8 @@ def _cost(status: Status) -> Tile:
 def _progress(facts: Facts) -> list[Block]:
     status, points = facts["status"], facts["history"]
     settings, spent = status["settings"], [point["spent"] for point in points]
+    if not points and _verifies(status):
+        return [Empty("Nothing is measured yet", "The curves start with the first labels.")]
     if not points:
         return [Empty("No model yet", "The curves start once there are labels of two classes. Label the first batch.")]
     gap, accuracy = wording.series("gap", spent, points), wording.series("accuracy", spent, points)
@@ -193,7 +195,7 @@ def _choice(status: Status) -> list[Block]:
 def _groups(status: Status) -> list[Block]:
     groups = [group for group in status["groups"] if group["rates"]]
     if not groups:
-        return [Empty("No group rates yet", "They appear with the first model.")]
+        return [Empty("No group rates yet", "They appear with the first measurement.")]
     shown: dict[str, Literal["start_rates", "rates"]] = (
         {"Your model": "rates"} if _verifies(status) else {"First model": "start_rates", "Current model": "rates"}
     )

@@ -98,9 +98,9 @@ class Watch(msgspec.Struct, frozen=True, dict=True):
         names = {fold(name): name for name in columns}
         # All of a post must be remembered, or sending it again would count some rows twice.
         _check_size(table.num_rows, min(MAX_POSTED_ROWS, settings.keep_rows))
-        id_column = find_column(names.values(), settings.id_column, "id column")
-        prediction = find_column(names.values(), settings.prediction, "decision column")
-        sensitive = [find_column(names.values(), name, "sensitive column") for name in settings.sensitive]
+        id_column = find_column(names.values(), settings.id_column, "`id_column` column")
+        prediction = find_column(names.values(), settings.prediction, "`prediction` column")
+        sensitive = [find_column(names.values(), name, "`sensitive` column") for name in settings.sensitive]
         label = names.get(fold(settings.label))
         if nested := [name for name in names.values() if pa.types.is_nested(columns[name].type)]:
             raise InputError(f"Column {nested[0]!r} holds lists or records. Post flat rows.")
