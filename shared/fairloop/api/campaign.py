@@ -243,7 +243,7 @@ class Campaign(Results):
         return pack_of(self._operations)
 
     def _report(self) -> "Report":
-        from fairloop.report.campaign import campaign_report
+        from fairloop.report.campaign_file import campaign_report
 
         return campaign_report(self._operations)
 

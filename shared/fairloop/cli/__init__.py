@@ -20,7 +20,7 @@ COMMANDS = {
     "campaign": ("campaigns:campaign", "Create, list, watch, update and delete campaigns on the service."),
     "batch": ("exchange:batch", "Write a batch to a file for labelers."),
     "labels": ("exchange:labels", "Import labels from a file, or take them back."),
-    "export": ("campaigns:export", "Download a campaign's labels, training set or model."),
+    "export": ("export:export", "Download a campaign's labels, training set or model."),
     "predict": ("predict:predict", "Predict on a file."),
     "report": ("report:report", "Write a campaign's report as one HTML file."),
     "connect": ("connect:connect", "Connect a campaign to Label Studio or to a vendor's URL."),

@@ -12,26 +12,13 @@ from fairloop.campaign.settings import CHANGEABLE, load_settings
 from fairloop.cli import views
 from fairloop.cli.options import given_settings, setting_options
 from fairloop.cli.output import json_option, print_line, print_table, progress, say, show, working
-from fairloop.cli.paths import FILE, deliver, kind_of, output_option
-from fairloop.cli.remote import GOAL_NOT_MET, NOT_READY, campaign_argument, service
-from fairloop.errors import InputError
+from fairloop.cli.paths import FILE
+from fairloop.cli.remote import GOAL_NOT_MET, NOT_READY, POLL_SECONDS, campaign_argument, service, settled_status
 from fairloop.phrases import counted, figure
 
 if TYPE_CHECKING:
     from fairloop.campaign.status import Status
     from fairloop.evidence.measurement import HistoryPoint
-
-_POLL_SECONDS = 0.25
-_SETTLE_SECONDS = 5  # how long `status` gives the trainer to take in the latest labels
-
-
-def _settled(client: Client, seconds: float) -> "Status":
-    deadline = time.monotonic() + seconds
-    while True:
-        status = client.status()
-        if status["model"]["up_to_date"] or status["state"] == "failed" or time.monotonic() > deadline:
-            return status
-        time.sleep(_POLL_SECONDS)
 
 
 def _prepared(client: Client, deadline: float) -> "Status":
@@ -41,7 +28,7 @@ def _prepared(client: Client, deadline: float) -> "Status":
         with progress("Embedding texts", found["preparing"]["total"]) as advance:
             while (now := found["preparing"]) and found["state"] == "preparing" and time.monotonic() < deadline:
                 advance(now["done"] - shown)
-                time.sleep(_POLL_SECONDS)
+                time.sleep(POLL_SECONDS)
                 found, shown = client.status(), now["done"]
     return found
 
@@ -87,7 +74,7 @@ def list_all(as_json: bool) -> None:
 def status(context: click.Context, client: Client, check: bool, as_json: bool) -> None:
     """Show the budget, and the model's fairness and accuracy."""
     with working("Waiting for the trainer"):
-        found = _settled(client, _SETTLE_SECONDS)
+        found = settled_status(client)
     show(found, as_json, views.print_status)
     if found["state"] == "failed":
         context.exit(1)
@@ -114,9 +101,9 @@ def watch(context: click.Context, client: Client, timeout: float | None, as_json
             shown = found["budget"]["spent"]
             if found["state"] in ("finished", "failed") or time.monotonic() >= deadline:
                 break
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
             found = client.status()
-    show(_settled(client, _SETTLE_SECONDS), as_json, views.print_status)
+    show(settled_status(client), as_json, views.print_status)
     context.exit({"finished": 0, "failed": 1}.get(found["state"], NOT_READY))
 
 
@@ -284,27 +271,3 @@ def revoke_key(client: Client, key_id: str) -> None:
     """End the key that `keys list` shows as KEY_ID. Its open rows go back to the pool."""
     client.revoke_key(key_id)
     say(f"Key {key_id} is revoked.")
-
-
-@click.command()
-@campaign_argument
-@click.argument("what", type=click.Choice(["labels", "answers", "training-set", "weights", "model", "pack"]))
-@click.option("--version", type=click.IntRange(1), help="An earlier model, from `fairloop campaign models`.")
-@output_option
-def export(client: Client, what: str, version: int | None, output: Path | None) -> None:
-    """Download the labels, every answer as it came, the training set, its weights, the model or the report's facts.
-
-    The model is JSON, or ONNX if the file's name ends in .onnx. The pack of facts is JSON. The others are CSV, or XLSX,
-    JSON Lines or Parquet if the file's name ends so.
-    """
-    if version is not None and what != "model":
-        raise InputError("--version goes only with `model`.")
-    if what in ("model", "pack") and version is None and not _settled(client, _SETTLE_SECONDS)["model"]["up_to_date"]:
-        say("This model has not seen the latest labels yet.")
-    with working("Downloading"):
-        if what == "model":
-            kind = "onnx" if output and output.suffix.lower() == ".onnx" else None
-        else:
-            kind = None if what == "pack" else kind_of(output)
-        content = client.download(what if version is None else f"models/{version}", kind)
-    deliver(content, output)

@@ -1,26 +1,20 @@
 """A campaign's results, for its live page and for its report."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Literal
 
 from fairloop.arrays import Json
 from fairloop.campaign.agreement import Agreement
-from fairloop.campaign.operations import Operations
-from fairloop.campaign.pack import pack_of
 from fairloop.campaign.status import Status
-from fairloop.evidence.measurement import WEIGHTED_SAMPLE, HistoryPoint, MeasuredOn
+from fairloop.evidence.measurement import HistoryPoint, MeasuredOn
 from fairloop.evidence.verdict import MET, NOT_MET, UNSURE
 from fairloop.fairness.counts import METRICS
-from fairloop.fairness.figures import GroupFigures
 from fairloop.phrases import campaign_name, counted, figure, minute, rate_text, words
 from fairloop.report import wording
-from fairloop.report.blocks import Badge, Block, Bullets, Empty, Pairs, Section, Table, Tile, Tiles, Verdict
+from fairloop.report.blocks import Badge, Block, Bullets, Empty, Section, Table, Tile, Tiles, Verdict
 from fairloop.report.charts import BLUE, GREEN, GREY, ORANGE, PINK, SKY, bars, curves, split, stacked
 from fairloop.report.choice import TRADE_OFF_HEADER, ranking_figures, trade_off_lines
-from fairloop.report.facts import BanditDraws, Facts, campaign_facts
-from fairloop.report.pack import pack_section
-from fairloop.report.page import Report, report
+from fairloop.report.facts import BanditDraws, Facts
 from fairloop.report.wording import estimate, range_of
 
 VERDICTS = {
@@ -30,10 +24,6 @@ VERDICTS = {
 }
 _MAX_LABELERS = 50
 _UNSPENT = "#dde3ea"
-_WEIGHTED_METHOD = (
-    "Labels were drawn where they tell most, with known probabilities. A model of the label fills in the other rows, "
-    "and its errors on the drawn rows correct the totals, so the estimate is unbiased however poor that model is."
-)
 
 
 def title_of(settings: Json) -> str:
@@ -54,7 +44,7 @@ def campaign_sections(facts: Facts) -> list[Section]:
     status = facts["status"]
     return [
         Section("", _summary(status, facts["history"])),
-        Section("How sure is it?" if _verifies(status) else "Is the money working?", _progress(facts)),
+        Section("How sure is it?" if verifies(status) else "Is the money working?", _progress(facts)),
         *([Section("The choice of goal", choice)] if (choice := _choice(status)) else []),
         Section("Groups and budget", [*_groups(status), _budget(facts), *_measures(status)]),
         *([Section("How rows are being chosen", list(map(_bandit, facts["bandits"])))] if facts["bandits"] else []),
@@ -63,35 +53,11 @@ def campaign_sections(facts: Facts) -> list[Section]:
     ]
 
 
-def campaign_report(campaign: Operations) -> Report:
-    pack, journal = pack_of(campaign), campaign.journal
-    facts = campaign_facts(status := pack["status"], pack["history"], journal.rows, journal.ledger, pack["labelers"])
-    settings, state = status["settings"], f"The campaign is {status['state']}. {status['reason'] or ''}"
-    rated = [
-        GroupFigures(name=each["name"], rows=each["rows"], rates=each["rates"])
-        for each in status["groups"]
-        if each["rates"]
-    ]
-    sources = f"Selection rates are of the pool, and the others of {_source(status['accuracy_measured_on'])}."
-    table = replace(
-        wording.rates_table(rated, "Your model" if _verifies(status) else "The current model", "Pool rows"),
-        caption=sources,
-    )
-    sections = [
-        *campaign_sections(facts),
-        *([Section("Every rate", [table])] if rated else []),
-        wording.trust_section(_method(status), _limits(status)),
-        Section("Data and settings", [_data(facts), wording.settings_list(settings, "Settings")]),
-        pack_section(pack),
-    ]
-    return report(title_of(settings), sections, subtitle=f"{goal_of(settings)} {state}")
-
-
-def _verifies(status: Status) -> bool:
+def verifies(status: Status) -> bool:
     return bool(status["settings"].get("prediction"))
 
 
-def _source(measured_on: MeasuredOn | None) -> str:
+def source_of(measured_on: MeasuredOn | None) -> str:
     return f"the {measured_on['source']} ({counted(measured_on['rows'], 'row')})" if measured_on else "nothing yet"
 
 
@@ -128,7 +94,7 @@ def _summary(status: Status, points: list[HistoryPoint]) -> list[Block]:
         else Tile("Ratio", "\N{EN DASH}", "Not measured yet."),
         measured("Accuracy", status["accuracy"], status["accuracy_interval"], "accuracy"),
         Tile("Labels spent", f"{budget['spent']:,}", f"Of {budget['total']:,}, with {budget['left']:,} left."),
-        *([] if _verifies(status) else [_cost(status)]),
+        *([] if verifies(status) else [_cost(status)]),
     ]
     return [Verdict(mark.tone, mark.text, detail), Tiles(tiles)]
 
@@ -146,7 +112,7 @@ def _cost(status: Status) -> Tile:
 def _progress(facts: Facts) -> list[Block]:
     status, points = facts["status"], facts["history"]
     settings, spent = status["settings"], [point["spent"] for point in points]
-    if not points and _verifies(status):
+    if not points and verifies(status):
         return [Empty("Nothing is measured yet", "The curves start with the first labels.")]
     if not points:
         return [Empty("No model yet", "The curves start once there are labels of two classes. Label the first batch.")]
@@ -160,7 +126,7 @@ def _progress(facts: Facts) -> list[Block]:
             y="Gap (lower is fairer)",
             goal=settings["max_gap"],
             from_zero=True,
-            caption=f"The last point is measured on {_source(status['fairness']['measured_on'])}. {undefined}",
+            caption=f"The last point is measured on {source_of(status['fairness']['measured_on'])}. {undefined}",
         )
         if any(value is not None for value in gap.y)
         else Empty("The gap cannot be measured yet", f"{undefined} Further labels will grow the validation sample."),
@@ -171,7 +137,7 @@ def _progress(facts: Facts) -> list[Block]:
             y="Accuracy",
             goal=settings["min_accuracy"],
             goal_name="Floor",
-            caption=f"The last point is measured on {_source(status['accuracy_measured_on'])}.",
+            caption=f"The last point is measured on {source_of(status['accuracy_measured_on'])}.",
         )
         if any(value is not None for value in accuracy.y)
         else Empty("Accuracy is not measured yet", "It needs a validation sample, which further labels will buy."),
@@ -187,7 +153,7 @@ def _choice(status: Status) -> list[Block]:
         )
         blocks.append(Table(TRADE_OFF_HEADER, trade_off_lines(status), "Looser and tighter goals", caption))
     if status["ranking"]["auc"] is not None:
-        caption = f"Of the scores at any goal, with 95% intervals, on {_source(status['accuracy_measured_on'])}."
+        caption = f"Of the scores at any goal, with 95% intervals, on {source_of(status['accuracy_measured_on'])}."
         blocks.append(Table(list(figures := ranking_figures(status)), [list(figures.values())], "Ranking", caption))
     return blocks
 
@@ -197,11 +163,11 @@ def _groups(status: Status) -> list[Block]:
     if not groups:
         return [Empty("No group rates yet", "They appear with the first measurement.")]
     shown: dict[str, Literal["start_rates", "rates"]] = (
-        {"Your model": "rates"} if _verifies(status) else {"First model": "start_rates", "Current model": "rates"}
+        {"Your model": "rates"} if verifies(status) else {"First model": "start_rates", "Current model": "rates"}
     )
     return [
         bars(
-            words(rate) if _verifies(status) else f"{words(rate)}, before and after",
+            words(rate) if verifies(status) else f"{words(rate)}, before and after",
             [group["name"] for group in groups],
             {name: [estimate((group[key] or {}).get(rate)) for group in groups] for name, key in shown.items()},
             x=wording.RATE_MEANINGS[rate],
@@ -304,53 +270,3 @@ def _labelers(found: Agreement) -> list[Block]:
             )
         )
     return blocks
-
-
-def _method(status: Status) -> list[str]:
-    return [
-        wording.metric_meaning(status["settings"]["metric"]),
-        f"The gap was measured on {_source(status['fairness']['measured_on'])}, and accuracy on "
-        f"{_source(status['accuracy_measured_on'])}. Rows that a strategy chose are a biased sample, so nothing is "
-        "measured on them alone.",
-        wording.INTERVAL_METHOD,
-        *[_WEIGHTED_METHOD] * bool((on := status["accuracy_measured_on"]) and on["source"] == WEIGHTED_SAMPLE),
-        "Until the budget is spent, the gap's interval is wider, so that a verdict holds whenever you look. Drawn rows "
-        "that got no label widen it by all that they could be.",
-        "The goal counts as met only when the whole interval is within it, and the model does better than giving "
-        "everyone the same answer.",
-    ]
-
-
-def _limits(status: Status) -> list[str]:
-    lines = [
-        "The table must hold decisions on people whom the model was not trained on. Fairloop cannot check that."
-        if _verifies(status)
-        else "The model is tuned on the rows that it is measured on. That flatters the gap, and the interval allows "
-        "for it. " + ("The test table's figures are free of that." if status["test"] else "No test table was given."),
-        "The figures hold for people like those in this table. Monitor the model once it is in use.",
-    ]
-    if status["settings"].get("practice"):
-        lines.insert(0, "This is practice: the file had its labels already, and a simulated labeler can give them.")
-    if not status["model"]["up_to_date"]:
-        lines.insert(0, "The latest labels had not been measured when this was written.")
-    return lines
-
-
-def _data(facts: Facts) -> Block:
-    status = facts["status"]
-    test = on["rows"] if status["test"] and (on := status["test"]["accuracy_measured_on"]) else 0
-    values = {
-        "Campaign": status["id"],
-        "Model version": status["model"]["version"] or "none yet",
-        "Rows in the table": f"{facts['rows']:,}",
-        "Labeled at the start": f"{facts['seed_rows']:,}",
-        "Rows that train the model": f"{status['rows']['training']:,}",
-        "Rows in the validation table": f"{status['rows']['validation_table'] or 0:,}",
-        "Rows in the test table": f"{test:,}",
-        "Batches": f"{status['batches']:,}",
-        "Groups": f"{len(status['groups']):,}",
-        "Label values": ", ".join(map(str, status["choices"])),
-        "Columns that labelers see": ", ".join(facts["shown"]),
-    }
-    unused = ("Model version", "Rows that train the model", "Rows in the validation table", "Rows in the test table")
-    return Pairs({name: value for name, value in values.items() if not (_verifies(status) and name in unused)}, "Data")

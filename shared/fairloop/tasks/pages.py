@@ -8,7 +8,8 @@ from fairloop.campaign.agreement import Agreement
 from fairloop.campaign.ledger import Ledger
 from fairloop.campaign.operations import Operations
 from fairloop.report.blocks import Section
-from fairloop.report.campaign import campaign_report, campaign_sections
+from fairloop.report.campaign import campaign_sections
+from fairloop.report.campaign_file import campaign_report
 from fairloop.report.facts import campaign_facts
 from fairloop.report.page import TEMPLATES
 from fairloop.store.calls import call
