@@ -25,7 +25,7 @@ def select_batches(step: Step, journal: RedisJournal) -> float | None:
     for _ in range(_MAX_EVENTS):
         fitted, stored, measured, error = journal.read("trained", "selection", "measured", "error:selector")
         if not journal.is_embedded():
-            return None  # the trainer calls when it is
+            return None  # the trainer starts this step again once the text is embedded
         selection = Selection.from_json(orjson.loads(stored)) if stored else Selection()
         data, trained = journal.data, journal.trained_from(fitted)
         if not trained.revision:
@@ -33,7 +33,7 @@ def select_batches(step: Step, journal: RedisJournal) -> float | None:
         journal.store.scores.adopt(journal.id, data, trained.latest.model)
         fresh, event = select(data, ledger, trained, selection, time.time(), executor)
         if isinstance(event, Finished) and orjson.loads(measured or b"[0]")[0] != ledger.revision:
-            event = None  # a finished campaign shows its final figures; the trainer calls when it has them
+            event = None  # finish only with the final figures: the trainer starts this step again then
         if event or error or fresh != selection:
             labeler = event.labeler if isinstance(event, BatchLeased) else None
             step.commit(
