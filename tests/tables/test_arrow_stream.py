@@ -19,7 +19,7 @@ TABLE = pa.table(
     },
     metadata={"fairloop.decimal": ","},
 )
-CONTENT = stream_bytes(TABLE)
+CONTENT = bytes(stream_bytes(TABLE))
 
 
 def test_a_table_comes_back_whole():

@@ -18,7 +18,8 @@ from fairloop_gateway.openapi import register_api
 from fairloop_gateway.pacing import pace_outsiders
 from fairloop_gateway.problems import as_json
 
-# These store nothing, or their workers count any change as they store it, with no further write.
+# These store nothing, or their workers count any change as they store it, with no further write. Their
+# calls are refused after a loss.
 _COUNTED_BY_WORKERS = {"streams.offer", "results.predict", "audits.create", "web.audit", "web.preview"}
 
 
@@ -32,9 +33,9 @@ class _FastJson(JSONProvider):
 
 def _is_operators_change() -> bool:
     """Labels are counted as they are stored, so that a repeated one writes nothing."""
-    return request.method not in ("GET", "HEAD", "OPTIONS") and not (
-        access_of_route() and request.path.startswith("/v1/")
-    )
+    if request.method in ("GET", "HEAD", "OPTIONS") or request.endpoint in _COUNTED_BY_WORKERS:
+        return False
+    return not (access_of_route() and request.path.startswith("/v1/"))
 
 
 def _refuse_after_loss() -> None:
@@ -43,7 +44,7 @@ def _refuse_after_loss() -> None:
 
 
 def _count_change(response: Response) -> Response:
-    if response.status_code < 400 and _is_operators_change() and request.endpoint not in _COUNTED_BY_WORKERS:
+    if response.status_code < 400 and _is_operators_change():
         with suppress(RedisError):  # the change itself is stored
             context().store.acknowledged.count_change()
     return response

@@ -48,19 +48,21 @@ class _RequestBody(io.RawIOBase):
         return count
 
 
-@contextmanager
-def _handing_over() -> Iterator[tuple[str, IO[bytes]]]:
-    """A file that a worker can take after the block, and its id."""
-    transit, file_id = context().store.transit, uuid.uuid4().hex
-
+def _removed_if_left(file_id: str) -> str:
     @after_this_request
     def remove_if_left(response: Response) -> Response:  # the worker may have died, or never have been asked
         if response.status_code >= 400 or file_id in g.get("unclaimed_files", {}).values():
             with suppress(OSError):
-                transit.delete(file_id)
+                context().store.transit.delete(file_id)
         return response
 
-    with transit.writing(file_id) as file:
+    return file_id
+
+
+@contextmanager
+def _handing_over() -> Iterator[tuple[str, IO[bytes]]]:
+    """A file that a worker can take after the block, and its id."""
+    with context().store.transit.writing(file_id := _removed_if_left(uuid.uuid4().hex)) as file:
         yield file_id, file
 
 
@@ -72,11 +74,16 @@ def _upload() -> _RequestBody:
 
 
 def _hand_over_rest(body: _RequestBody) -> str:
-    piece = memoryview(bytearray(min(PIECE_BYTES, request.content_length or PIECE_BYTES)))
+    length = request.content_length or 0
+    piece = memoryview(bytearray(min(PIECE_BYTES, length or PIECE_BYTES)))
+    count = body.readinto(piece)
+    if body.size == length > 0:
+        return _removed_if_left(context().store.transit.put_whole(piece[:count]))
     with _handing_over() as (file_id, file):
-        while count := body.readinto(piece):
+        while count:
             file.write(piece[:count])
-        if body.size < (request.content_length or 0):
+            count = body.readinto(piece)
+        if body.size < length:
             raise BadRequest("The upload was cut short, so nothing was stored. Send it again.")
     return file_id
 
@@ -94,9 +101,7 @@ def receive_headed_upload(head_bytes: int) -> tuple[bytes, str]:
 
 def receive_json() -> str:
     """Hand over the request's body, which the route has read and checked."""
-    with _handing_over() as (file_id, file):
-        file.write(request.get_data())
-    return file_id
+    return _removed_if_left(context().store.transit.put_whole(request.get_data()))
 
 
 class _FormParser(FormDataParser):

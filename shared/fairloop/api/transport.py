@@ -52,7 +52,7 @@ class Transport:
         *,
         query: Mapping[str, object] | None = None,
         json: Any = None,
-        body: bytes | Path | None = None,
+        body: bytes | memoryview | Path | None = None,
         headers: dict[str, str] | None = None,
         repeatable: bool = True,
         allow: tuple[int, ...] = (),
@@ -99,7 +99,7 @@ class Transport:
             pause = min(2 * pause, 1.0)
 
     def _send(
-        self, method: str, url: str, json: Any, body: bytes | Path | None, headers: dict[str, str]
+        self, method: str, url: str, json: Any, body: bytes | memoryview | Path | None, headers: dict[str, str]
     ) -> urllib3.BaseHTTPResponse:
         kind = "application/json" if json is not None and body is None else "application/octet-stream"
         headers = {"Content-Type": kind} | headers | {"Authorization": f"Bearer {self._token}"}
@@ -112,8 +112,8 @@ class Transport:
         return self._http.request(method, url, body=content, headers=headers, timeout=timeout)
 
 
-def _pieces(body: bytes | Path) -> Iterator[bytes]:
-    if isinstance(body, bytes):
+def _pieces(body: bytes | memoryview | Path) -> Iterator[bytes | memoryview]:
+    if not isinstance(body, Path):
         yield body
         return
     with body.open("rb") as file:

@@ -90,10 +90,10 @@ class _Payload(msgspec.Struct, omit_defaults=True):
     @classmethod
     def of(cls, store: Store, value: object) -> "_Payload":
         text = encode(value)
-        return cls(msgspec.Raw(text)) if len(text) <= MAX_INLINE_BYTES else cls(file=store.transit.put([text]))
+        return cls(msgspec.Raw(text)) if len(text) <= MAX_INLINE_BYTES else cls(file=store.transit.put_whole(text))
 
     def take(self, store: Store, kind: Any) -> Any:
-        return msgspec.json.decode(b"".join(store.transit.take(self.file)) if self.file else self.inline, type=kind)
+        return msgspec.json.decode(store.transit.take_whole(self.file) if self.file else self.inline, type=kind)
 
 
 class _Request(msgspec.Struct):
@@ -169,12 +169,14 @@ class PendingCall(Generic[Result]):
         self._subject = f"{topic} {called.exclusive or self.id}"
 
     def send(self) -> None:
+        """Refused if Redis has lost what this process acknowledged."""
         self._request = _Request(self.id, self._call.name, _Payload.of(self._store, self._arguments))
         queue, task = self._call.queue, Task(self._call.queue, "call").name(self._subject)
-        self._run(_SEND, queue.due_key, task, time.time(), queue.name)
+        arguments = [msgspec.json.encode(self._request), task, time.time(), queue.name]
+        self._store.acknowledged.run(_SEND, [_requests_key(self._subject), queue.due_key], arguments)
 
     def is_answered(self) -> bool:
-        self._reply = self._run(_TAKE_REPLY, _reply_key(self.id))
+        self._reply = self._run(_TAKE_REPLY)
         if self._reply is None:
             self._give_up("Redis was restarted during this request.")
         return isinstance(self._reply, bytes)
@@ -191,7 +193,7 @@ class PendingCall(Generic[Result]):
 
     def give_up_if_no_worker(self) -> None:
         if not self._store.redis.exists(heartbeat_key("trainer", anywhere=True)):
-            self._run(_WITHDRAW, _reply_key(self.id))
+            self._run(_WITHDRAW)
             self._give_up("No trainer is running, and this request needs one.")
 
     def _give_up(self, why: str) -> None:
@@ -199,9 +201,9 @@ class PendingCall(Generic[Result]):
             self._store.transit.delete(self._request.arguments.file)
         raise UnavailableError(why)
 
-    def _run(self, script: str, key: str, *arguments: object) -> Any:
-        request = msgspec.json.encode(self._request)
-        return self._store.run(script, [_requests_key(self._subject), key], [request, *arguments])
+    def _run(self, script: str) -> Any:
+        keys = [_requests_key(self._subject), _reply_key(self.id)]
+        return self._store.run(script, keys, [msgspec.json.encode(self._request)])
 
 
 def call_handlers(modules: Iterable[ModuleType]) -> dict[Task, Handler]:

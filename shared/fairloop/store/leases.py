@@ -29,34 +29,42 @@ local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local function is_held() return string.sub(redis.call('HGET', holders, 'fence ' .. name) or '', 1, #token) == token end
 """
-_IN_MEMORY = f"{_NAMES} {UNSYNCED}"
-# Returns the task's name and its attempt, or else when the next task is due.
-_CLAIM = f"""{_IN_MEMORY}
-name = redis.call('ZRANGEBYSCORE', leased, '-inf', now, 'LIMIT', 0, 1)[1]
-local since = ARGV[3]
-if not name then
+_IN_MEMORY = f"""{_NAMES} {UNSYNCED}
+local function first_waiting()
   local first = redis.call('ZRANGE', due, 0, redis.call('ZCARD', leased), 'WITHSCORES')
   for i = 1, #first, 2 do
-    if not redis.call('ZSCORE', leased, first[i]) then name, since = first[i], first[i + 1] break end
+    if not redis.call('ZSCORE', leased, first[i]) then return first[i + 1], first[i] end
   end
-  if not name or tonumber(since) > tonumber(ARGV[3]) then return name and since end
+  return false
+end
+"""
+# Returns the task's name and its attempt, if one is due, and when the next task is.
+_CLAIM = f"""{_IN_MEMORY}
+local since = ARGV[3]
+name = redis.call('ZRANGEBYSCORE', leased, '-inf', now, 'LIMIT', 0, 1)[1]
+if not name then
+  since, name = first_waiting()
+  if not since or tonumber(since) > tonumber(ARGV[3]) then return since end
 end
 redis.call('ZADD', leased, now + {LEASE_SECONDS}, name)
 redis.call('ZREM', due, name)
 redis.call('SADD', unsynced, name)
 redis.call('HSET', holders, 'fence ' .. name, token .. ':0')
 redis.call('HSETNX', holders, 'since ' .. name, since)
-return {{name, redis.call('HINCRBY', holders, 'attempt ' .. name, 1)}}
+local next_due = redis.call('ZCOUNT', leased, '-inf', now) > 0 and ARGV[3] or first_waiting()
+return {{name, redis.call('HINCRBY', holders, 'attempt ' .. name, 1), next_due}}
 """
 # A lease that ran out while no other worker claimed the task is taken up again.
 _RENEW = f"{_IN_MEMORY} return is_held() and redis.call('ZADD', leased, now + {LEASE_SECONDS}, name)"
 _EXPIRE = f"{_IN_MEMORY} return is_held() and redis.call('ZADD', leased, 0, name)"
 _RELEASE = f"""{_IN_MEMORY}
-if not is_held() then return end
-if ARGV[3] ~= '' then redis.call('ZADD', due, 'LT', ARGV[3], name) end
-redis.call('ZREM', leased, name)
-redis.call('HDEL', holders, 'fence ' .. name, 'attempt ' .. name, 'since ' .. name)
-redis.call('SADD', unsynced, name)
+if is_held() then
+  if ARGV[3] ~= '' then redis.call('ZADD', due, 'LT', ARGV[3], name) end
+  redis.call('ZREM', leased, name)
+  redis.call('HDEL', holders, 'fence ' .. name, 'attempt ' .. name, 'since ' .. name)
+  redis.call('SADD', unsynced, name)
+end
+return (first_waiting())
 """
 # Redis logs only a command that changes something, so each entry is overwritten before it is put back.
 _SYNC = f"""{_NAMES}
@@ -100,7 +108,7 @@ class Queue:
         token = uuid.uuid4().hex
         found = run_script(redis, _CLAIM, self.keys, ["", token, time.time()])
         if isinstance(found, list):
-            return Lease(self, found[0].decode(), token, attempt=found[1])
+            return Lease(self, found[0].decode(), token, attempt=found[1], others_due=found[2] and float(found[2]))
         return None if found is None else float(found)
 
     def sync(self, redis: Any) -> None:
@@ -153,6 +161,7 @@ class Lease(msgspec.Struct):
     token: str
     attempt: int  # claims in a row that ended with no commit and no release, this one included
     commits: int = 0
+    others_due: float | None = None  # when the queue's next task was due, as this one was claimed
 
     @property
     def kind(self) -> str:
@@ -178,8 +187,10 @@ class Lease(msgspec.Struct):
         """False if the lease is lost."""
         return self._run(redis, _RENEW) is not None
 
-    def release(self, redis: Any, next_due: float | None) -> None:
-        self._run(redis, _RELEASE, "" if next_due is None else next_due)
+    def release(self, redis: Any, next_due: float | None) -> float | None:
+        """Returns when the queue's next task is due, if it has one."""
+        found = self._run(redis, _RELEASE, "" if next_due is None else next_due)
+        return None if found is None else float(found)
 
     def expire(self, redis: Any) -> None:
         """End the lease as a failed attempt, so that the task is claimed again at once."""

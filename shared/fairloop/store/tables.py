@@ -6,7 +6,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -112,14 +112,14 @@ class TableStore(FileStore):
         return {table_id: file.size for table_id, file in self._listing(strict).items()}
 
     @contextmanager
-    def writing(self, table_id: str) -> Iterator[Any]:
+    def writing(self, table_id: str, *, is_small: bool = False) -> Iterator[Any]:
         """A file that becomes the table, whole and durable, if the block succeeds."""
         if self.is_local:
             with (
                 replacing(Path(self._path(table_id))) as path,
                 pa.OSFile(str(path), "wb") as file,
                 pa.BufferedOutputStream(file, _WRITE_BYTES) as buffered,
-                syncing(file.fileno()),
+                nullcontext() if is_small else syncing(file.fileno()),
             ):
                 yield buffered
         else:
@@ -128,7 +128,7 @@ class TableStore(FileStore):
 
     def put(self, table: pa.Table, table_id: str | None = None) -> str:
         table_id = table_id or uuid.uuid4().hex
-        with self.writing(table_id) as file:
+        with self.writing(table_id, is_small=table.get_total_buffer_size() < _WRITE_BYTES) as file:
             write_table(table, file)
         return table_id
 

@@ -42,6 +42,25 @@ class Transit(FileStore):
             file.writelines(pieces)
         return file_id
 
+    def put_whole(self, content: bytes | memoryview) -> str:
+        """As `put`. Content that is at hand needs no draft, since nobody learns its id until it is written."""
+        if not self.is_local:
+            return self.put([bytes(content)])
+        try:
+            with open(self._path(file_id := uuid.uuid4().hex), "xb") as file:
+                file.write(content)
+        except OSError:
+            self.delete(file_id)
+            raise
+        return file_id
+
+    def take_whole(self, file_id: str) -> bytes:
+        try:
+            with self._local_copy(file_id) as path, open(path, "rb", buffering=0) as file:
+                return file.readall()
+        finally:
+            self.delete(file_id)
+
     def take(self, file_id: str) -> Iterator[bytes]:
         try:
             with self._local_copy(file_id) as path, open(path, "rb") as file:

@@ -115,6 +115,10 @@ class Pool:
         return max(free, key=lambda runner: (runner.topics.get(topic, 0), -runner.used_at), default=None)
 
 
+def _when_to_look(due_at: float | None) -> float:
+    return time.monotonic() + min(_RECONCILE_SECONDS, math.inf if due_at is None else due_at - time.time())
+
+
 class Worker:
     def __init__(
         self, service: str, pools: list[Pool], handlers: Mapping[Task, Handler], recurring: Iterable[Task] = ()
@@ -162,8 +166,8 @@ class Worker:
             if max(pool.look_at, pool.room_at()) > (now := time.monotonic()):
                 continue
             found = pool.queue.claim(self._redis)
+            pool.look_at = _when_to_look(found.others_due if isinstance(found, Lease) else found)
             if not isinstance(found, Lease):
-                pool.look_at = now + min(_RECONCILE_SECONDS, (found or math.inf) - time.time())
                 continue
             topic = found.subject.partition(" ")[0]
             runner = pool.free_runner(topic) or self._start_runner(pool)
@@ -222,7 +226,7 @@ class Worker:
             self._consumer = self._start_consumer()
 
     def _take_outcome(self, pool: Pool, runner: _Runner) -> None:
-        pool.look_at, runner.used_at = 0, time.monotonic()
+        runner.used_at = time.monotonic()
         try:
             outcome = msgspec.json.decode(runner.child.pipe.recv_bytes(), type=Outcome)
         except (EOFError, ConnectionError):
@@ -235,12 +239,13 @@ class Worker:
         lease = runner.running.pop(outcome.token).lease
         if not outcome.is_abandoned:
             with suppress(RedisError):
-                lease.release(self._redis, outcome.next_due)
+                pool.look_at = min(pool.look_at, _when_to_look(lease.release(self._redis, outcome.next_due)))
 
     def _drop(self, pool: Pool, runner: _Runner) -> None:
         """Kill a process. Its tasks are claimed again, by this worker or by another."""
         runner.child.stop()
         pool.runners.remove(runner)
+        pool.look_at = 0
         with suppress(RedisError):
             for each in runner.running.values():
                 each.lease.expire(self._redis)

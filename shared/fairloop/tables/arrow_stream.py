@@ -25,13 +25,13 @@ def is_plain(schema: pa.Schema) -> bool:
     return all(kind.id in _PLAIN_TYPES for kind in schema.types)
 
 
-def stream_bytes(table: pa.Table) -> bytes:
+def stream_bytes(table: pa.Table) -> memoryview:
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
         writer.write_table(table)
-    return bytes(sink.getvalue())
+    return memoryview(sink.getvalue()).cast("B")
 
 
-def read_stream(content: bytes) -> pa.Table:
+def read_stream(content: bytes | memoryview) -> pa.Table:
     """Of a stream from outside, which must have plain columns and no compression, so that its size is known."""
     try:
         first, *messages = pa.ipc.MessageReader.open_stream(content)

@@ -17,10 +17,10 @@ class Body(msgspec.Struct):
     file: str = ""
 
 
-def body_of(context: Context, content: bytes, media_type: str) -> Body:
+def body_of(context: Context, content: bytes | memoryview, media_type: str) -> Body:
     if len(content) <= MAX_INLINE_BYTES // 2:
-        return Body(media_type, len(content), content)
-    return Body(media_type, len(content), file=context.store.transit.put([content]))
+        return Body(media_type, len(content), bytes(content))
+    return Body(media_type, len(content), file=context.store.transit.put_whole(content))
 
 
 def streamed_body(context: Context, pieces: Iterable[bytes], media_type: str) -> Body:

@@ -102,7 +102,7 @@ def add_rows(context: Context, campaign_id: str, table_id: str) -> None:
 @call(exclusive=_ROWS)
 def offer_rows(context: Context, campaign_id: str, file_id: str, media_type: str, request_id: str) -> StreamReceipt:
     if media_type == arrow_stream.MEDIA_TYPE:
-        table = arrow_stream.read_stream(b"".join(context.store.transit.take(file_id)))
+        table = arrow_stream.read_stream(context.store.transit.take_whole(file_id))
     elif media_type == "application/json":
         table = read_table(_records(context, file_id))
     else:
@@ -170,4 +170,4 @@ def labelers(context: Context, campaign_id: str) -> Body:
 
 def _records(context: Context, file_id: str) -> object:
     """People's rows come as a file, however few, so that Redis never writes them to its disk."""
-    return orjson.loads(b"".join(context.store.transit.take(file_id)))["rows"]
+    return orjson.loads(context.store.transit.take_whole(file_id))["rows"]

@@ -201,6 +201,7 @@ def test_a_running_service_stops_answering_when_redis_comes_back_with_less(clust
     for refused in (
         post_label(cluster, campaign, 101),
         post_label(cluster, campaign, 102),
+        cluster.http("POST", campaign.path("/predictions"), json={"rows": [{"skill": 1}]}),
         cluster.http("GET", "/readyz"),
     ):
         assert refused.status == 503

@@ -33,8 +33,8 @@ def test_tasks_are_claimed_oldest_first_once_each_and_not_before_they_are_due(cl
     assert queue.claim(client) == later
     assert queue.backlog(client).keys() == {"kind old", "kind new one"}
     assert queue.backlog(client)["kind old"] == 5
-    first.release(client, None)
-    second.release(client, later - 1)
+    assert second.others_due == later > first.others_due
+    assert (first.release(client, None), second.release(client, later - 1)) == (later, later - 1)
     assert (queue.claim(client), queue.backlog(client)) == (later - 1, {})
 
 
