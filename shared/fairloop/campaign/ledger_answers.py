@@ -59,9 +59,9 @@ class AnswerRules(LeaseRules):
         return next((held for held in holders if held.labeler == labeler), None)
 
     def _label(self, labeler: str, row: int, label: int, *, is_paid: bool) -> bool:
-        lease, was_sent = self._lease_answered(labeler, row), row in self.given.get(labeler, ())
-        if lease and lease.labeler == labeler:
+        if (lease := self.leases.get(labeler)) and row in lease.open:
             return self._count(labeler, row, label, lease)
+        lease, was_sent = self._lease_answered(labeler, row), row in self.given.get(labeler, ())
         is_correction = self.vote_of(row, labeler) != NO_LABEL
         if was_sent and not is_correction:
             account = self.accounts[labeler]

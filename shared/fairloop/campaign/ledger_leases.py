@@ -24,12 +24,12 @@ class LeaseRules(LedgerState):
         if self.paused or self.stopped or labeler in self.leases or account.has_left:
             return
         lease = Lease(self.batches + 1, labeler, event.expires_at, {}, None)
+        room = self.left
         for pick in event.picks:
             for row in pick.rows:
-                if self.left and row not in lease.open and self.may_lease(row, labeler):
+                if len(lease.open) != room and row not in lease.open and self.may_lease(row, labeler):
                     lease.open[row] = None
                     lease.arm = lease.arm or pick.arm
-                    self.in_flight += 1
                     self.draws.note_leased(row, lease.id)
                     self.holders.setdefault(row, []).append(lease)
                     if self.free.item(row):
@@ -43,6 +43,7 @@ class LeaseRules(LedgerState):
             lease.open = dict.fromkeys(
                 sorted(lease.open, key=lambda row: crc32(b"%d %d" % (row, lease.id)) * _MIX % 2**32)
             )
+            self.in_flight += len(lease.open)
             account.leased += len(lease.open)
             account.largest_batch = max(account.largest_batch, len(lease.open))
             self.finished = None
