@@ -77,16 +77,15 @@ class AdditiveBasis:
         self.filled = _filled_rows(matrix)
         filled = np.flatnonzero(self.filled > rows / 2)
         values = DenseColumns.of(matrix, filled).values
-        ordered = np.sort(values)
-        is_number = np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1) > 1
+        is_number = ((values > values.min(axis=1)[:, None]) & (values < values.max(axis=1)[:, None])).any(axis=1)
         numbers = filled[is_number]
         self._scales = np.ones(matrix.shape[1])
         self._bases: list[Curve] = []  # each has a row of `values` for each of its basis functions
         if len(numbers) > _MAX_CURVES:
-            self._scales[numbers] = min(1.0, 4 / np.sqrt(np.square(ordered[is_number]).mean(axis=1).sum()))
+            self._scales[numbers] = min(1.0, 4 / np.sqrt(np.square(values).mean(axis=1)[is_number].sum()))
         else:
             self._scales[numbers] = 0
-            self._bases = list(map(_basis, numbers.tolist(), ordered[is_number]))
+            self._bases = list(map(_basis, numbers.tolist(), np.sort(values[is_number])))
         self._used = np.flatnonzero((self.filled > 0) & (self._scales > 0))
         self._ends = np.cumsum([0, *(len(basis.values) for basis in self._bases)])
         is_wide = sparse.issparse(matrix) and len(self._used) > 2 * _MAX_CURVES

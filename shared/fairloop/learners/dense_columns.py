@@ -38,7 +38,9 @@ class DenseColumns(NamedTuple):
         return int(self.values.shape[1])
 
     def take(self, columns: Array) -> Array:
-        return take_unchecked(self.values, self.columns.searchsorted(columns))
+        """A line for each of these columns. If they are all the same, one line stands for them, and is no copy."""
+        places = self.columns.searchsorted(columns)
+        return take_unchecked(self.values, places) if (places != places[0]).any() else self.values[places[0], None]
 
     def in_parts(self, lines: int) -> Iterator[slice]:
         """So many lines, each as long as these rows, in parts that stay in the processor's cache."""
