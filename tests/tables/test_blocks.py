@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import fairloop
 from fairloop.arrays import dense
 from fairloop.campaign.ids import Ids
+from fairloop.campaign.rows import Rows
 from fairloop.features.encoder import fit_encoder
 from fairloop.tables.blocks import table_rows
 from fairloop.tables.frames import to_frame
@@ -87,3 +89,17 @@ def test_a_large_table_s_ids_are_found_as_in_a_list(names, data):
     ids._is_listed = False
     for wanted in data.draw(st.lists(st.lists(st.text("09aé", max_size=4) | st.sampled_from(names)), max_size=5)):
         assert ids.locate(wanted) == [names.index(name) if name in names else None for name in wanted]
+
+
+def test_taken_rows_are_alike_from_kept_numbers_and_from_text(tmp_path, monkeypatch):
+    frame = mixed_frame(5, rows=200).assign(day="2024-01-31", zeros="007", sex=["F", "M"] * 100)
+    frame.assign(label=pd.Series(["yes", "no", "no"] * 9)).to_csv(path := tmp_path / "rows.csv", index=False)
+    kept = fairloop.Campaign(path, label="label", positive="yes", sensitive="sex", budget=10)._journal.rows
+    rows, names = [150, 3, 77], kept.column_names[::-1]
+    taken = kept.take(rows, names)
+    pd.testing.assert_frame_equal(
+        taken.to_pandas()[["x0", "count"]], frame.loc[rows, ["x0", "count"]].reset_index(drop=True)
+    )
+    assert Rows(kept.plan, kept.table).take(rows, names).equals(taken)
+    monkeypatch.setattr("fairloop.campaign.rows._PART_CELLS", 10)
+    assert Rows(kept.plan, kept.table).take(rows, names).equals(taken)

@@ -28,9 +28,11 @@ from fairloop.tables.columns import stacked
 from fairloop.tables.names import column_named, column_places, columns_by_name, select_by_name
 from fairloop.tables.style import Style
 from fairloop.tables.text import as_text, plain
+from fairloop.tables.threads import parallel_map
 
 _MAX_CHUNKS = 512  # every added table is one more, and each slows a look-up
 _MAX_KEPT_NUMBERS = 2**24
+_PART_CELLS, _TAKE_COST = 100_000, 4  # finding and reading a scattered cell takes as long as reading four in a row
 
 Value = TypeVar("Value")
 
@@ -203,14 +205,26 @@ class Rows:
 
     def _take_first(self, rows: Array, names: Sequence[str]) -> pa.Table:
         encoder, is_kept = self.plan.encoder, [name in self._numbers for name in names]
-        others = table_rows(self._first.select([name for name in names if name not in self._numbers]), rows)
         if not (kept := list(compress(names, is_kept))):
-            return encoder.typed(others)
+            return self._read_first(rows, names)
+        others = table_rows(self._first.select([name for name in names if name not in self._numbers]), rows)
         lines = np.empty((len(kept), len(rows)))
         for name, line in zip(kept, lines, strict=True):
             self._numbers[name].take(rows, out=line, mode="wrap")
         numbers = typed_columns([encoder.numbers[name] for name in kept], lines)
         return merged(names, is_kept, numbers, map(plain, others.columns))
+
+    def _read_first(self, rows: Array, names: Sequence[str]) -> pa.Table:
+        """From the table's text, which threads share out by columns if there is much."""
+
+        def read(start: int) -> pa.Table:
+            return self.plan.encoder.typed(table_rows(self._first.select(names[start : start + step]), rows))
+
+        step = max(1, _PART_CELLS // max(1, len(rows)))
+        if len(names) <= step:
+            return read(0)
+        parts = parallel_map(read, range(0, len(names), step), _TAKE_COST * len(rows) * len(names))
+        return pa.table([plain(column) for part in parts for column in part.columns], names=list(names))
 
     def _as_written(self, rows: Sequence[int], names: Sequence[str]) -> list[dict[str, object]]:
         tables, places = (self._first, *self.added), np.asarray(rows, dtype=np.int64)
