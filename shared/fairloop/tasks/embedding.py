@@ -1,9 +1,10 @@
 """Embedding a campaign's texts before it is trained on.
 
 The campaign's trainer takes the pieces from the first, and the other trainers help from the last. Each piece is stored
-as it is done, so a kill costs one at most, and nobody waits for a helper.
+as it is done, so a kill costs one at most, and a helper is waited for only briefly.
 """
 
+import time
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,7 +23,7 @@ from fairloop.store.steps import Step
 from fairloop.tables.names import columns_by_name
 
 HELP = Task(JOBS, "embed")  # its subject is a campaign, a table, and a piece's place in that table
-_OFFERED_PIECES = 64
+_OFFERED_PIECES, _PATIENCE_SECONDS = 64, 2
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,25 @@ def embed_some(step: Step, journal: RedisJournal) -> None:
         if missing:
             progress = Preparing(done=total - sum(len(piece.cells) for piece in missing), total=total)
             step.commit({"embedded": msgspec.json.encode(Embedded(ready, progress))}, drop=["error:trainer"])
-            _offer(journal, missing[:0:-1][:_OFFERED_PIECES])
-            missing[0].embed(journal)
+            _embed_one(journal, missing)
             return
     else:
         for piece in pieces:
             piece.embed(journal)
     step.commit({"embedded": msgspec.json.encode(Embedded(len(tables)))}, other_in=0)
     _known.pop(journal, None)
+
+
+def _embed_one(journal: RedisJournal, missing: list[_Piece]) -> None:
+    """The first that no helper holds. A helper that shares this core finishes its own soon once this leaves it room."""
+    held = set(journal.store.redis.zrange(JOBS.keys[1], 0, -1))
+    if free := [piece for piece in missing if HELP.name(piece.subject).encode() not in held]:
+        _offer(journal, free[:0:-1][:_OFFERED_PIECES])
+    else:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while journal.pieces.get(missing[0].key) is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+    (free or missing)[0].embed(journal)
 
 
 def _offer(journal: RedisJournal, pieces: list[_Piece]) -> None:
