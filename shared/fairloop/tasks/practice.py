@@ -58,7 +58,7 @@ def _labelers(campaign: Operations) -> list[str]:
 
 
 def is_running(store: Store, campaign_id: str) -> bool:
-    due, leased, _ = PLAY.queue.keys
+    due, leased, *_ = PLAY.queue.keys
     name = PLAY.name(f"{campaign_id} {_RUN}")
     return any(score is not None for score in store.redis.pipeline().zscore(due, name).zscore(leased, name).execute())
 
