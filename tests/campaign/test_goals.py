@@ -114,6 +114,18 @@ def test_the_status_foretells_the_ranking_and_what_another_goal_gives(evidence):
     assert options[0.16]["accuracy"] - status["accuracy"] == pytest.approx(gained, abs=0.004)
 
 
+def test_the_figures_do_not_depend_on_when_they_were_asked_for(tmp_path):
+    table = applicants(3000)
+    answers = dict(zip(map(str, table.index), table["hired"], strict=True))
+    campaign = fairloop.Campaign(table.assign(hired=table["hired"].where(table.index < 300)), **COLUMNS, budget=1000)
+    for _ in range(16):
+        play(campaign, answers, 1)
+        watched = campaign.status()
+    campaign.save(tmp_path / "saved")
+    assert watched["trade_off"]
+    assert fairloop.Campaign.load(tmp_path / "saved").status() == watched
+
+
 def test_on_a_small_pool_the_proof_of_parity_is_not_bought_with_much_of_a_weak_model():
     def status(rows):
         table = applicants(rows).drop(columns="skill")
