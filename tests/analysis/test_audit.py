@@ -195,6 +195,14 @@ def test_proxies_are_found_singly_and_together():
     assert hidden["without_proxies"]["auc"] > 0.95
 
 
+def test_the_search_for_proxies_prints_nothing_from_its_threads(capfd):
+    columns = np.random.default_rng(0).normal(size=(4000, 12))
+    rows = pd.DataFrame(columns).add_prefix("x").assign(g=columns[:, 0] > 0, d=columns[:, 1] > 0)
+    (entry,) = audit(rows, prediction="d", sensitive="g", positive=True)["proxies"]
+    assert entry["without_proxies"]["auc"] < 0.55 < 0.99 < entry["together"]["auc"]
+    assert capfd.readouterr() == ("", "")
+
+
 def test_the_area_equals_scikit_learn_with_ties():
     random = np.random.default_rng(1)
     groups = random.integers(3, size=300)

@@ -55,12 +55,14 @@ def group_probabilities(
     every_code = np.arange(int(codes.max()) + 1)[:, None] % (codes.max(axis=1).astype(int) + 1)
     bins = lightgbm.Dataset(every_code.astype(np.float32), categorical_feature=categories, params=parameters)
     rows = lightgbm.Dataset(first, known, reference=bins, categorical_feature=categories, params=parameters)
-    boosters = [lightgbm.Booster(parameters | {"feature_contri": list(map(int, read))}, rows) for read in subsets]
+    rows.construct()
 
-    def fitted(place: int) -> Array:
+    def fitted(read: Sequence[bool]) -> Array:
+        # Made on the thread that trains it, since each thread has its own `verbosity`.
+        booster = lightgbm.Booster(parameters | {"feature_contri": list(map(int, read))}, rows)
         for _ in range(_TREES):
-            boosters[place].update()
-        scores = boosters[place].predict(later, num_threads=1)
+            booster.update()
+        scores = booster.predict(later, num_threads=1)
         return np.column_stack([1 - scores, scores]) if count == 2 else np.asarray(scores)
 
-    return parallel_map(fitted, range(len(boosters)), _TREES * count * first.size)
+    return parallel_map(fitted, subsets, _TREES * count * first.size)

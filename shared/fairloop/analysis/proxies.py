@@ -72,7 +72,9 @@ def find_proxies(
     Unless `jointly`, the features together count for no more than the best of them.
     """
     rows = Stream.PROXY_SAMPLE.generator(seed).choice(table.num_rows, min(table.num_rows, MAX_ROWS), replace=False)
-    sample = table.select([*sensitive, *features]).take(rows)
+    # The sample stays in the table's order, which needs no copy of a small table, and its codes are shuffled.
+    sample, shuffled = table.select([*sensitive, *features]), rows.argsort().argsort()
+    sample = sample.take(np.sort(rows)) if len(rows) < table.num_rows else sample
 
     prose: set[str] = set()
 
@@ -97,8 +99,8 @@ def find_proxies(
     entries = []
     for column in sensitive if read else ():
         groups = find_groups([sample[column]])
-        known = np.flatnonzero(groups.known[groups.codes])
-        own = read if len(known) == len(rows) else {name: _of_rows(feature, known) for name, feature in read.items()}
+        known = shuffled[groups.known[groups.codes[shuffled]]]
+        own = {name: _of_rows(feature, known) for name, feature in read.items()}
         if entry := _proxies_of(column, own, groups.codes[known], skipped, jointly):
             for feature in (each for each in entry["features"] if each["is_proxy"] and each["name"] in prose):
                 cells = texts_of(sample[feature["name"]].take(known))
