@@ -359,7 +359,9 @@ def _offered(rows: Any) -> dict[str, Any]:
         from fairloop.tables.read import read_table
 
         rows = read_table(rows)
-        if arrow_stream.is_plain(rows.schema) and rows.get_total_buffer_size() <= _MAX_UNPACKED_BYTES:
+        # The first is quicker, but counts all of a table that these rows were sliced from.
+        is_small = rows.get_total_buffer_size() <= _MAX_UNPACKED_BYTES or rows.nbytes <= _MAX_UNPACKED_BYTES
+        if is_small and arrow_stream.is_plain(rows.schema):
             return {"body": arrow_stream.stream_bytes(rows), "headers": {"Content-Type": arrow_stream.MEDIA_TYPE}}
     return {"body": table_body(rows)}
 

@@ -31,6 +31,7 @@ from fairloop.store.deleting import finish_deleting
 from fairloop.store.leases import SELECTOR, TRAINER, Task
 from fairloop.store.monitors import MONITORS
 from fairloop.store.pieces import StoredPieces
+from fairloop.store.served import FIELD, ServedModels
 from fairloop.store.snapshots import Entry, pairs, snapshot
 from fairloop.tables.write import csv_bytes
 
@@ -38,9 +39,9 @@ _OWNER = re.compile(rf"{PREFIX}:(campaign|monitor):([0-9a-f]{{32}}):.*")
 # Keys that a running service makes for itself, or that `restore` works out.
 _TRANSIENT = re.compile(
     rf"{PREFIX}:(queue:.*|heartbeat:.*|timings:.*|due:.*|call:.*|.*:(holders|unsynced)|campaigns|deleting.*"
-    r"|deleted-tables|sessions|campaign:\w+:((lease|queued|again):.*|pieces))"
+    r"|deleted-tables|sessions|campaign:\w+:((lease|queued|again):.*|pieces|models))"
 )
-_LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|(model|served):\d+")
+_LASTING_FIELD = re.compile(r"definition|trained|selection|evidence|measured|model:\d+")
 _PIECE_BYTES = 8 * 2**20
 _OR_FORCE = "Nothing was written. Choose another name, or replace it with --force."
 
@@ -89,6 +90,8 @@ def _copy_campaign(store: Store, archive: Archive, campaign_id: str, keys: set[s
     events = found[log].content if log in found else []
     try:
         lasting = {name: orjson.loads(value) for name, value in fields.items() if _LASTING_FIELD.fullmatch(name)}
+        served = ServedModels(store, campaign_id)
+        lasting |= {name: served.get(key) for name, key in fields.items() if name.startswith(FIELD)}
         saved = Saved(campaign_id, lasting, list(map(decode, events)))
         tables = {table_id: _whole_table(store, table_id) for table_id in saved.table_ids}
         stored = StoredPieces(store, campaign_id)
@@ -162,6 +165,7 @@ def restore(store: Store, path: str | os.PathLike[str], only: Collection[str] = 
         for table_id in {*needed, *lacking}:
             writes.srem(DELETED_TABLES, table_id)
         for campaign_id in done.campaigns:
+            ServedModels(store, campaign_id).restore(writes, archive.campaign(campaign_id).numbered("served"))
             for key in archive.piece_keys(campaign_id):
                 (pieces := StoredPieces(store, campaign_id)).files.put(archive.piece(campaign_id, key), key)
                 writes.sadd(pieces.index, key)
@@ -199,9 +203,8 @@ def _has_table(store: Store, table_id: str) -> bool:
 def _queue_campaign(writes: Any, saved: Saved) -> None:
     state, log, tables = (campaign_key(saved.id, part) for part in ("state", "log", "tables"))
     writes.delete(state, log)
-    writes.hset(
-        state, mapping={name: json_bytes(value) for name, value in saved.state.items()} | {"epoch": time.time()}
-    )
+    fields = {name: json_bytes(value) for name, value in saved.state.items() if not name.startswith(FIELD)}
+    writes.hset(state, mapping=fields | {"epoch": time.time()})
     for start in range(0, len(saved.events), 1000):
         writes.rpush(log, *map(encode, saved.events[start : start + 1000]))
     writes.sadd(tables, *saved.table_ids)

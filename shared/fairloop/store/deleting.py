@@ -8,6 +8,7 @@ from fairloop.store.erasing import erase_from_disk, note_deletion
 from fairloop.store.jobs import Jobs
 from fairloop.store.leases import SELECTOR, TRAINER, Task
 from fairloop.store.pieces import StoredPieces
+from fairloop.store.served import ServedModels
 
 DELETING = f"{PREFIX}:deleting"  # campaigns
 _RELEASED_TABLES = f"{DELETING}:tables"  # those of deleted campaigns, which a simulation may still need
@@ -62,6 +63,7 @@ def finish_deleting(store: Store) -> bool:
         store.matrices.delete(campaign_id)
         store.scores.delete(campaign_id)
         StoredPieces(store, campaign_id).delete()
+        ServedModels(store, campaign_id).delete()
         with redis.pipeline() as writes:
             for key in redis.scan_iter(campaign_key(campaign_id, "*"), count=1000):
                 writes.unlink(key)

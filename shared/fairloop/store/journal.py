@@ -13,7 +13,6 @@ from redis import RedisError
 
 from fairloop import config
 from fairloop.arrays import nbytes
-from fairloop.broker.connection import campaign_key
 from fairloop.campaign.events import BatchRequested, Event, RowsAdded, decode
 from fairloop.campaign.journal import Definition, Journal
 from fairloop.campaign.model_file import pack_served, unpack_served
@@ -24,20 +23,14 @@ from fairloop.campaign.status import Preparing
 from fairloop.campaign.training import Trained
 from fairloop.errors import MALFORMED, DamagedError, FairloopError, NotFoundError
 from fairloop.evidence.measurement import Evidence, load_evidence
-from fairloop.formats import json_bytes
 from fairloop.rules.rules import Predictor
 from fairloop.store.campaigns import LULL_SECONDS, ReplacedError, Store, no_campaign
 from fairloop.store.pieces import StoredPieces
+from fairloop.store.served import FIELD, ServedModels
 
 _PAGE_EVENTS = 500  # a long log is read in pages, so that a gateway serves other requests in between
 _REMEDY = "Export its labels, delete it, and `fairloop restore` it from a backup."
 _BYTES_PER_LABEL = 600  # in the ledger's dicts
-
-# KEYS: state. ARGV: epoch, field, the model.
-_KEEP_SERVED = """
-local is_current = redis.call('HGET', KEYS[1], 'epoch') == ARGV[1]
-return is_current and redis.call('HSETNX', KEYS[1], ARGV[2], ARGV[3]) == 1 and {acknowledge()}
-"""
 
 
 class Embedded(msgspec.Struct):
@@ -224,15 +217,12 @@ class RedisJournal(Journal):
         self._trained, self._trained_text = trained, text
 
     def served(self, version: int) -> Predictor | None:
-        (stored,) = self.read(f"served:{version}")
-        return unpack_served(orjson.loads(stored)) if stored else None
+        (key,) = self.read(f"{FIELD}{version}")
+        return unpack_served(ServedModels(self.store, self.id).get(key)) if key else None
 
     def keep_served(self, version: int, predictor: Predictor) -> None:
-        state, field = campaign_key(self.id, "state"), f"served:{version}"
-        if version != self._kept_version and not self.store.redis.hexists(state, field):
-            arguments = [self._epoch, field, json_bytes(pack_served(predictor))]
-            if counted := self.store.acknowledged.run(_KEEP_SERVED, [state], arguments):
-                self.store.acknowledged.note(*counted)
+        if version != self._kept_version and self.store.fields(self.id, f"{FIELD}{version}") == [None]:
+            ServedModels(self.store, self.id).keep(self._epoch, version, pack_served(predictor))
         self._kept_version = version
 
 

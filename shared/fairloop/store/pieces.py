@@ -1,4 +1,4 @@
-"""A campaign's sentence embeddings, kept in pieces beside its tables."""
+"""Files of a campaign's own, kept beside its tables: its sentence embeddings in pieces, or another `kind`."""
 
 from collections.abc import Iterator
 
@@ -11,10 +11,10 @@ from fairloop.store.tables import TableStore
 
 
 class StoredPieces:
-    def __init__(self, store: Store, campaign_id: str) -> None:
+    def __init__(self, store: Store, campaign_id: str, kind: str = "piece") -> None:
         self._redis, self._state = store.redis, campaign_key(campaign_id, "state")
-        self.index = campaign_key(campaign_id, "pieces")  # their keys, as a bucket may not allow listing
-        self.files = TableStore(f".{campaign_id}.1.piece")
+        self.index = campaign_key(campaign_id, f"{kind}s")  # their keys, as a bucket may not allow listing
+        self.files = TableStore(f".{campaign_id}.1.{kind}")
 
     def __iter__(self) -> Iterator[str]:
         return map(bytes.decode, self._redis.smembers(self.index))
