@@ -78,10 +78,11 @@ def cost(rows, job):
             marks.append(time.perf_counter())
             batch = large.ask()
             marks.append(time.perf_counter())
-            for _ in range(ROUNDS):
+            while batch and len(marks) < 3 + ROUNDS:  # a verdict may come sooner
                 large.tell({name: "yes" if labels[int(name)] else "no" for name in batch.ids})
                 batch = large.ask()
-            marks.append(time.perf_counter())
+                marks.append(time.perf_counter())
+            return large.status()["verdict"]
 
         work, waits = pool.submit(campaign), []
         while len(marks) < 3 and not work.done():
@@ -89,17 +90,18 @@ def cost(rows, job):
             small.status()
             waits.append(time.perf_counter() - began)
             time.sleep(0.05)
-        work.result()
+        verdict = work.result()
         peaks = {name: peak_gigabytes(process) for name, process in cluster.processes.items()}
-    create, first, rounds = np.diff(marks)
+    create, first, *rounds = np.diff(marks)
     print(
         f"{rows:,} rows, {job}: upload and start {create:.1f} s, first batch {first:.1f} s, "
-        f"a round {rounds / ROUNDS:.3f} s. Peak GB: {', '.join(f'{name} {peak:.2f}' for name, peak in peaks.items())}. "
+        f"{len(rounds)} rounds of {np.mean(rounds):.3f} s, then {verdict!r}. "
+        f"Peak GB: {', '.join(f'{name} {peak:.2f}' for name, peak in peaks.items())}. "
         f"Another campaign's status meanwhile: median {np.median(waits) * 1e3:.0f} ms, "
         f"p95 {np.percentile(waits, 95) * 1e3:.0f} ms, longest {max(waits) * 1e3:.0f} ms.",
         flush=True,
     )
-    return Cost(marks[-1] - marks[0], rounds / ROUNDS, max(peaks.values()))
+    return Cost(marks[-1] - marks[0], float(np.mean(rounds)), max(peaks.values()))
 
 
 if __name__ == "__main__":
