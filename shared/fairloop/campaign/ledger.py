@@ -62,6 +62,7 @@ class Ledger(AnswerRules):
             case events.Finished():
                 if event.revision == self.revision:
                     self.finished = self.ending
+                    self.requests.clear()  # their labelers have been told, and would not collect a later batch
             case _:
                 assert_never(event)
         return 0

@@ -20,6 +20,7 @@ def test_changes_give_the_batches_and_the_models_of_the_library(service, tmp_pat
     def live(campaign):
         batches = play(campaign, ANSWERS)
         campaign.add_rows(TABLE[80:])
+        eventually(lambda: campaign.status()["model"]["up_to_date"])  # the last, unanswered request brings no batch
         campaign.update(budget=60, max_gap=0.02, batch_size=8)
         return batches + play(campaign, ANSWERS)
 
