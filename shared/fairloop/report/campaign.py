@@ -102,7 +102,7 @@ def _summary(status: Status, points: list[HistoryPoint]) -> list[Block]:
 def _cost(status: Status) -> Tile:
     if (cost := status["accuracy_cost"]) is None:
         return Tile("Cost in accuracy", "\N{EN DASH}", "Not measured yet.")
-    note = "Against a plain model trained on the same labels."
+    note = f"Against a plain model, on {source_of(status['accuracy_measured_on'])}."
     plain, own = (status["unsteered"]["test"] if status["unsteered"] else None), status["test"]
     if plain and own and plain["accuracy"] is not None and own["accuracy"] is not None:
         note += f"\nOn the test table: {plain['accuracy'] - own['accuracy']:z.3f}."

@@ -245,6 +245,7 @@ def test_the_sample_starts_with_one_button(service, visitor):
         eventually(lambda: campaign.status()["budget"]["spent"] == 20)
     assert "Practice: the Adult sample, income by sex" in Parsed(visitor.get("/")).texts
     assert campaign.status()["batches"] == 1
+    assert "Run to the end" in Parsed(visitor.get(f"/campaigns/{started}")).texts
 
 
 @pytest.mark.parametrize(
