@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from fairloop.fairness.counts import METRICS, metric_gap
-from fairloop.fairness.intervals import gap_interval, score_interval, weighted_rate, wilson
+from fairloop.fairness.intervals import gap_interval, paired_interval, score_interval, weighted_rate, wilson
 
 
 @given(st.integers(1, 500), st.floats(0, 1))
@@ -48,3 +48,14 @@ def test_a_stratified_sample_is_weighted_back_to_the_population():
     rate, (low, high) = weighted_rate(np.array([90, 50]), np.array([100, 100]), np.array([9000, 1000]))
     assert rate == pytest.approx(0.86)
     assert 0.78 < low < rate < high < 0.92
+
+
+@pytest.mark.parametrize("rows", [20, 100, 1000])
+@pytest.mark.parametrize(("ahead", "behind"), [(0.02, 0), (0.05, 0.03), (0.2, 0.1)])
+def test_a_paired_difference_is_covered_19_times_in_20_on_weighted_rows(rows, ahead, behind):
+    random, covered = np.random.default_rng(0), []
+    for draw, weights in zip(random.random((400, rows)), random.uniform(1, 4, (400, rows)), strict=True):
+        low, high = paired_interval(draw < 0.6 + ahead, (draw < 0.6) | (draw > 1 - behind), weights)
+        covered.append(low <= ahead - behind <= high)
+    assert np.mean(covered) > 0.925
+    assert high - low < 3 / rows**0.5

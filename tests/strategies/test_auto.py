@@ -81,6 +81,8 @@ def test_the_status_shows_what_fairness_cost_and_who_gained():
     )
     assert unsteered - steered > 0.02
     assert status["accuracy_cost"] == pytest.approx(unsteered - steered, abs=0.01)  # one row of the sample
+    low, high = status["accuracy_cost_interval"]
+    assert low < unsteered - steered < high < low + 0.25
     assert status["unsteered"]["gap"] > 0.15
     changes = {group["name"]: group["change_from_unsteered"]["selection_rate"] for group in status["groups"]}
     assert changes["F"] > changes["M"] + 0.1

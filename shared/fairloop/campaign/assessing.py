@@ -23,6 +23,7 @@ from fairloop.evidence.unseen import KnownMargins, held_out_margins
 from fairloop.evidence.uses import POSTPONED, TRAINING, VALIDATION
 from fairloop.fairness.count_table import CountTable
 from fairloop.fairness.goal import Goal
+from fairloop.fairness.intervals import paired_interval
 from fairloop.learners.base import Scorer
 from fairloop.learners.logistic import exact_probabilities
 from fairloop.rules.group_model import GroupModel, fit_group_model, read_group_model
@@ -236,22 +237,40 @@ class Assessor:
             decisions[frame.places(seen)] = self._as_if_unseen(model)[1]
         return np.asarray(decisions)
 
-    def ranking(self) -> Ranking:
-        """Of the scorer, on the random labeled rows, each weighted by the people whom it stands for."""
+    @cached_property
+    def _random_labels(self) -> tuple[Array, Array, Array]:
+        """The random labeled rows' places in the measured rows or the sample, their labels, and their weights."""
         data, frame = self.data, self.data.design.measured
         if data.draws_evidence:
             counts = (self.drawn.weights > 0) & frame.holds(self.drawn.rows)
-            rows, margins = self.drawn.rows[counts], self._unseen_margins()
-            margins, labels = margins[frame.places(rows)], self.drawn.ledger.labels[rows]
+            places, labels = frame.places(rows := self.drawn.rows[counts]), self.drawn.ledger.labels[rows]
             weights = self.drawn.weights[counts] * frame.weights[data.groups[rows]]
-        elif len(labels := self._sample.labels):
-            groups, margins = self._sample.groups, self.scorer.decision_function(self._sample.matrix)
-            sizes = np.bincount(groups, minlength=len(data.group_names))
-            weights = data.design.validation_weights(sizes)[groups] / sizes[groups]
         else:
-            return UNRANKED
+            groups, labels = self._sample.groups, self._sample.labels
+            places, sizes = np.arange(len(labels)), np.bincount(groups, minlength=len(data.group_names))
+            weights = data.design.validation_weights(sizes)[groups] / sizes[groups]
         known = labels != NO_LABEL
-        return ranking(exact_probabilities(margins[known]), labels[known] == 1, weights[known])
+        return places[known], labels[known], weights[known]
+
+    def ranking(self) -> Ranking:
+        """Of the scorer, on the random labeled rows, each weighted by the people whom it stands for."""
+        places, labels, weights = self._random_labels
+        if not len(places):
+            return UNRANKED
+        is_drawn = self.data.draws_evidence
+        margins = self._unseen_margins() if is_drawn else self.scorer.decision_function(self._sample.matrix)
+        return ranking(exact_probabilities(margins[places]), labels == 1, weights)
+
+    def lead_interval(self, model: Predictor, over: Predictor) -> list[float] | None:
+        """By how much one model is the more accurate, on those same rows."""
+        places, labels, weights = self._random_labels
+        if not weights.any():
+            return None
+        is_right, other_is_right = (
+            (self.decisions(each) if self.data.draws_evidence else each.predict(self._sample.matrix))[places] == labels
+            for each in (model, over)
+        )
+        return [0.0, 0.0] if model is over else paired_interval(is_right, other_is_right, weights)
 
     def assess(self, model: Predictor) -> Assessment:
         data, design = self.data, self.data.design

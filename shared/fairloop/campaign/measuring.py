@@ -90,7 +90,9 @@ def _current_figures(
 
 def _other_figures(
     data: Dataset, ledger: Ledger, assessor: Assessor, current: Assessment, model: Predictor, first: Predictor
-) -> dict[str, ModelFigures]:
+) -> tuple[dict[str, ModelFigures], list[float] | None]:
+    """The first model's and an unsteered one's, and an interval for what steering has cost."""
+
     def figures(other: Predictor, assessor: Assessor) -> ModelFigures:
         assessment = current if other is model else assessor.assess(other)
         return {**assessment.figures(), "test": on_test(data, assessment.goal, other)}
@@ -101,15 +103,16 @@ def _other_figures(
         plain = Predictor(plan.learner.fit(data.matrix, rows, ledger.labels[rows], model.scorer))
         unsteered = figures(plain, Assessor(data, ledger, plain.scorer, rows))
     else:
-        unsteered = figures(Predictor(model.scorer) if plan.mitigation.enforces_goal else model, assessor)
+        plain = Predictor(model.scorer) if plan.mitigation.enforces_goal else model
+        unsteered = figures(plain, assessor)
     # The best label model serves for the first model too, which has seen next to none of the measured rows.
     for_first = assessor if data.draws_evidence else Assessor(data, ledger, first.scorer, np.zeros(0, dtype=int))
-    return {"start": figures(first, for_first), "unsteered": unsteered}
+    return {"start": figures(first, for_first), "unsteered": unsteered}, assessor.lead_interval(plain, model)
 
 
 def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predictor | None, version: int) -> Evidence:
     """`version` is the model's. The ledger may not hold the event that records it yet."""
-    design, figures, ranking, options = data.design, {}, UNRANKED, []
+    design, figures, ranking, options, cost_interval = data.design, {}, UNRANKED, [], None
     with one_thread():
         if model:
             assessor = Assessor(data, ledger, model.scorer)
@@ -121,7 +124,8 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
                     margin = current.margin_needed(present_look(ledger, 0))
                     options = trade_off(tuner, assessor.goal, model, accuracy, margin)
             figures["current"] = _current_figures(data, ledger, current, model, tuner)
-            figures |= _other_figures(data, ledger, assessor, current, model, first or model)
+            others, cost_interval = _other_figures(data, ledger, assessor, current, model, first or model)
+            figures |= others
         if data.verified:
             figures["current"] = _current_figures(data, ledger, assess_verified(data, ledger), None)
     groups: list[PoolGroup] = [
@@ -146,6 +150,7 @@ def measure(data: Dataset, ledger: Ledger, model: Predictor | None, first: Predi
         "unknown_share": data.unknown_share,
         "validation_table": len(design.validation_table.labels) if design.validation_table else 0,
         "models": figures,
+        "cost_interval": cost_interval,
         "ranking": ranking,
         "trade_off": options,
     }

@@ -60,6 +60,7 @@ _NO_EVIDENCE: Evidence = {
     "unknown_share": None,
     "validation_table": None,
     "models": {},
+    "cost_interval": None,
     "ranking": UNRANKED,
     "trade_off": [],
 }
@@ -125,6 +126,7 @@ class Status(Accuracy):
     rows: dict[str, int | None]
     fairness: GoalFairness
     accuracy_cost: float | None
+    accuracy_cost_interval: list[float] | None
     gain: Estimate
     ranking: Ranking
     trade_off: list[GoalOption]
@@ -155,7 +157,7 @@ def status(
     models = evidence["models"]
     current, start, unsteered = map(models.get, ("current", "start", "unsteered"))
     state, reason = _state(ledger, error, preparing, has_model=bool(current or settings.prediction))
-    outcome, why = _verdict(ledger, evidence)
+    (outcome, why), (cost, cost_interval) = _verdict(ledger, evidence), _cost(evidence)
     return {
         "id": campaign_id,
         "state": state,
@@ -181,7 +183,8 @@ def status(
             "unanswered": evidence["unanswered"],
         },
         **_accuracy(current or _UNMEASURED),
-        "accuracy_cost": _change(current["accuracy"], unsteered["accuracy"]) if current and unsteered else None,
+        "accuracy_cost": cost,
+        "accuracy_cost_interval": cost_interval,
         "gain": (current or _UNMEASURED)["gain"],
         "ranking": evidence["ranking"],
         "trade_off": evidence["trade_off"],
@@ -229,6 +232,15 @@ def _verdict(ledger: Ledger, evidence: Evidence) -> Verdict:
     if outcome != UNSURE and evidence["version"]:
         sentences.append(f"This is about model version {evidence['version']}.")
     return Verdict(outcome, " ".join(sentences))
+
+
+def _cost(evidence: Evidence) -> tuple[float | None, list[float] | None]:
+    """The two accuracies may lean on the label model, and the interval does not, so it is stretched to hold them."""
+    current, unsteered = map(evidence["models"].get, ("current", "unsteered"))
+    if not current or not unsteered or (cost := _change(current["accuracy"], unsteered["accuracy"])) is None:
+        return None, None
+    interval = evidence["cost_interval"]
+    return cost, interval and [min(interval[0], cost), max(interval[1], cost)]
 
 
 def _cost_notes(models: dict[str, ModelFigures]) -> list[str]:

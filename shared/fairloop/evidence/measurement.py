@@ -85,6 +85,7 @@ class Evidence(TypedDict):
     unknown_share: float | None  # of the pool, whose group is not known
     validation_table: int | None  # its rows
     models: dict[str, ModelFigures]  # "current" and, for a campaign's own model, "start" and "unsteered"
+    cost_interval: list[float] | None  # of the unsteered model's accuracy less the current one's
     ranking: Ranking
     trade_off: list[GoalOption]
 
@@ -129,4 +130,4 @@ def _from_format_1(stored: Json) -> Json:
 
     models = {name: completed(figures, figures["positive_labels"]) for name, figures in stored["models"].items()}
     added: Json = {"version": None, "unanswered": 0, "unsampled": 0, "unknown_share": None, "ranking": UNRANKED}
-    return stored | added | {"trade_off": [], "models": models}
+    return stored | added | {"trade_off": [], "cost_interval": None, "models": models}

@@ -204,3 +204,17 @@ def mean_figure(values: Array, least: float = 0, most: float = 1) -> Estimate:
         stdtrit(len(values) - 1, 1 - ALPHA / 2) * values.std(ddof=1) / len(values) ** 0.5,
     )
     return {"value": mean, "interval": [max(least, mean - float(reach)), min(most, mean + float(reach))]}
+
+
+def paired_interval(first: Array, second: Array, weights: Array) -> list[float]:
+    """A 95% interval for the difference between two rates on the same weighted rows.
+
+    As in Bonett and Price (2012), it adds a row on which they differ each way, since a small sample may show none.
+
+    >>> np.round(paired_interval(np.arange(100) < 90, np.arange(100) < 80, np.ones(100)), 2).tolist()
+    [0.03, 0.17]
+    """
+    shares, differences = weights / weights.sum(), first.astype(float) - second
+    mean = float(shares @ differences)
+    reach = Z * float(shares**2 @ (differences - mean) ** 2 + 2 * (shares @ shares) ** 2) ** 0.5
+    return [max(mean - reach, -1.0), min(mean + reach, 1.0)]

@@ -103,6 +103,8 @@ def _cost(status: Status) -> Tile:
     if (cost := status["accuracy_cost"]) is None:
         return Tile("Cost in accuracy", "\N{EN DASH}", "Not measured yet.")
     note = f"Against a plain model, on {source_of(status['accuracy_measured_on'])}."
+    if interval := status["accuracy_cost_interval"]:
+        note = f"{range_of(interval)}\n{note}"
     plain, own = (status["unsteered"]["test"] if status["unsteered"] else None), status["test"]
     if plain and own and plain["accuracy"] is not None and own["accuracy"] is not None:
         note += f"\nOn the test table: {plain['accuracy'] - own['accuracy']:z.3f}."
