@@ -49,3 +49,12 @@ def test_a_row_whose_task_is_finished_does_not_hold_up_a_later_batch():
     sync._tasks = {1: Task(name, LABELED, "yes")}
     sync.deliver(session.progress())
     assert campaign.ask("bob").ids == [name]
+
+
+def test_a_disconnection_during_a_sync_asks_for_no_poll():
+    storage = Mock(**{"state.read.side_effect": [ConnectionState(poll_request="now"), ConnectionState()]})
+    sync = ProjectSync(storage, SETTINGS, connected()[1])
+    sync._poll, sync.next_poll = Mock(), float("inf")
+    sync.collect()
+    sync.collect()
+    assert sync._poll.call_count == 1

@@ -63,9 +63,9 @@ def sync_connection(context: Context, lease: Lease) -> float | None:
     """Take in what the vendor has, and send it what is due. A failure is shown in the connection's status."""
     connection = Connection(context.store, *lease.subject.split())
     kept = _kept_syncs.pop(connection.subject, None)
+    state = connection.state.read()  # first, or a disconnection just now would look like a new connection
     if (settings := connection.find()) is None:
         return None
-    state = connection.state.read()
     if state.retry_at and state.retry_at > time.time():
         return state.retry_at
     try:

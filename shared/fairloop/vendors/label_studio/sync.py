@@ -48,8 +48,8 @@ class ProjectSync:
     def collect(self) -> None:
         """Poll for annotations, if that is due or was asked for."""
         self._api.deadline = time.monotonic() + _SYNC_SECONDS
-        poll_request = self._state.read().poll_request
-        if poll_request != self._poll_request or time.time() >= self.next_poll:
+        poll_request = self._state.read().poll_request  # a disconnection clears it
+        if poll_request not in (None, self._poll_request) or time.time() >= self.next_poll:
             self._poll_request = poll_request
             self._poll()
 
