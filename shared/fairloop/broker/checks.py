@@ -16,8 +16,8 @@ _KEY = f"{PREFIX}:never-set"
 # One of each kind of command, key and channel that the services use.
 _PROBES = [
     ("SET", _KEY, 1), ("HGET", _KEY, 1), ("SADD", _KEY, 1), ("ZADD", _KEY, 1, 1), ("RPUSH", _KEY, 1),
-    ("SUBSCRIBE", f"{QUEUES}trainer"), ("UNLINK", _KEY), ("SCAN", 0), ("TIME",), ("EVALSHA", "0" * 40, 0),
-    ("SCRIPT", "LOAD", ""), ("PUBLISH", CHANGES, ""), ("SUBSCRIBE", CHANGES), ("SUBSCRIBE", REPLIES),
+    ("UNLINK", _KEY), ("SCAN", 0), ("TIME",), ("EVALSHA", "0" * 40, 0), ("SCRIPT", "LOAD", ""),
+    ("PUBLISH", CHANGES, ""), ("SUBSCRIBE", CHANGES), ("SUBSCRIBE", REPLIES), ("SUBSCRIBE", f"{QUEUES}trainer"),
 ]  # fmt: skip
 
 

@@ -90,4 +90,4 @@ def consume(app: Celery, queues: list[str]) -> None:
     """Run the app's tasks from these queues, one at a time, until the process is stopped."""
     warnings.filterwarnings("ignore", category=SecurityWarning)  # its notice about running as root
     quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
-    app.worker_main(["--quiet", "worker", "--pool=solo", *quiet])
+    app.worker_main(["--quiet", "worker", "--pool=solo", f"--queues={','.join(queues)}", *quiet])
