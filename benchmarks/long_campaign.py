@@ -3,9 +3,9 @@
 import time
 
 import numpy as np
-import orjson
 
 import fairloop
+from fairloop.formats import json_bytes
 from tests.people import SETTINGS, hide, people
 
 EARLY, LATE, WINDOW = 500, 5000, 200
@@ -29,7 +29,7 @@ def growth(strategy: str = "auto") -> dict[str, float]:
                 campaign._journal.selection.to_json(),
                 models,
             ]
-            stored = len(orjson.dumps(state, option=orjson.OPT_SERIALIZE_NUMPY))
+            stored = len(json_bytes(state))
             marks.append([np.mean(seconds[-WINDOW:]), campaign.status()["rows"]["training"], stored])
     return dict(zip(("time", "training rows", "bytes"), np.divide(marks[1], marks[0]).tolist(), strict=True))
 
