@@ -1,13 +1,17 @@
 """What Fairloop stores carries a format number, and is JSON wherever it is not a table."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import orjson
 
-from fairloop.arrays import Json
 from fairloop.errors import InputError
+
+if TYPE_CHECKING:
+    from fairloop.arrays import Json
 
 FORMAT = 2
 

@@ -1,7 +1,13 @@
 """A status's ranking and trade-off in words, for the report and the terminal."""
 
-from fairloop.campaign.status import Status
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from fairloop.phrases import figure
+
+if TYPE_CHECKING:
+    from fairloop.campaign.status import Status
 
 TRADE_OFF_HEADER = ["Goal for the gap", "Least ratio", "Expected gap", "Expected accuracy"]
 
